@@ -1,0 +1,1 @@
+"""A Gaussian prior under row weights: dense, low-rank or banded, behind one interface."""

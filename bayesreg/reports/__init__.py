@@ -1,0 +1,1 @@
+"""Reports: the table, events, plots and page. The only importer of matplotlib."""
