@@ -1,0 +1,55 @@
+"""What every estimator offers once it is fitted: flags, a report and a file."""
+
+import warnings
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from bayesreg.reports.findings import Findings
+from bayesreg.terms import Array
+
+if TYPE_CHECKING:
+    from bayesreg.reports import Report
+
+FLAG_ABOVE = 0.5
+
+
+class RobustMixin:
+    """For an estimator whose ``fit`` sets ``outlier_proba_``, calls `_conclude`, and which supplies `_findings`."""
+
+    outlier_proba_: Array
+
+    @property
+    def outliers_(self) -> Array:
+        """True where ``outlier_proba_`` is above 0.5."""
+        return self.outlier_proba_ > FLAG_ABOVE
+
+    def report(self) -> "Report":
+        """What the fit made of each training row: a table, plots and a page."""
+        from bayesreg.reports import Report
+
+        check_is_fitted(self)
+        return Report(self._findings())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit to a file that `bayesreg.load` reads."""
+        from bayesreg.storage import save
+
+        check_is_fitted(self)
+        save(self, path)
+
+    def _findings(self) -> Findings:
+        """The record that the report shows. Its ``warnings`` should include ``warnings_``."""
+        raise NotImplementedError
+
+    def _conclude(self, *doubts: str) -> None:
+        """Set ``converged_`` and ``warnings_``, and warn of each part of the fit that did not converge.
+
+        Each doubt is a sentence, or empty if that part converged.
+        """
+        self.warnings_ = tuple(doubt for doubt in doubts if doubt)
+        self.converged_ = not self.warnings_
+        for doubt in self.warnings_:
+            warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
