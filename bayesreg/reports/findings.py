@@ -25,13 +25,13 @@ class Negatives:
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    """What a model made of some rows, in the user's units. Every per-row array has one entry for each row of ``inputs``.
+    """What a model made of some rows, in the user's units. A per-row array has an entry for each row of ``inputs``.
 
     Only ``inputs`` and ``outlier_proba`` are required; a report leaves out what it is not given.
     """
 
     inputs: pd.DataFrame
-    """Every row, used or not, in input order and in the user's dtypes. Its index holds the row labels, which may repeat."""
+    """Every row, used or not, in input order and the user's dtypes. The index holds the labels, which may repeat."""
     outlier_proba: Array
     """NaN for a row that was not used."""
     y: Array | None = None
@@ -47,7 +47,7 @@ class Findings:
     """The residual in local noise sds, or any figure whose magnitude grows with how odd a row is. It breaks ties."""
     extra: Mapping[str, Array] = field(default_factory=dict)
     """More columns for the table. The page explains ``outlier_proba_mcse``, ``outlier_proba_ess``,
-    ``outlier_proba_rhat`` and ``outside_range`` (booleans: the inputs lie beyond those that the model was fitted to)."""
+    ``outlier_proba_rhat`` and ``outside_range`` (booleans: the inputs lie beyond those of the fit)."""
     predict: Predictor | None = None
     """Draws curves, surfaces and effects. It is called later, with frames that have the columns and kinds of ``inputs``
     (whole numbers may come as floats) and no blanks, so it must not change if the estimator is refitted. It need not

@@ -1,0 +1,99 @@
+"""Which pictures a page shows, with their captions, as images that the page carries inside itself."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesreg.reports import plots
+from bayesreg.reports.wording import shortened
+
+if TYPE_CHECKING:
+    from bayesreg.reports.report import Report
+
+WIDTH = 9.6  # inches, at which the plots' text is about as large as the page's
+MAX_EFFECTS = 9  # panels; the inputs with the weakest effects are left out
+MAX_BYTES = 600_000  # an image; one that is larger is drawn again more coarsely, so that no page passes 5 MB
+MANY_ROWS = 300  # from here on, marks are too small for a row's distance from the curve to be read off the main picture
+# The browser sets the text, so labels in any script are legible. The salt makes the same report the same bytes.
+STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"]}
+
+type Panel = Callable[[Axes], object]
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    source: str
+    """A data URI."""
+
+
+def picture(caption: str, panels: Sequence[Panel], height: float, columns: int = 1, limit: int = MAX_BYTES) -> Picture:
+    """Draw panels of this ``height`` in a grid, whatever the user's own matplotlib settings are."""
+    rows = math.ceil(len(panels) / columns)
+    with style.context(STYLE, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(figsize=(WIDTH, height * rows), layout="constrained")
+        for place, panel in enumerate(panels, 1):
+            panel(figure.add_subplot(rows, columns, place))
+        for kind, media, dpi in (("svg", "svg+xml", 150), ("png", "png", 100), ("jpeg", "jpeg", 80)):
+            image = io.BytesIO()
+            figure.savefig(image, format=kind, dpi=dpi, metadata=_NO_METADATA if kind == "svg" else None)
+            source = f"data:image/{media};base64,{base64.b64encode(image.getvalue()).decode()}"
+            if len(source) <= limit:
+                break
+    return Picture(caption, source)
+
+
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+
+
+def pictures(report: "Report") -> Iterator[Picture]:
+    if not report.used.any():
+        return
+    found, sketch, name = report.findings, report.sketch, shortened(report.findings.y_name)
+    marks = "Each dot is a row; diamonds are the suspect ones, and the darker a mark, the likelier it is an outlier."
+    if found.residual is None:
+        yield picture(f"How likely each row is to be an outlier. {marks}", [partial(plots.plot_overview, report)], 4)
+        return
+    single = len(report.scales) == 1 and bool(sketch.curves)
+    if single:
+        caption = f"{name} against {shortened(report.scales[0].name)}, with the curve that the good rows follow."
+        yield picture(f"{caption} {marks}", [partial(plots.plot_curve, report)], 5)
+    else:
+        if sketch.surface is not None:
+            caption = f"The fitted {name} as a map over the two inputs, with each row at its place."
+            yield picture(f"{caption} {marks}", [partial(plots.plot_surface, report)], 6.4)
+        caption = f"Each row's {name} against the value that its inputs lead us to expect. Good rows lie near the line."
+        yield picture(f"{caption} {marks}", [partial(plots.plot_observed, report)], 5)
+    if report.lineup.axis is not None and (report.used.sum() > MANY_ROWS or not single):
+        caption = "How far each row lies above or below its fitted value."
+        yield picture(caption, [partial(plots.plot_residuals, report)], 3.4)
+    if single and report.close_ups:
+        panels = [partial(plots.plot_curve, report, window=window, key=False) for window in report.close_ups]
+        yield picture("A closer look at the largest events.", panels, 2.7, min(2, len(panels)))
+    if not single and sketch.curves:
+        strongest = sorted(sketch.curves, key=lambda position: -np.ptp(sketch.curves[position].mean))[:MAX_EFFECTS]
+        caption = (
+            f"How {name} changes with each input while the others stay at typical values, strongest effect first. Each "
+            "row is drawn as far from the line as it lies from its own fitted value."
+        )
+        if len(sketch.curves) > MAX_EFFECTS:
+            caption += f" These are the strongest {MAX_EFFECTS} of {len(sketch.curves)} inputs."
+        panels = [partial(plots.plot_effect, report, position, key=False) for position in strongest]
+        yield picture(caption, panels, 2.9, 2 if len(panels) in (2, 4) else 3)
+
+
+def count_picture(report: "Report") -> Picture | None:
+    if report.findings.outlier_counts is None:
+        return None
+    return picture("How probable each number of outliers is.", [partial(plots.plot_outlier_count, report)], 2.4)

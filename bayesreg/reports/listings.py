@@ -1,0 +1,149 @@
+"""The page's tables, as text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.reports.wording import labels, measured, percent, shortened
+from bayesreg.terms import Array
+
+if TYPE_CHECKING:
+    from bayesreg.reports.report import Report
+
+MAX_INPUTS = 4  # columns of inputs beside a row's label; more would push the verdict off the page
+ARROWS = {"above": "▲ too high", "below": "▼ too low", "both": "▲▼ both ways"}
+EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "outlier_proba_mcse": ("Monte Carlo error", lambda error: f"±{error:.1%}"),
+    "outlier_proba_ess": ("ESS", "{:,.0f}".format),
+    "outlier_proba_rhat": ("R-hat", "{:.2f}".format),
+    "outside_range": ("Outside the fitted range", lambda outside: "yes" if outside else ""),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: Sequence[str]
+    numeric: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The first entries of a table that has ``total`` in all."""
+
+    columns: Sequence[Column]
+    total: int
+
+    @property
+    def shown(self) -> int:
+        return len(self.columns[0].cells)
+
+
+def row_labels(report: "Report", rows: Array) -> Column:
+    index = report.findings.inputs.index
+    title = " / ".join(str(name) for name in index.names if name is not None)
+    return Column(shortened(title or "Row"), labels(index[rows]))
+
+
+def _identity(report: "Report", rows: Array) -> list[Column]:
+    """The rows' labels, and their inputs where those say something more."""
+    label = row_labels(report, rows)
+    inputs = [
+        Column(shortened(scale.name, 40), labels(scale.column.iloc[rows]), scale.kind == "number")
+        for scale in report.scales[:MAX_INPUTS]
+    ]
+    return [label, *(column for column in inputs if (column.title, column.cells) != (label.title, label.cells))]
+
+
+def _resolution(report: "Report", rows: Array) -> Array:
+    """For each of these rows, a difference in y that matters: the same for all, unless the noise differs widely."""
+    found = report.findings
+    assert found.residual is not None
+    widths = np.abs(found.residual) if found.lower is None else (found.upper - found.lower) / 2
+    usable = widths[np.isfinite(widths) & (widths > 0)]
+    typical = float(np.median(usable)) if len(usable) else np.nan
+    return np.full(len(rows), typical) if found.lower is None else np.fmin(typical, 5 * widths[rows])
+
+
+def row_listing(report: "Report", ranked: Array, limit: int) -> Listing:
+    """Rows with their observed value, expected range, direction and probability."""
+    found, rows = report.findings, ranked[:limit]
+    columns, name = _identity(report, rows), shortened(found.y_name, 40)
+    if found.y is not None and found.fitted is not None and found.residual is not None:
+        resolution, residual = _resolution(report, rows), found.residual[rows]
+
+        def numbers(values: Array, sign: str = "") -> list[str]:
+            return [measured(value, step, sign) for value, step in zip(values[rows], resolution, strict=True)]
+
+        columns.append(Column(f"Observed {name}", numbers(found.y), True))
+        if found.lower is None or found.upper is None:
+            columns.append(Column("Expected", numbers(found.fitted), True))
+        else:
+            ranges = [f"{low} to {high}" for low, high in zip(numbers(found.lower), numbers(found.upper), strict=True)]
+            columns.append(Column("Expected range", ranges, True))
+        columns.append(Column("Off by", numbers(found.residual, "+"), True))
+        columns.append(Column("Direction", [ARROWS["above" if value > 0 else "below"] for value in residual]))
+    else:
+        classes = {f"Observed {name}": found.y, "Nearest" if found.y is None else "Expected": found.fitted}
+        columns += [Column(title, labels(values[rows])) for title, values in classes.items() if values is not None]
+    columns.append(Column("Probability", [percent(proba) for proba in found.outlier_proba[rows]], True))
+    for key, (title, write) in EXTRAS.items():
+        if key in found.extra:
+            cells = ["–" if pd.isna(value) else write(value) for value in np.asarray(found.extra[key])[rows]]
+            columns += [Column(title, cells, True)] if any(cells) else []
+    return Listing(columns, len(ranked))
+
+
+def event_listing(report: "Report", limit: int) -> Listing:
+    """The largest events, in their own order. Single rows count only in time, where they are incidents too."""
+    axis, events = report.lineup.axis, report.ranked_events
+    if axis is None or axis.kind != "date":
+        events = events[events["rows"] > 1]
+    total, events = len(events), events.head(limit).sort_index()
+    name, ends = "row" if axis is None else shortened(axis.name, 40), labels([*events["start"], *events["end"]])
+    worst = events["worst_position"].to_numpy()
+    columns = [Column(f"From {name}", ends[: len(events)]), Column("To", ends[len(events) :])]
+    if axis is not None:
+        series = [scale for scale in report.scales if scale.kind == "category"][:MAX_INPUTS]
+        columns += [Column(shortened(scale.name, 40), labels(scale.column.iloc[worst])) for scale in series]
+    columns.append(Column("Suspect rows", [f"{count:,}" for count in events["rows"]], True))
+    if "size" in events:
+        sizes = zip(events["size"], _resolution(report, worst), strict=True)
+        columns.append(Column("Off by up to", [measured(size, step, "+") for size, step in sizes], True))
+        columns.append(Column("Direction", [ARROWS[direction] for direction in events["direction"]]))
+    columns.append(Column("Reading", ["possibly real" if real else "single row" for real in events["possibly_real"]]))
+    return Listing(columns, total)
+
+
+def unused_listing(report: "Report", limit: int) -> Listing:
+    """The rows that were not judged, with what is blank in each and, if it can be had, the fitted value."""
+    found, unused = report.findings, np.flatnonzero(~report.used)
+    rows = unused[:limit]
+    blanks = [(scale.name, np.isnan(scale.positions[rows])) for scale in report.scales]
+    if found.y is not None:
+        blanks.insert(0, (found.y_name, pd.isna(found.y[rows])))
+    names = [shortened(", ".join(name for name, blank in blanks if blank[i])) or "–" for i in range(len(rows))]
+    columns = [*_identity(report, rows), Column("Blank", names)]
+    if found.residual is not None and found.fitted is not None:
+        fitted = zip(found.fitted[rows], _resolution(report, rows), strict=True)
+        columns.append(Column(f"Expected {shortened(found.y_name, 40)}", [measured(*pair) for pair in fitted], True))
+    return Listing(columns, len(unused))
+
+
+def overruled_listing(report: "Report", limit: int) -> Listing | None:
+    """The negative examples that the data contradict."""
+    negatives = report.findings.negatives
+    if negatives is None:
+        return None
+    overruled = np.flatnonzero(negatives.overruled)
+    rows = overruled[:limit]
+    values = [
+        ("Example", negatives.inputs.index[rows]),
+        *((scale.name, negatives.inputs.iloc[rows, i]) for i, scale in enumerate(report.scales[:MAX_INPUTS])),
+        (f"Forbidden {report.findings.y_name}", np.asarray(negatives.y)[rows]),
+        ("Margin", np.broadcast_to(negatives.margin, np.shape(negatives.y))[rows]),
+    ]
+    return Listing([Column(shortened(title, 40), labels(cells)) for title, cells in values], len(overruled))

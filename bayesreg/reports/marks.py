@@ -1,0 +1,151 @@
+"""What the plots are made of: axes for any kind of input, and rows marked by their probability."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+
+from bayesreg.reports.scales import Scale
+from bayesreg.reports.sketch import MAX_LEVELS, Curve
+from bayesreg.reports.wording import labels, shortened
+from bayesreg.terms import Array
+
+if TYPE_CHECKING:
+    from bayesreg.reports.report import Report
+
+# Lightness falls as the probability rises, and flagged rows have a shape of their own: neither needs colour vision.
+PROBABILITY = LinearSegmentedColormap.from_list("probability", ["#98a4b0", "#d9730d", "#7a0019"])
+CURVE, BAND, OBSERVATION_BAND = "#0b4f8a", "#8dbbe3", "#dcebf7"
+MANY = 1500  # marks; more than this are drawn as an image, which keeps a page small
+CELLS = 400  # along each axis; of the rows that share a cell, one hides the others
+REACH = 2.0  # flagged rows stretch an axis by at most this many ranges of the good rows; the rest sit at its edge
+
+
+def new_axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(9, 4.8), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def plain(text: object, limit: int = 60) -> str:
+    """A user's text, which matplotlib must not read as a formula."""
+    return shortened(text, limit).replace("$", r"\$")
+
+
+def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
+    axis.set_label_text(plain(scale.name) + (f" ({scale.unit})" if scale.unit else ""))
+    if scale.kind == "date":
+        locator = dates.AutoDateLocator(scale.zone, minticks=2 if ticks < 6 else 3, maxticks=ticks + 1)
+        axis.axis_date(scale.zone)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, scale.zone))
+    elif scale.levels is not None:
+        codes = scale.grid(np.flatnonzero(np.isfinite(scale.positions)), MAX_LEVELS)
+        names = [plain(name, 18) for name in labels(scale.values(codes))]
+        slanted = axis.axis_name == "x" and len(names) * max(map(len, names), default=0) > 7 * ticks  # type: ignore[attr-defined]
+        axis.set_ticks(codes, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}))
+    else:
+        axis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+
+
+def spread_out(scale: Scale) -> Array:
+    """The rows' positions, with those of one category side by side."""
+    if scale.kind != "category":
+        return scale.positions
+    return scale.positions + 0.6 * (np.arange(len(scale.positions)) * 0.6180339887 % 1 - 0.5)
+
+
+def limits(values: Array, flagged: Array, *also: Array | None) -> tuple[float, float]:
+    """A range that holds the good rows, anything else given, and the flagged rows that would not flatten them."""
+    core = np.concatenate([values[~flagged], *(np.ravel(more) for more in also if more is not None)])
+    core = core[np.isfinite(core)]
+    if not len(core):
+        core = np.append(values[np.isfinite(values)], 0.0)
+    low, high = core.min(), core.max()
+    near = values[(values >= low - REACH * (high - low)) & (values <= high + REACH * (high - low))]
+    low, high = near.min(initial=low), near.max(initial=high)
+    margin = 0.06 * (high - low) if high - low > 1e-12 * abs(high) else 0.05 * abs(high) or 1.0
+    return float(low - margin), float(high + margin)
+
+
+def draw_rows(ax: Axes, report: "Report", x: Array, y: Array, span: tuple[float, float], small: bool = False) -> None:
+    """Mark each row at (x, y), on a y axis of this ``span``. A row beyond it becomes an arrowhead at the edge."""
+    proba, flagged = report.findings.outlier_proba, report.flagged
+    shown = np.isfinite(x) & np.isfinite(y) & report.used
+    inset = 0.02 * (span[1] - span[0])
+    above, below = y > span[1], y < span[0]
+    y = np.where(above, span[1] - inset, np.where(below, span[0] + inset, y))
+    area = float(np.clip(400 / np.sqrt(shown.sum() + 1), 3, 26)) * (0.6 if small else 1)
+    flag_area = float(np.clip(500 / np.sqrt(np.sum(shown & flagged) + 1), 5, 18 if small else 34))
+    flag_style = {"s": flag_area, "edgecolors": "white", "linewidths": flag_area / 60, "zorder": 5}
+    inside = ~above & ~below
+    kinds: list[tuple[Array, str, dict[str, Any]]] = [
+        (inside & ~flagged, "Row", {"marker": "o", "s": area, "linewidths": 0, "zorder": 2}),
+        (inside & flagged, "Suspect row", {**flag_style, "marker": "D"}),
+        (above, "Off the scale, above", {**flag_style, "marker": "^", "s": 1.7 * flag_area}),
+        (below, "Off the scale, below", {**flag_style, "marker": "v", "s": 1.7 * flag_area}),
+    ]
+    for chosen, label, style in kinds:
+        rows = np.flatnonzero(chosen & shown)
+        if len(rows):
+            rows = _visible(rows[np.argsort(proba[rows], kind="stable")], x, y)
+            colours = PROBABILITY(proba[rows])
+            ax.scatter(x[rows], y[rows], c=colours, label=label, rasterized=len(rows) > MANY, **style)
+    ax.set_ylim(span)
+
+
+def _visible(rows: Array, x: Array, y: Array) -> Array:
+    """Of rows that are drawn in this order, those that no later one covers."""
+    if len(rows) <= MANY:
+        return rows
+    across, up = (((v - v.min()) / (np.ptp(v) or 1.0) * (CELLS - 1)).astype(int) for v in (x[rows], y[rows]))
+    top = np.full(CELLS * CELLS, -1)
+    np.maximum.at(top, across * CELLS + up, np.arange(len(rows)))
+    return rows[np.sort(top[top >= 0])]
+
+
+def draw_curve(ax: Axes, curve: Curve, scale: Scale, prob: float) -> None:
+    """The curve inside its bands or, for a category, a bar inside two boxes."""
+    image = len(curve.at) > MANY
+    bands = [
+        (curve.observation_band, OBSERVATION_BAND, f"Where {prob:.0%} of good rows fall"),
+        (curve.band, BAND, f"Where the curve lies ({prob:.0%} sure)"),
+    ]
+    for band, colour, label in bands:
+        if band is None:
+            continue
+        if scale.kind == "category":
+            bars = ax.bar(curve.at, band[:, 1] - band[:, 0], 0.8, band[:, 0], color=colour, label=label, zorder=1)
+            for bar in bars:
+                bar.sticky_edges.y.clear()  # type: ignore[union-attr]
+        else:
+            ax.fill_between(curve.at, *band.T, color=colour, linewidth=0, label=label, rasterized=image, zorder=1)
+    if scale.kind == "category":
+        ax.hlines(curve.mean, curve.at - 0.4, curve.at + 0.4, color=CURVE, label="Fitted value", zorder=3)
+        return
+    # A line that crosses the picture hundreds of times would ink it over.
+    crossings = np.abs(np.diff(curve.mean)).sum() / (np.ptp(curve.mean) or 1.0)
+    width = float(np.clip(40 / (crossings + 1), 0.3, 1.6))
+    ax.plot(curve.at, curve.mean, color=CURVE, linewidth=width, label="Fitted curve", rasterized=image, zorder=3)
+
+
+def add_key(ax: Axes, colour_bar: bool = True) -> None:
+    """A legend above the axes, where it covers no row, and the colours' meaning beside them."""
+    if ax.get_legend_handles_labels()[0]:
+        legend = ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
+        for handle in legend.legend_handles:
+            if hasattr(handle, "set_sizes"):
+                cast(Any, handle).set_sizes([30])
+        for line in legend.get_lines():
+            line.set_linewidth(1.6)
+    if colour_bar:
+        colours = ScalarMappable(Normalize(0, 1), PROBABILITY)
+        label, as_percent = "Probability of being an outlier", ticker.PercentFormatter(1)
+        ax.figure.colorbar(colours, ax=ax, label=label, format=as_percent, fraction=0.03, aspect=30, pad=0.02)

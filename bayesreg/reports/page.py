@@ -1,0 +1,142 @@
+"""The page for one report: its sentences, and the template that holds them with the tables and pictures."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+import jinja2
+import numpy as np
+
+from bayesreg.reports import listings
+from bayesreg.reports.figures import count_picture, pictures
+from bayesreg.reports.flags import DOUBTFUL
+from bayesreg.reports.wording import about, counted, listed, percent, shortened
+
+if TYPE_CHECKING:
+    from bayesreg.reports.report import Report
+
+MAX_SUSPECTS = 500  # rows listed; the table has them all
+MAX_OTHERS = 100  # entries in each of the other tables
+MAX_SENTENCES = 200
+NAMED = 8  # rows named in the opening sentence
+SURE = 0.99
+
+
+@cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayesreg.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(counted=counted, shortened=shortened, capped=capped)
+    environment.globals["version"] = metadata.version("bayesreg")
+    return environment
+
+
+def capped(sentences: Sequence[str]) -> list[str]:
+    """Sentences from outside, few and short enough for a page."""
+    kept = [shortened(sentence, 1000) for sentence in sentences[:MAX_SENTENCES]]
+    return kept + [f"And {len(sentences) - len(kept):,} more."] * (len(sentences) > len(kept))
+
+
+def headline(flagged: int, used: int) -> str:
+    if not used:
+        return "No row could be judged"
+    if not flagged:
+        return f"None of the {used:,} rows is suspect" if used > 1 else "The one row is not suspect"
+    return f"{flagged:,} of {counted(used, 'row')} {'is' if flagged == 1 else 'are'} suspect"
+
+
+def sureness(proba: np.ndarray, missed: float) -> list[str]:
+    """How sure we are, given the flagged rows' probabilities and the number of outliers expected among the rest."""
+    if not len(proba):
+        return [f"The expected number of outliers that went unnoticed is {about(missed)}."]
+    sure = int(np.sum(proba > SURE))
+    if len(proba) == 1:
+        first = f"The probability that it is an outlier is {percent(proba[0]).replace('>', 'over ')}."
+    elif sure == len(proba):
+        first = f"We are more than {SURE:.0%} sure of each of them."
+    elif sure:
+        first = f"We are more than {SURE:.0%} sure of {sure:,} of them, and {percent(proba.min())} sure of the least."
+    else:
+        first = f"We are between {percent(proba.min())} and {percent(proba.max())} sure of each."
+    return [
+        first,
+        f"The expected number of false flags (good rows called suspect) is {about(np.sum(1 - proba))}, and of "
+        f"outliers that went unnoticed, {about(missed)}.",
+    ]
+
+
+def answer(report: "Report") -> list[str]:
+    """The opening sentences: which rows, how sure, and what was left out."""
+    found, ranked = report.findings, report.ranked(report.flagged)
+    sentences = []
+    if len(ranked):
+        column = listings.row_labels(report, ranked[:NAMED])
+        noun = "" if column.title != "Row" else "row " if len(ranked) == 1 else "rows "
+        which = listed(column.cells, len(ranked))
+        sentences.append(f"{'It is' if len(ranked) == 1 else 'Worst first, they are'} {noun}{which}.")
+    if report.used.any():
+        sentences += sureness(found.outlier_proba[ranked], report.expected_missed)
+    if found.outlier_counts is not None:
+        low, high = np.quantile(found.outlier_counts, [0.05, 0.95], method="inverted_cdf")
+        count = f"{low:,.0f}" if low == high else f"between {low:,.0f} and {high:,.0f}"
+        sentences.append(f"Counting those too, we are at least 90% sure that the number of outliers is {count}.")
+    if together := report.events["rows"][report.events["possibly_real"]].tolist():
+        sentences.append(
+            f"{sum(together):,} of the suspect rows lie side by side in {counted(len(together), 'event')}, possibly "
+            "real: see Events below."
+        )
+    if unused := int(np.sum(~report.used)):
+        sentences.append(f"{counted(unused, 'further row')} could not be judged: see Rows not used below.")
+    return sentences
+
+
+def cautions(report: "Report") -> list[str]:
+    found, sentences = report.findings, list(report.findings.warnings)
+    if outside := int(np.sum(found.extra.get("outside_range", 0))):
+        sentences.append(
+            f"The inputs of {counted(outside, 'row')} lie outside the range that the model was fitted to. What it "
+            "expects there is a guess, and so is its verdict."
+        )
+    if found.negatives is not None and (overruled := int(np.sum(found.negatives.overruled))):
+        sentences.append(f"The data overruled {counted(overruled, 'negative example')}.")
+    return sentences
+
+
+def rule(fdr: float | None) -> str:
+    if fdr is None:
+        return "A row is called suspect when that probability is above 50%."
+    return (
+        "Rows are called suspect, likeliest first, for as long as the expected share of false flags among them stays "
+        f"within {100 * fdr:g}%."
+    )
+
+
+def render(report: "Report") -> str:
+    found = report.findings
+    doubtful = report.ranked(~report.flagged & (found.outlier_proba >= DOUBTFUL))
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            found=found,
+            inputs=listed([shortened(scale.name, 40) for scale in report.scales[:NAMED]], len(report.scales)),
+            headline=headline(int(report.flagged.sum()), int(report.used.sum())),
+            answer=answer(report),
+            cautions=cautions(report),
+            rule=rule(report.fdr),
+            pictures=list(pictures(report)),
+            count_picture=count_picture(report),
+            suspects=listings.row_listing(report, report.ranked(report.flagged), MAX_SUSPECTS),
+            doubtful=listings.row_listing(report, doubtful, MAX_OTHERS),
+            events=listings.event_listing(report, MAX_OTHERS),
+            along=None if report.lineup.axis is None else shortened(report.lineup.axis.name),
+            unused=listings.unused_listing(report, MAX_OTHERS),
+            overruled=listings.overruled_listing(report, MAX_OTHERS),
+        )
+    )

@@ -1,0 +1,202 @@
+"""The report's pictures. Each function draws on ``ax``, or on a new figure, and returns the axes.
+
+``key=False`` leaves out the legend and the colour bar, for a panel among others.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from bayesreg.reports import marks
+from bayesreg.reports.marks import add_key, draw_curve, draw_rows, label_axis, limits, new_axes, plain, spread_out
+from bayesreg.reports.scales import Scale
+from bayesreg.reports.sketch import Curve
+from bayesreg.reports.wording import shortened
+from bayesreg.terms import Array
+
+if TYPE_CHECKING:
+    from bayesreg.reports.report import Report
+
+__all__ = [
+    "plot_curve",
+    "plot_effect",
+    "plot_observed",
+    "plot_outlier_count",
+    "plot_overview",
+    "plot_probabilities",
+    "plot_residuals",
+    "plot_surface",
+]
+
+HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#cfe8e0", "#4f9fb5"])  # pale, under dark marks
+
+
+def plot_overview(report: "Report", ax: Axes | None = None) -> Axes:
+    """The picture that suits the report best."""
+    if report.findings.residual is None:
+        return plot_probabilities(report, ax)
+    if len(report.scales) == 1 and report.sketch.curves:
+        return plot_curve(report, ax)
+    return plot_observed(report, ax) if report.sketch.surface is None else plot_surface(report, ax)
+
+
+def plot_curve(
+    report: "Report", ax: Axes | None = None, *, window: tuple[float, float] | None = None, key: bool = True
+) -> Axes:
+    """For one input: the curve, both bands and the rows. ``window`` limits x, with dates as matplotlib's numbers."""
+    if len(report.scales) != 1 or not report.sketch.curves:
+        raise ValueError("plot_curve needs a curve over one input; for several, use plot_effect or plot_observed.")
+    ax, found, scale, curve = new_axes(ax), report.findings, report.scales[0], report.sketch.curves[0]
+    x, y = spread_out(scale), np.asarray(found.y, dtype=float)
+    if window is not None:
+        y = np.where((x >= window[0]) & (x <= window[1]), y, np.nan)
+        part = slice(max(np.searchsorted(curve.at, window[0]) - 1, 0), np.searchsorted(curve.at, window[1]) + 1)
+        curve = Curve(*(None if values is None else values[part] for values in vars(curve).values()))  # type: ignore[arg-type]
+        ax.set_xlim(window)
+    draw_curve(ax, curve, scale, found.prob)
+    # In a gap of the data the bands may be vast; only their width at the rows has to fit.
+    bands = [None if band is None else band[np.isfinite(y)] for band in (found.lower, found.upper)]
+    forbidden = _draw_negatives(ax, report, 0)
+    draw_rows(ax, report, x, y, limits(y, report.flagged | ~report.used, curve.mean, forbidden, *bands), small=not key)
+    return _finished(ax, scale, found.y_name, key)
+
+
+def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+    """For two inputs: the fitted surface as a map, with the rows on it."""
+    surface, negatives = report.sketch.surface, report.findings.negatives
+    if surface is None:
+        raise ValueError("plot_surface needs a model with two inputs; use plot_curve, plot_effect or plot_observed.")
+    ax, (across, up) = new_axes(ax), report.scales
+    if "category" in (across.kind, up.kind) or min(surface.mean.shape) < 2 or not np.ptp(surface.mean):
+        heights = ax.pcolormesh(surface.across, surface.up, surface.mean, cmap=HEIGHTS, rasterized=True)
+    else:
+        heights = ax.contourf(surface.across, surface.up, surface.mean, 12, cmap=HEIGHTS)  # type: ignore[assignment]
+        lines = ax.contour(heights, colors=marks.CURVE, linewidths=0.4, linestyles="solid")
+        ax.clabel(lines, lines.levels[::2], fontsize="x-small")
+    heights.sticky_edges.x.clear()  # type: ignore[union-attr]
+    y = spread_out(up)
+    forbidden = None
+    if negatives is not None:
+        forbidden = _negative_positions(report, 1)
+        ax.scatter(_negative_positions(report, 0), forbidden, c="black", marker="x", label="Negative example", zorder=4)
+    draw_rows(ax, report, spread_out(across), y, limits(y, ~report.used, surface.up, forbidden))
+    label_axis(ax.yaxis, up)
+    if key:
+        label = f"Fitted {plain(report.findings.y_name)}"
+        ax.figure.colorbar(heights, ax=ax, label=label, location="bottom", fraction=0.04, aspect=45)
+    return _finished(ax, across, None, key)
+
+
+def plot_observed(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+    """Each row's observed value against its fitted one. Good rows lie along the diagonal."""
+    ax, found = new_axes(ax), report.findings
+    fitted, y = _measurements(report)
+    known = fitted[np.isfinite(fitted + y)]
+    ends = np.array([known.min(), known.max()] if len(known) else [])
+    ax.plot(ends, ends, color=marks.CURVE, linewidth=1.2, label="Observed equals fitted", zorder=3)
+    draw_rows(ax, report, fitted, y, limits(y, report.flagged, ends), small=not key)
+    ax.set_xlabel(f"Fitted {plain(found.y_name)}")
+    return _finished(ax, None, f"Observed {found.y_name}", key)
+
+
+def plot_effect(report: "Report", name: str | int, ax: Axes | None = None, *, key: bool = True) -> Axes:
+    """The curve along one input, given by name or position, with the others held at typical values.
+
+    Each row is drawn as far from this curve as it lies from its own fitted value.
+    """
+    names = [scale.name for scale in report.scales]
+    position = names.index(str(name)) if name in names else name
+    if not isinstance(position, int | np.integer) or not 0 <= position < len(names):
+        raise ValueError(f"There is no input {name!r}; the inputs are {', '.join(names)}.")
+    if position not in report.sketch.curves:
+        raise ValueError("This report's model has no curve to draw along its inputs; use plot_observed.")
+    ax, scale, curve = new_axes(ax), report.scales[position], report.sketch.curves[position]
+    fitted, y = _measurements(report)
+    y = np.interp(scale.positions, curve.at, curve.mean) + (y - fitted)
+    if scale.kind == "category":
+        y[~np.isin(scale.positions, curve.at)] = np.nan
+    draw_curve(ax, replace(curve, observation_band=None), scale, report.findings.prob)
+    draw_rows(ax, report, spread_out(scale), y, limits(y, report.flagged, curve.mean), small=not key)
+    return _finished(ax, scale, report.findings.y_name, key)
+
+
+def plot_residuals(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+    """How far each row lies from the curve, along the input that orders the rows, or else in their own order."""
+    ax, found = new_axes(ax), report.findings
+    fitted, y = _measurements(report)
+    ax.axhline(0, color=marks.CURVE, linewidth=1, zorder=3)
+    draw_rows(ax, report, _along(report, ax), y - fitted, limits(y - fitted, report.flagged), small=not key)
+    return _finished(ax, report.lineup.axis, f"{shortened(found.y_name, 24)} minus fitted", key)
+
+
+def plot_probabilities(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+    """Each row's probability of being an outlier."""
+    ax = new_axes(ax)
+    draw_rows(ax, report, _along(report, ax), report.findings.outlier_proba, (-0.04, 1.04), small=not key)
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    if key:
+        add_key(ax, colour_bar=False)
+    return _finished(ax, report.lineup.axis, "Probability of being an outlier", False, ticks=8)
+
+
+def plot_outlier_count(report: "Report", ax: Axes | None = None) -> Axes:
+    """For a posterior: how probable each number of outliers is."""
+    if report.findings.outlier_counts is None:
+        raise ValueError("plot_outlier_count needs the report of a posterior: model.sample().report().")
+    ax, counts = new_axes(ax), np.ravel(report.findings.outlier_counts)
+    width = 1 + np.ptp(counts) // 60
+    edges = np.arange(counts.min() - width, counts.max() + 2 * width + 1, width) - 0.5
+    ax.hist(counts, list(edges), weights=np.full(len(counts), 1 / len(counts)), color=marks.CURVE, rwidth=0.85)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    ax.set(xlabel="Number of outliers", ylabel="Probability")
+    return ax
+
+
+def _measurements(report: "Report") -> tuple[Array, Array]:
+    if report.findings.residual is None:
+        raise ValueError("This report has no observed and fitted measurements to draw; use plot_probabilities.")
+    return np.asarray(report.findings.fitted, dtype=float), np.asarray(report.findings.y, dtype=float)
+
+
+def _along(report: "Report", ax: Axes) -> Array:
+    if report.lineup.axis is not None:
+        return report.lineup.axis.positions
+    ax.set_xlabel("Rows, in the order given")
+    return np.arange(len(report.used), dtype=float)
+
+
+def _finished(ax: Axes, scale: Scale | None, y_label: str | None, key: bool, ticks: int | None = None) -> Axes:
+    if scale is not None:
+        label_axis(ax.xaxis, scale, ticks or (8 if key else 5))
+    if y_label is not None:
+        ax.set_ylabel(plain(y_label))
+    if key:
+        add_key(ax)
+    return ax
+
+
+def _negative_positions(report: "Report", position: int) -> Array:
+    assert report.findings.negatives is not None
+    return report.scales[position].locate(report.findings.negatives.inputs.iloc[:, position])
+
+
+def _draw_negatives(ax: Axes, report: "Report", position: int) -> Array | None:
+    """Draw each negative example with its margin, and return the heights that they reach."""
+    negatives = report.findings.negatives
+    if negatives is None:
+        return None
+    x, y = _negative_positions(report, position), np.asarray(negatives.y)
+    margin, overruled = np.broadcast_to(negatives.margin, y.shape), np.asarray(negatives.overruled, dtype=bool)
+    kinds = [(~overruled, "x", "solid", "Negative example"), (overruled, "s", "dotted", "Negative example, overruled")]
+    for chosen, marker, line, label in kinds:
+        if chosen.any():
+            image = bool(chosen.sum() > marks.MANY)
+            style = {"color": "black", "zorder": 4, "rasterized": image}
+            ax.vlines(x[chosen], (y - margin)[chosen], (y + margin)[chosen], linewidth=0.8, linestyles=line, **style)  # type: ignore[arg-type]
+            ax.plot(x[chosen], y[chosen], marker, markerfacecolor="white", markersize=6, label=label, **style)  # type: ignore[arg-type]
+    return np.concatenate([y - margin, y + margin])

@@ -1,0 +1,99 @@
+"""The model's curve, evaluated wherever the pictures need it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.reports.findings import Findings
+from bayesreg.reports.scales import Scale
+from bayesreg.terms import Array
+
+CURVE_POINTS = 400  # evenly spaced, to bridge gaps in the data
+CURVE_ROWS = 12_000  # the rows' own positions are added, up to ten a pixel, so that a short season is not aliased
+EFFECT_POINTS = 120
+SURFACE_POINTS = 48
+MAX_LEVELS = 24  # more category names than this do not fit along an axis
+MAX_EFFECTS = 100  # inputs; past this, the effects cost more than the fit and nobody reads them
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The fit along one input, with the others at typical values."""
+
+    at: Array
+    mean: Array
+    band: Array | None
+    observation_band: Array | None
+
+
+@dataclass(frozen=True)
+class Surface:
+    across: Array
+    up: Array
+    mean: Array
+    """With shape (up, across)."""
+
+
+@dataclass(frozen=True)
+class Sketch:
+    curves: dict[int, Curve] = field(default_factory=dict)
+    """By the input's position."""
+    surface: Surface | None = None
+
+
+def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[float, float]] = ()) -> Sketch:
+    """Evaluate the curve along each input. A single input is drawn more finely inside these ``windows``."""
+    if findings.residual is None or not 0 < len(scales) <= MAX_EFFECTS:
+        return Sketch()
+    assert findings.fitted is not None
+    known = np.isfinite(findings.fitted)
+    for scale in scales:
+        known &= np.isfinite(scale.positions)
+    rows = np.flatnonzero(known)
+    if not len(rows):
+        return Sketch()
+    if findings.predict is None:
+        return Sketch({0: _through_rows(findings, scales[0], rows)} if len(scales) == 1 else {})
+
+    grids = [scale.grid(rows, MAX_LEVELS if scale.kind == "category" else EFFECT_POINTS) for scale in scales]
+    if len(scales) == 1 and scales[0].kind != "category":
+        grids = [_fine_grid(scales[0], rows, findings, windows)]
+    typical = np.array([scale.typical(rows) for scale in scales])
+    blocks = [np.tile(typical, (len(grid), 1)) for grid in grids]
+    for position, (block, grid) in enumerate(zip(blocks, grids, strict=True)):
+        block[:, position] = grid
+    if len(scales) == 2:
+        across, up = (scale.grid(rows, MAX_LEVELS if scale.kind == "category" else SURFACE_POINTS) for scale in scales)
+        blocks.append(np.column_stack([mesh.ravel() for mesh in np.meshgrid(across, up)]))
+
+    columns = [scale.values(positions) for scale, positions in zip(scales, np.vstack(blocks).T, strict=True)]
+    results = findings.predict(pd.concat(columns, axis=1).set_axis(findings.inputs.columns, axis=1))
+    ends = np.cumsum([len(block) for block in blocks])[:-1]
+    means = np.split(np.asarray(results[0]), ends)
+    bands, outer = ([None] * len(blocks) if band is None else np.split(np.asarray(band), ends) for band in results[1:])
+    curves = {i: Curve(grid, means[i], bands[i], outer[i]) for i, grid in enumerate(grids)}
+    return Sketch(curves, Surface(across, up, means[-1].reshape(len(up), -1)) if len(scales) == 2 else None)
+
+
+def _thinned(values: Array, limit: int) -> Array:
+    return values[np.linspace(0, len(values) - 1, min(len(values), limit)).round().astype(int)]
+
+
+def _fine_grid(scale: Scale, rows: Array, findings: Findings, windows: Sequence[tuple[float, float]]) -> Array:
+    seen = np.unique(scale.positions[rows])
+    parts = [scale.grid(rows, CURVE_POINTS), _thinned(seen, CURVE_ROWS)]
+    parts += [np.linspace(low, high, CURVE_POINTS) for low, high in windows]
+    if findings.negatives is not None:
+        marks = scale.locate(findings.negatives.inputs.iloc[:, 0])
+        parts.append(np.linspace(np.nanmin([*marks, seen[0]]), np.nanmax([*marks, seen[-1]]), CURVE_POINTS))
+    return np.unique(np.concatenate(parts))
+
+
+def _through_rows(findings: Findings, scale: Scale, rows: Array) -> Curve:
+    assert findings.fitted is not None
+    rows = _thinned(rows[np.unique(scale.positions[rows], return_index=True)[1]], CURVE_ROWS)
+    lower, upper = findings.lower, findings.upper
+    band = None if lower is None or upper is None else np.column_stack([lower[rows], upper[rows]])
+    return Curve(scale.positions[rows], findings.fitted[rows], None, band)
