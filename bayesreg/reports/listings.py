@@ -18,7 +18,7 @@ ARROWS = {"above": "▲ too high", "below": "▼ too low", "both": "▲▼ both 
 EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
     "outlier_proba_mcse": ("Monte Carlo error", lambda error: f"±{error:.1%}"),
     "outlier_proba_ess": ("ESS", "{:,.0f}".format),
-    "outlier_proba_rhat": ("R-hat", "{:.2f}".format),
+    "outlier_proba_rhat": ("R\u2011hat", "{:.2f}".format),
     "outside_range": ("Outside the fitted range", lambda outside: "yes" if outside else ""),
 }
 

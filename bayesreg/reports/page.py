@@ -53,21 +53,23 @@ def headline(flagged: int, used: int) -> str:
 
 def sureness(proba: np.ndarray, missed: float) -> list[str]:
     """How sure we are, given the flagged rows' probabilities and the number of outliers expected among the rest."""
+    unnoticed = f"Expected number of outliers too slight to be flagged: {about(missed)}."
     if not len(proba):
-        return [f"The expected number of outliers that went unnoticed is {about(missed)}."]
+        return [unnoticed]
     sure = int(np.sum(proba > SURE))
     if len(proba) == 1:
         first = f"The probability that it is an outlier is {percent(proba[0]).replace('>', 'over ')}."
     elif sure == len(proba):
         first = f"We are more than {SURE:.0%} sure of each of them."
     elif sure:
-        first = f"We are more than {SURE:.0%} sure of {sure:,} of them, and {percent(proba.min())} sure of the least."
+        least = percent(proba.min())
+        first = f"We are more than {SURE:.0%} sure of {sure:,} of them, and at least {least} sure of the rest."
     else:
         first = f"We are between {percent(proba.min())} and {percent(proba.max())} sure of each."
     return [
         first,
-        f"The expected number of false flags (good rows called suspect) is {about(np.sum(1 - proba))}, and of "
-        f"outliers that went unnoticed, {about(missed)}.",
+        f"Expected number of false flags (good rows called suspect): {about(np.sum(1 - proba))}.",
+        unnoticed,
     ]
 
 

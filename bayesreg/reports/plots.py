@@ -32,7 +32,7 @@ __all__ = [
     "plot_surface",
 ]
 
-HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#cfe8e0", "#4f9fb5"])  # pale, under dark marks
+HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#e2f1e4", "#9fcfdf"])  # pale, under dark marks
 
 
 def plot_overview(report: "Report", ax: Axes | None = None) -> Axes:
@@ -77,7 +77,7 @@ def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) 
         heights = ax.contourf(surface.across, surface.up, surface.mean, 12, cmap=HEIGHTS)  # type: ignore[assignment]
         lines = ax.contour(heights, colors=marks.CURVE, linewidths=0.4, linestyles="solid")
         ax.clabel(lines, lines.levels[::2], fontsize="x-small")
-    heights.sticky_edges.x.clear()  # type: ignore[union-attr]
+    ax.set_xlim(limits(spread_out(across), ~report.used, surface.across))
     y = spread_out(up)
     forbidden = None
     if negatives is not None:
