@@ -1,0 +1,151 @@
+"""A column of text as what it spells: numbers, dates, durations, booleans or words."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.inputs import dates, numbers
+from bayesreg.inputs.encoding import FEW_CODES, refuse_cells
+
+SAMPLE_CELLS = 2000  # enough to tell what a column holds
+
+# "None" and "-" are fair names for a level, so they are blanks only among numbers and dates.
+BLANK_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"]
+BLANK_VALUES = [*BLANK_WORDS, "n.a.", "n.a", "n/d", "nat", "-nan", "none", "nil", "missing", "-", "--", "---", ".", "?"]
+BLANK_VALUES += ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#na"]
+BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
+
+# Numbers that stand for dates: what the column is called, the range of about 1950-2100, the unit and its origin.
+_DATE_CODES = [
+    ("date|datum|timestamp", 18_000, 73_000, "D", "1899-12-30"),
+    ("date|datum|timestamp|epoch|unix|^time$", 3e8, 4e9, "s", "unix"),
+    ("date|datum|timestamp|epoch|unix|^time$", 3e11, 4e12, "ms", "unix"),
+]
+
+
+@dataclass
+class Spelling:
+    """How one file writes its values. Each reading that the user should know of is added to ``notes``."""
+
+    decimal: str | None = None
+    """The decimal mark that the user named."""
+    order: str | None = None
+    """The order of day, month and year that the user named."""
+    lone_marks: dict[str, str] = field(default_factory=dict)
+    """The decimal mark to assume where a column shows only "1.234" (key ".") or only "1,234" (key ",")."""
+    typed: Collection[str] = ()
+    """Columns that are known to have a decimal point."""
+    notes: list[str] = field(default_factory=list)
+
+    def read(self, cells: pd.Series, kind: str) -> pd.Series:
+        """The cells as values of this kind. One that is neither blank nor such a value is an error that names it."""
+        if kind == "category":
+            return words(cells)
+        text = filled(cells)
+        try:
+            values = self._values(text, kind)
+        except dates.Ambiguous as doubt:
+            raise ValueError(f"Column {cells.name!r}, row {doubt.row}: {cells[doubt.row]!r} {doubt}.") from None
+        refuse_cells(cells[text.index], values.isna().to_numpy(), f"is not a {kind}. Correct it or leave it blank")
+        return values.reindex(cells.index).rename(cells.name)
+
+    def _values(self, text: pd.Series, kind: str) -> pd.Series:
+        if kind == "number":
+            return self._numbers(text)
+        if kind == "boolean":
+            return text.str.lower().map(BOOLEANS | {"1": True, "0": False}).astype("boolean")
+        if kind == "duration":
+            return dates.read_clocks(text)
+        coded = _coded_dates(text)
+        return dates.read_dates(text, self.order) if coded is None else coded
+
+    def _numbers(self, text: pd.Series) -> pd.Series:
+        readings = numbers.readings(text, None if text.name in self.typed else self.decimal)
+        point, comma = (readings.get(mark) for mark in numbers.MARKS)
+        if point is None or comma is None or point.count() != comma.count():
+            return max(readings.values(), key=pd.Series.count)
+        differ = (point != comma) & point.notna() & comma.notna()
+        if not differ.any() or (text.name in self.typed and "." in text[differ.idxmax()]):
+            return point
+        row = differ.idxmax()
+        shown = "," if "," in text[row] else "."
+        if shown not in self.lone_marks:
+            raise dates.Ambiguous(
+                row, f"could be {point[row]:g} or {comma[row]:g}. Add --decimal point or --decimal comma"
+            )
+        values = readings[self.lone_marks[shown]]
+        if (shown, self.lone_marks[shown]) != (".", "."):
+            self.notes.append(f"In {text.name}, {text[row]} was read as {values[row]:g}; --decimal changes that.")
+        return values
+
+
+def kind_of(cells: pd.Series) -> str:
+    """What most of the cells spell: number, date, duration, boolean or category."""
+    text = filled(sample(cells))
+    text = sample(filled(cells)) if len(text) < FEW_CODES else text
+    if text.empty:
+        return "number"
+    if text.str.lower().isin(BOOLEANS).all():
+        return "boolean"
+    if dates.is_date(text).mean() > 0.5 or _coded_dates(text) is not None:
+        return "date"
+    if dates.is_clock(text).mean() > 0.5:
+        return "duration"
+    values = max(numbers.readings(text).values(), key=pd.Series.count)
+    if values.count() <= len(text) / 2:
+        return "category"
+    others = text[values.isna()].value_counts()
+    codes = len(others) and others.min() > 1 and values.nunique() <= FEW_CODES and (values.dropna() % 1 == 0).all()
+    return "category" if codes else "number"
+
+
+def proven_mark(cells: pd.Series) -> str | None:
+    """The decimal mark, if only one of the two makes numbers of all these cells."""
+    text = filled(sample(cells))
+    marks = [mark for mark, values in numbers.readings(text).items() if values.notna().all()]
+    return marks[0] if len(marks) == 1 else None
+
+
+def is_value(cells: pd.Series) -> pd.Series:
+    """Whether each cell, on its own, is a number, a date or a time."""
+    text = numbers.in_ascii(cells).str.strip()
+    return numbers.is_number(text) | dates.is_date(text) | dates.is_clock(text)
+
+
+def filled(cells: pd.Series) -> pd.Series:
+    """The cells that are not blank in any of the usual spellings, trimmed."""
+    text = numbers.in_ascii(cells.dropna()).str.strip()
+    return text[~text.str.lower().isin(BLANK_VALUES)]
+
+
+def words(cells: pd.Series, blanks: list[str] = BLANK_WORDS) -> pd.Series:
+    """The cells as trimmed text, with NaN for a blank."""
+    codes, distinct = pd.factorize(cells)
+    text = pd.Series(distinct, dtype=numbers.TEXT).str.replace("[\\s\u00a0\u202f]+", " ", regex=True).str.strip()
+    text = text.str.normalize("NFC")
+    blank = text.str.lower().isin(blanks)
+    # Among other short codes, NA is Namibia, North America or sodium.
+    if text[~blank].str.fullmatch("[A-Z][A-Za-z]").any() and (text[~blank].str.len() <= 4).all():
+        blank &= text.str.lower() != "na"
+    return text.mask(blank).reindex(codes).set_axis(cells.index).rename(cells.name)
+
+
+def sample(cells: pd.Series) -> pd.Series:
+    """Cells from the whole length of the column."""
+    return cells.iloc[:: 1 + len(cells) // SAMPLE_CELLS]
+
+
+def _coded_dates(text: pd.Series) -> pd.Series | None:
+    """Dates written as 20240116, as a spreadsheet's day count or as Unix time, if that is what the column holds."""
+    if text.empty or not text.str.fullmatch(r"\d{5,13}(?:\.\d+)?").all():
+        return None
+    if text.str.fullmatch(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])").all():
+        return pd.to_datetime(text, format="%Y%m%d", errors="coerce")
+    values = text.astype(np.float64)
+    for called, lowest, highest, unit, origin in _DATE_CODES:
+        if re.search(called, str(text.name), re.IGNORECASE) and values.between(lowest, highest).all():
+            return pd.to_datetime(values, unit=unit, origin=origin).dt.round("ms")
+    return None

@@ -1,0 +1,112 @@
+"""Which of a file's columns serve as inputs when the user names none."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.inputs import cells
+from bayesreg.inputs.encoding import MAX_LEVELS
+from bayesreg.inputs.files import Sheet
+from bayesreg.inputs.numbers import TEXT
+
+MOST_BLANK = 0.2  # a blank input costs its whole row, so a column with more blanks takes more than it gives
+ROWS_PER_LEVEL = 3  # with fewer, a bad row would be explained by its own level
+PROSE_WORDS = 4  # a level's name is seldom longer than this
+
+_IDENTIFIER = re.compile(
+    r"(?:.* )?(?:id|uid|uuid|guid|key|index|idx|code|serial|zip|no|nr|#)|id .*|row ?(?:names?|number|num)?|obs"
+    r"|(?:serial|sample|record|order|case|id) (?:number|num)|unnamed \d+|column \d+"
+)
+_AMBIGUOUS_NAMES = re.compile(r".* (?:index|no)|no")  # a refractive index and nitric oxide are measurements
+_REMARK = re.compile(r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag)")
+_ERROR_BAR = r"(?:sigma|sd|std|stdev|se|stderr|err|error|unc|uncertainty)"
+_RESULT = re.compile(r"(?:fitted|lower|upper|residual|outlier|outside range)(?: proba.*)?(?: \d+)?")
+IDENTIFIES = "it identifies rows"
+
+
+@dataclass
+class Choice:
+    """The inputs, and for each other column the reason that it is none."""
+
+    inputs: dict[str, pd.Series] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    label: str | None = None
+    """A column that names each row, if there is one."""
+
+
+def choose_inputs(sheet: Sheet, y: pd.Series, taken: Collection[str]) -> Choice:
+    """Take every column but those ``taken``, identifiers, free text, and any that would hide the bad rows."""
+    choice, harmful = Choice(), {}
+    is_result = "outlier_proba" in sheet.data
+    for name in (name for name in sheet.data.columns if name not in taken):
+        if is_result and _RESULT.fullmatch(_in_words(name)):
+            choice.left_out[name] = "it is an earlier result"
+            continue
+        values = _as_input(sheet, name, str(y.name))
+        if isinstance(values, str):
+            choice.left_out[name] = values
+        else:
+            choice.inputs[name] = values
+    for name, values in choice.inputs.items():
+        if (blank := values[y.notna()].isna().mean()) > MOST_BLANK:
+            harmful[name] = f"it is blank in {blank:.0%} of the rows"
+        elif _is_copy(values, y):
+            harmful[name] = f"it repeats {y.name}"
+    if len(harmful) < len(choice.inputs):
+        choice.inputs = {name: values for name, values in choice.inputs.items() if name not in harmful}
+        choice.left_out |= harmful
+    names = [name for name, reason in choice.left_out.items() if reason == IDENTIFIES and "column" not in name]
+    choice.label = next((name for name in names if (own := sheet.labels(name)).is_unique and not own.hasnans), None)
+    return choice
+
+
+def _as_input(sheet: Sheet, name: str, y_name: str) -> pd.Series | str:
+    """The column's values, or the reason to leave it out."""
+    column, called = sheet.data[name], _in_words(name)
+    if column.dtype == object and not all(map(pd.api.types.is_scalar, column.dropna().iloc[:100])):
+        return "it holds lists"
+    text, kind = cells.words(cells.sample(column).astype(TEXT)).dropna(), sheet.kind(name)
+    if column.nunique() < 2 or cells.filled(column.astype(TEXT) if text.empty else text).empty:
+        return "it never varies"
+    if _REMARK.fullmatch(called):
+        return "it holds remarks"
+    y_called = re.escape(_in_words(y_name))
+    if re.fullmatch(f"(?:{y_called} ?)?{_ERROR_BAR}|{_ERROR_BAR} ?{y_called}", called) and kind == "number":
+        return "it looks like error bars, which --sigma takes"
+    coded = kind == "number" and (_is_code(called, text) or text.str.fullmatch(r"0\d{3,}").any() and _same_width(text))
+    values = sheet.values(name, "category" if coded else kind)
+    distinct = values.nunique()
+    if distinct < 2:
+        return "it never varies"
+    if (coded or kind == "category") and distinct > min(MAX_LEVELS, values.count() / ROWS_PER_LEVEL):
+        if text.str.count(" ").mean() + 1 > PROSE_WORDS:
+            return "it is free text"
+        return IDENTIFIES if distinct > values.count() / 2 else f"it has too many levels ({distinct:,})"
+    return values
+
+
+def _is_code(called: str, text: pd.Series) -> bool:
+    """Whether a column of numbers has an identifier's name and no fractions."""
+    if not _IDENTIFIER.fullmatch(called) or text.str.contains(r"[.,]\d*[1-9]").any():
+        return False
+    return text.is_unique or not _AMBIGUOUS_NAMES.fullmatch(called)
+
+
+def _same_width(text: pd.Series) -> bool:
+    return text.str.len().nunique() == 1
+
+
+def _is_copy(values: pd.Series, y: pd.Series) -> bool:
+    """Whether this is y again, perhaps in other units: its errors would then explain y's."""
+    if values.dtype.kind not in "fiu":
+        return False
+    with np.errstate(all="ignore"):
+        return bool(abs(values.astype(float).corr(y.astype(float), min_periods=3)) > 1 - 1e-9)
+
+
+def _in_words(name: str) -> str:
+    """sensorID, Sensor_Id and sensor.id as "sensor id"."""
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

@@ -1,0 +1,157 @@
+"""A table from a file as people really save it: its cells as they were, and its columns as values."""
+
+import os
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import pandas as pd
+
+from bayesreg.inputs import cells, encoding, formats, layout
+from bayesreg.inputs.numbers import MARKS, TEXT
+
+LISTED = 20  # the most names or rows that one message spells out
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The table in a file. Rows are labelled with the numbers that a spreadsheet shows."""
+
+    header: tuple[str, ...]
+    """The columns' names as they were written."""
+    rows: pd.DataFrame
+    """Every row that is not empty, as it was written, under trimmed and distinct names."""
+    data: pd.DataFrame
+    """Those of ``rows`` that are measurements, and not totals or comments."""
+    spelling: cells.Spelling
+
+    @property
+    def notes(self) -> list[str]:
+        """What was skipped or assumed in the reading so far."""
+        return list(dict.fromkeys(self.spelling.notes))
+
+    def matches(self, name: str) -> list[str]:
+        """The columns that have this name exactly or, if there is none, but for case and spaces."""
+        columns = list(zip(self.rows.columns, self.header, strict=True))
+        exact = [own for own, written in columns if name.strip() in (own, written.strip())]
+        return exact or [own for own, written in columns if layout.folded(name) == layout.folded(written or own)]
+
+    def find(self, name: str) -> str:
+        """The one column that the user means by this name."""
+        found, names = self.matches(name), list(self.rows.columns)
+        if len(found) > 1:
+            raise ValueError(f"{name!r} could be any of the columns {listed(found)}. Name one of those.")
+        if found:
+            return found[0]
+        if cells.is_value(pd.Series(self.header, dtype=TEXT)).all():
+            raise ValueError(f"There is no column {name!r}: the file has no header. Add a first row of names.")
+        key, keys = layout.folded(name), {layout.folded(own): own for own in names}
+        near = get_close_matches(key, keys) + [other for other in keys if len(key) > 2 and key in other]
+        hint = f" Did you mean {' or '.join(repr(keys[k]) for k in list(dict.fromkeys(near))[:3])}?" if near else ""
+        raise ValueError(f"There is no column {name!r}.{hint} The columns are {listed(names)}.")
+
+    def kind(self, name: str) -> str:
+        """What a column holds: number, date, duration, boolean or category."""
+        column = self.data[name]
+        return cells.kind_of(column) if column.dtype == TEXT else encoding.kind_of(column)
+
+    def values(self, name: str, kind: str | None = None) -> pd.Series:
+        """A column as values of this kind, or of the kind that it appears to hold."""
+        column, kind = self.data[name], kind or self.kind(name)
+        if column.dtype == TEXT:
+            column = self.spelling.read(column, kind)
+        if kind == "category":
+            return column.astype("category")  # so that codes such as 007 are not taken for numbers
+        encoding.as_floats(column, kind)  # refuses infinities, and a Parquet column of another kind
+        return column
+
+    def labels(self, name: str) -> pd.Series:
+        """A column as text that names rows or groups, with NaN for an empty cell."""
+        return cells.words(self.data[name].astype(TEXT), blanks=[""])
+
+
+def read_file(
+    path: str | os.PathLike[str],
+    wanted: Collection[str] = (),
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    encoding: str | None = None,
+) -> Sheet:
+    """Read a CSV, TSV, Excel or Parquet file. The names of ``wanted`` columns help to find the header and the sheet."""
+    path, spelling = Path(path), cells.Spelling(decimal, dates)
+    content = formats.read_bytes(path)
+    is_workbook = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    if sheet is not None and not is_workbook:
+        raise ValueError(f"--sheet is for workbooks, and {path} is not one.")
+    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:1000]):
+        rows = formats.parquet_frame(content, path)
+        header = tuple(map(str, rows.columns))
+        rows = rows.set_axis(_distinct(header), axis=1)
+        rows = data = rows.astype({name: TEXT for name in rows if isinstance(rows[name].dtype, pd.StringDtype)})
+        spelling.lone_marks = {".": "."}
+    else:
+        if is_workbook:
+            grid = formats.workbook_grid(content, path, wanted, sheet)
+        else:
+            grid = formats.text_grid(content, path, wanted, encoding)
+        spelling.notes += grid.notes
+        header, rows, data = _table_in(grid, spelling)
+        spelling.lone_marks = _lone_marks(data.drop(columns=list(spelling.typed)), grid.separator)
+    if data.empty:
+        raise ValueError(f"{path} has a header but no rows of data.")
+    return Sheet(header, rows, data, spelling)
+
+
+def listed(items: Collection[object]) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in list(items)[:LISTED])
+    return shown + (f" and {len(items) - LISTED:,} more" if len(items) > LISTED else "")
+
+
+def _table_in(grid: formats.Grid, spelling: cells.Spelling) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
+    """The header, the rows below it that are not empty, and those of them that are measurements."""
+    table, notes = grid.cells.iloc[grid.header :], spelling.notes
+    written = table.apply(lambda column: column.str.strip() != "")
+    table = table.loc[written.any(axis=1), written.any(axis=0)]
+    if len(table) < 2:
+        return (), table.iloc[1:], table.iloc[1:]
+    header, rows = tuple(table.iloc[0]), table.iloc[1:]
+    rows = rows.set_axis(_distinct(header), axis=1)
+    spelling.typed = [name for name, position in zip(rows, table, strict=True) if position in grid.typed]
+    if grid.header:
+        notes.append(f"The header is in row {grid.header + 1}; what stands above it was skipped.")
+    if empty := int(rows.index[-1] - table.index[0]) - len(rows):
+        notes.append(f"Skipped {empty:,} empty row{'s' * (empty > 1)}.")
+    if layout.has_units_row(rows):
+        notes.append(f"Row {rows.index[0]} was taken to hold units, and skipped: {listed(rows.iloc[0])}.")
+        rows = rows.iloc[1:]
+    aside = layout.rows_aside(rows, header)
+    for what, found in aside.groupby(aside):
+        notes.append(f"Not used, being {what}: row{'s' * (len(found) > 1)} {listed(found.index)}.")
+    return header, rows, rows.drop(aside.index) if len(aside) else rows
+
+
+def _distinct(header: tuple[str, ...]) -> list[str]:
+    """Trimmed names. One that is empty or repeated gets its column's number."""
+    names = [" ".join(name.removeprefix("# ").split()) for name in header]
+    counts = Counter(names)
+    for position, name in enumerate(names):
+        if not name or counts[name] > 1:
+            names[position] = f"{name} (column {position + 1})".strip()
+            while names[position] in counts:
+                names[position] += "'"
+    return names
+
+
+def _lone_marks(data: pd.DataFrame, separator: str) -> dict[str, str]:
+    """How to read 1.234 and 1,234 in a column that has nothing clearer: as the rest of the file suggests."""
+    marks = {",": {".": ".", ",": "."}, ";": {",": ","}}.get(separator, {".": "."})
+    doubtful = any(cells.sample(column).str.contains(r"\d[.,]\d{3}\b").any() for _, column in data.items())
+    proven = {cells.proven_mark(column) for _, column in data.items()} - {None} if doubtful else set()
+    if len(proven) == 1:
+        marks = dict.fromkeys(MARKS, str(proven.pop()))
+    return marks | {".": "."} if separator == "," else marks
