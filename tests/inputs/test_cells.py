@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayesreg.inputs.cells import Spelling, kind_of, words
+from bayesreg.inputs.numbers import TEXT
+
+
+def column(cells, name="a"):
+    return pd.Series(cells, range(2, len(cells) + 2), dtype=TEXT, name=name)
+
+
+def read(cells, name="a", **options):
+    cells = column(cells, name)
+    return Spelling(**options).read(cells, kind_of(cells))
+
+
+@pytest.mark.parametrize(
+    "cells, expected",
+    [
+        (["1.5", " +2 ", "-3e2", ".5", "5."], [1.5, 2, -300, 0.5, 5]),
+        (["1,5", "1.234,5", "2", "1,5E+03"], [1.5, 1234.5, 2, 1500]),
+        (["1,234.5", "12,34,567", "1'000", "1\u202f000"], [1234.5, 1234567, 1000, 1000]),
+        (["0,125", "1,250"], [0.125, 1.25]),
+        (["(2.5)", "2.5-", "\u22122.5", "１２.５"], [-2.5, -2.5, -2.5, 12.5]),
+        (["$1,200.50", "-$3", "4"], [1200.5, -3, 4]),
+        (["5%", "7.5 %"], [5, 7.5]),
+        (["5 °C", "-7.5 °C"], [5, -7.5]),
+        (["1", "", "NA", "n/a", "-", "#DIV/0!", "NULL", "NaN"], [1] + [np.nan] * 7),
+    ],
+)
+def test_numbers(cells, expected):
+    np.testing.assert_array_equal(read(cells), expected)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.integers(-(10**12), 10**12), min_size=1), st.sampled_from([",.", ".,", " ,", "'."]))
+def test_any_grouped_amounts_are_read_back(cents, marks):
+    cells = [f"{cent / 100:,.2f}".translate(str.maketrans(",.", marks)) for cent in cents]
+    assert list(read(cells)) == [cent / 100 for cent in cents]
+
+
+@pytest.mark.parametrize(
+    "cells, expected",
+    [
+        (["16/01/2024", "5/2/2024"], ["2024-01-16", "2024-02-05"]),
+        (["1/16/24 1:05 PM", "2/5/24 12:05 AM"], ["2024-01-16 13:05", "2024-02-05 00:05"]),
+        (["01.02.2024", "03.04.2024 7:30"], ["2024-02-01", "2024-04-03 07:30"]),
+        (["2024/1/5", "2024.02.03", "2024-03", "2024Q3"], ["2024-01-05", "2024-02-03", "2024-03-01", "2024-07-01"]),
+        (["5 Jan 2024", "March 3rd, 2024", "Mon, 08-Apr-24"], ["2024-01-05", "2024-03-03", "2024-04-08"]),
+        (["Jan-24", "Feb-24", "Mar 2024"], ["2024-01-01", "2024-02-01", "2024-03-01"]),
+        (["20240105", "20241231"], ["2024-01-05", "2024-12-31"]),
+        (["2024-03-31 01:00+01:00", "2024-03-31 03:00+0200"], ["2024-03-31 00:00Z", "2024-03-31 01:00Z"]),
+        (["2024-03-31 01:00 CET", "2024-03-31 03:00 CEST"], ["2024-03-31 00:00Z", "2024-03-31 01:00Z"]),
+        (["5 Jan 2024 12:00 GMT+2", "6 Jan 2024 12:00 UTC"], ["2024-01-05 10:00Z", "2024-01-06 12:00Z"]),
+        (["2024-01-05T12:00:00,5+05:30"], ["2024-01-05 06:30:00.5Z"]),
+    ],
+)
+def test_dates(cells, expected):
+    assert list(read(cells)) == [pd.Timestamp(date) for date in expected]
+
+
+def test_coded_dates_need_a_name_that_says_so():
+    assert list(read(["45296", "45296.5"], "Date")) == list(pd.date_range("2024-01-05", periods=2, freq="12h"))
+    assert read(["1704412800"], "timestamp").iloc[0] == pd.Timestamp("2024-01-05")
+    assert list(read(["45296", "45297"], "price")) == [45296, 45297]
+
+
+def test_clocks_and_booleans():
+    hours = read(["0:30", "12:15 AM", "12:00 PM", "1:30:00 pm", "25:00:00"]) / pd.Timedelta("1h")
+    assert list(hours) == [0.5, 0.25, 12, 13.5, 25]
+    assert list(read(["TRUE", "false", "Yes"])) == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "cells, message",
+    [
+        (["1.5", "2.5", "oops"], "row 4: 'oops' is not a number"),
+        (["1.5", "2.5", "<0.1"], "row 4: '<0.1' is not a number"),
+        (["1.5", "2.5", "3,5"], "row 4: '3,5' is not a number"),
+        (["1.5", "2.5", "10²"], "row 4: '10²' is not a number"),
+        (["1 kg", "2 kg", "300 g"], "row 4: '300 g' is not a number"),
+        (["1", "2", "5%"], "row 4: '5%' is not a number"),
+        (["1,234", "900"], "row 2: '1,234' could be 1234 or 1.234.*--decimal"),
+        (["01/01/2024", "01/02/2024"], "row 3.*--dates dmy or --dates mdy"),
+        (["24-01-05", "24-01-16"], "begin or end with the year"),
+        (["13/01/2024", "14/01/2024", "01/15/2024"], "row 4.*another order"),
+        (["2024-01-05", "2024-02-30"], "row 3: '2024-02-30' is not a date"),
+        (["2024-01-05", "2024-13-01"], "row 3: '2024-13-01' is not a date"),
+        (["2024-01-05 10:00Z", "2024-01-05 11:00"], "row 3.*no time zone"),
+        (["2024-01-05 10:00 CST", "2024-07-05 11:00 CDT"], "time zone unclearly"),
+    ],
+)
+def test_what_is_unclear_names_its_row_and_remedy(cells, message):
+    with pytest.raises(ValueError, match=message):
+        read(cells)
+
+
+def test_options_settle_what_is_ambiguous():
+    assert [read(["1,234"], decimal=mark).iloc[0] for mark in ".,"] == [1234, 1.234]
+    assert [read(["01/02/03"], order=order).iloc[0] for order in ("dmy", "mdy", "ymd")] == list(
+        pd.to_datetime(["2003-02-01", "2003-01-02", "2001-02-03"])
+    )
+    with pytest.raises(ValueError, match="'16/01/2024' is not a date"):
+        read(["16/01/2024"], order="mdy")
+
+
+def test_words_keep_levels_that_look_like_blanks():
+    assert list(words(column(["NA", "EU", "None"]))) == ["NA", "EU", "None"]
+    assert list(words(column(["NA", " Zu\u0308rich\u00a0Ost ", ""])).fillna("?")) == ["?", "Zürich Ost", "?"]
+    assert kind_of(column(["1", "2", "3+", "1", "2", "3+"])) == "category"

@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayesreg.inputs.choice import choose_inputs
+from bayesreg.inputs.files import read_file
+
+ROWS = np.arange(30)
+Y = np.sin(ROWS).round(4)
+
+
+def chosen(path, **columns):
+    frame = pd.DataFrame({**columns, "y": Y})
+    frame.to_parquet(path) if path.suffix == ".parquet" else frame.to_csv(path)
+    sheet = read_file(path, ["y"])
+    return choose_inputs(sheet, sheet.values("y"), ["y"])
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
+def test_measurements_are_inputs_and_identifiers_and_text_are_not(tmp_path, name):
+    inputs = {
+        "day": ROWS,
+        "when": pd.date_range("2024", periods=30),
+        "site": ["north", "south"] * 15,
+        "sensorID": [7, 12, 31] * 10,
+        "refractive index": 1.3 + ROWS / 100,
+        "wet": ROWS % 2 == 0,
+    }
+    others = {
+        "specimen": [f"S{row}" for row in ROWS],
+        "order_id": ROWS + 1000,
+        "batch": [f"{row:05}" for row in ROWS],
+        "what happened": [f"the pump was checked on day {row}" for row in ROWS],
+        "Notes": ["ok", "redo"] * 15,
+        "lab": "A",
+        "rarely": np.where(ROWS < 5, ROWS, np.nan),
+        "y_err": 0.1 + ROWS / 100,
+        "y in mm": Y * 1000,
+    }
+    choice = chosen(tmp_path / name, **inputs, **others)
+    assert list(choice.inputs) == list(inputs)
+    assert set(others) <= set(choice.left_out)
+    assert choice.inputs["sensorID"].dtype == "category"
+    assert choice.label == "specimen"
+
+
+def test_a_stray_word_does_not_cost_an_input_silently(tmp_path):
+    with pytest.raises(ValueError, match="'x', row 31: 'lost'"):
+        chosen(tmp_path / "table.csv", x=[*map(str, range(29)), "lost"])
