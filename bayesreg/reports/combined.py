@@ -35,8 +35,13 @@ class CombinedReport(Document):
             (len(report.used), report.used.sum(), report.flagged.sum(), report.expected_false_flags)
             for report in self.reports.values()
         ]
-        groups = pd.DataFrame(counts, self._labels, ["rows", "used", "flagged", "expected_false_flags"])
-        return groups.sort_values(["flagged", "expected_false_flags"], ascending=[False, True], kind="stable")
+        return pd.DataFrame(counts, self._labels, ["rows", "used", "flagged", "expected_false_flags"]).iloc[self.order]
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The groups' numbers, by their count of flags and then by their worst row."""
+        sizes = [np.abs(report.size[report.flagged]) for report in self.reports.values()]
+        return sorted(range(len(sizes)), key=lambda group: (-len(sizes[group]), -sizes[group].max(initial=0)))
 
     @cached_property
     def table(self) -> pd.DataFrame:

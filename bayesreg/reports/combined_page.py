@@ -86,8 +86,8 @@ def render(combined: "CombinedReport") -> str:
     notes = _shared([(label, text) for label, one in reports.items() for text in one.findings.notes], len(reports))
 
     details = []
-    by_flags = sorted(reports.items(), key=lambda pair: (-pair[1].flagged.sum(), pair[1].expected_false_flags))
-    for label, report in [pair for pair in by_flags if pair[1].used.any()][:DETAILED]:
+    pairs = list(reports.items())
+    for label, report in [pairs[group] for group in combined.order if pairs[group][1].used.any()][:DETAILED]:
         title = labels([label])[0]
         verdict = page.headline(int(report.flagged.sum()), int(report.used.sum()))
         drawn = picture(f"{title}: {verdict}.", [partial(plots.plot_overview, report)], 4, limit=PICTURE_BYTES)

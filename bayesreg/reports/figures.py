@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 from bayesreg.reports import plots
 from bayesreg.reports.wording import shortened
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 WIDTH = 9.6  # inches, at which the plots' text is about as large as the page's
 MAX_EFFECTS = 9  # panels; the inputs with the weakest effects are left out
-MAX_BYTES = 600_000  # an image; one that is larger is drawn again more coarsely, so that no page passes 5 MB
+MAX_BYTES = 800_000  # an image; one that is larger is drawn again more coarsely, so that no page passes 5 MB
 MANY_ROWS = 300  # from here on, marks are too small for a row's distance from the curve to be read off the main picture
 # The browser sets the text, so labels in any script are legible. The salt makes the same report the same bytes.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"]}
@@ -45,16 +46,22 @@ def picture(caption: str, panels: Sequence[Panel], height: float, columns: int =
         figure = Figure(figsize=(WIDTH, height * rows), layout="constrained")
         for place, panel in enumerate(panels, 1):
             panel(figure.add_subplot(rows, columns, place))
-        for kind, media, dpi in (("svg", "svg+xml", 150), ("png", "png", 100), ("jpeg", "jpeg", 80)):
-            image = io.BytesIO()
-            figure.savefig(image, format=kind, dpi=dpi, metadata=_NO_METADATA if kind == "svg" else None)
-            source = f"data:image/{media};base64,{base64.b64encode(image.getvalue()).decode()}"
+        for media, image in _renderings(figure):
+            source = f"data:image/{media};base64,{base64.b64encode(image).decode()}"
             if len(source) <= limit:
                 break
     return Picture(caption, source)
 
 
-_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+def _renderings(figure: Figure) -> Iterator[tuple[str, bytes]]:
+    """The figure's media type and bytes, ever smaller."""
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    yield "svg+xml", image.getvalue()
+    for dpi in (150, 100, 60):
+        figure.savefig(full := io.BytesIO(), format="png", dpi=dpi)
+        Image.open(full).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(image := io.BytesIO(), "png")
+        yield "png", image.getvalue()
 
 
 def pictures(report: "Report") -> Iterator[Picture]:

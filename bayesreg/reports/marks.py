@@ -50,7 +50,8 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
         codes = scale.grid(np.flatnonzero(np.isfinite(scale.positions)), MAX_LEVELS)
         names = [plain(name, 18) for name in labels(scale.values(codes))]
         slanted = axis.axis_name == "x" and len(names) * max(map(len, names), default=0) > 7 * ticks  # type: ignore[attr-defined]
-        axis.set_ticks(codes, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}))
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axis.set_ticks(codes, names, **slant)
     else:
         axis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
 
@@ -62,14 +63,14 @@ def spread_out(scale: Scale) -> Array:
     return scale.positions + 0.6 * (np.arange(len(scale.positions)) * 0.6180339887 % 1 - 0.5)
 
 
-def limits(values: Array, flagged: Array, *also: Array | None) -> tuple[float, float]:
+def limits(values: Array, flagged: Array, *also: Array | None, reach: float = REACH) -> tuple[float, float]:
     """A range that holds the good rows, anything else given, and the flagged rows that would not flatten them."""
     core = np.concatenate([values[~flagged], *(np.ravel(more) for more in also if more is not None)])
     core = core[np.isfinite(core)]
     if not len(core):
         core = np.append(values[np.isfinite(values)], 0.0)
     low, high = core.min(), core.max()
-    near = values[(values >= low - REACH * (high - low)) & (values <= high + REACH * (high - low))]
+    near = values[(values >= low - reach * (high - low)) & (values <= high + reach * (high - low))]
     low, high = near.min(initial=low), near.max(initial=high)
     margin = 0.06 * (high - low) if high - low > 1e-12 * abs(high) else 0.05 * abs(high) or 1.0
     return float(low - margin), float(high + margin)
@@ -83,8 +84,8 @@ def draw_rows(ax: Axes, report: "Report", x: Array, y: Array, span: tuple[float,
     above, below = y > span[1], y < span[0]
     y = np.where(above, span[1] - inset, np.where(below, span[0] + inset, y))
     area = float(np.clip(400 / np.sqrt(shown.sum() + 1), 3, 26)) * (0.6 if small else 1)
-    flag_area = float(np.clip(500 / np.sqrt(np.sum(shown & flagged) + 1), 5, 18 if small else 34))
-    flag_style = {"s": flag_area, "edgecolors": "white", "linewidths": flag_area / 60, "zorder": 5}
+    flag_area = float(np.clip(1500 / (np.sum(shown & flagged) + 1) ** 0.75, 1, 18 if small else 34))
+    flag_style = {"s": flag_area, "edgecolors": "white", "linewidths": 0.5 * (flag_area > 10), "zorder": 5}
     inside = ~above & ~below
     kinds: list[tuple[Array, str, dict[str, Any]]] = [
         (inside & ~flagged, "Row", {"marker": "o", "s": area, "linewidths": 0, "zorder": 2}),
@@ -111,7 +112,7 @@ def _visible(rows: Array, x: Array, y: Array) -> Array:
     return rows[np.sort(top[top >= 0])]
 
 
-def draw_curve(ax: Axes, curve: Curve, scale: Scale, prob: float) -> None:
+def draw_curve(ax: Axes, curve: Curve, scale: Scale, prob: float, crowded: bool = False) -> None:
     """The curve inside its bands or, for a category, a bar inside two boxes."""
     image = len(curve.at) > MANY
     bands = [
@@ -134,6 +135,8 @@ def draw_curve(ax: Axes, curve: Curve, scale: Scale, prob: float) -> None:
     crossings = np.abs(np.diff(curve.mean)).sum() / (np.ptp(curve.mean) or 1.0)
     width = float(np.clip(40 / (crossings + 1), 0.3, 1.6))
     ax.plot(curve.at, curve.mean, color=CURVE, linewidth=width, label="Fitted curve", rasterized=image, zorder=3)
+    if crowded and crossings < 20 and curve.observation_band is not None:  # the rows hide the band itself
+        ax.plot(curve.at, curve.observation_band, color=CURVE, linewidth=0.6, rasterized=image, zorder=3)
 
 
 def add_key(ax: Axes, colour_bar: bool = True) -> None:

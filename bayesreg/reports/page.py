@@ -89,9 +89,12 @@ def answer(report: "Report") -> list[str]:
         count = f"{low:,.0f}" if low == high else f"between {low:,.0f} and {high:,.0f}"
         sentences.append(f"Counting those too, we are at least 90% sure that the number of outliers is {count}.")
     if together := report.events["rows"][report.events["possibly_real"]].tolist():
+        # A second suspect follows a first by chance as often as events begin anywhere.
+        chance = len(report.events) ** 2 / report.used.sum()
+        caveat = f" Chance alone would give about {chance:,.0f}." if chance >= 1 else ""
         sentences.append(
             f"{sum(together):,} of the suspect rows lie side by side in {counted(len(together), 'event')}, possibly "
-            "real: see Events below."
+            f"real: see Events below.{caveat}"
         )
     if unused := int(np.sum(~report.used)):
         sentences.append(f"{counted(unused, 'further row')} could not be judged: see Rows not used below.")

@@ -32,6 +32,7 @@ __all__ = [
     "plot_surface",
 ]
 
+WIDE_REACH = 8.0  # where the good rows span little but their noise, and the suspects are the subject
 HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#e2f1e4", "#9fcfdf"])  # pale, under dark marks
 
 
@@ -57,11 +58,13 @@ def plot_curve(
         part = slice(max(np.searchsorted(curve.at, window[0]) - 1, 0), np.searchsorted(curve.at, window[1]) + 1)
         curve = Curve(*(None if values is None else values[part] for values in vars(curve).values()))  # type: ignore[arg-type]
         ax.set_xlim(window)
-    draw_curve(ax, curve, scale, found.prob)
+    draw_curve(ax, curve, scale, found.prob, crowded=bool(np.isfinite(y).sum() > 3 * marks.MANY))
     # In a gap of the data the bands may be vast; only their width at the rows has to fit.
     bands = [None if band is None else band[np.isfinite(y)] for band in (found.lower, found.upper)]
     forbidden = _draw_negatives(ax, report, 0)
-    draw_rows(ax, report, x, y, limits(y, report.flagged | ~report.used, curve.mean, forbidden, *bands), small=not key)
+    reach = marks.REACH if window is None else WIDE_REACH
+    span = limits(y, report.flagged | ~report.used, curve.mean, forbidden, *bands, reach=reach)
+    draw_rows(ax, report, x, y, span, small=not key)
     return _finished(ax, scale, found.y_name, key)
 
 
@@ -76,7 +79,7 @@ def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) 
     else:
         heights = ax.contourf(surface.across, surface.up, surface.mean, 12, cmap=HEIGHTS)  # type: ignore[assignment]
         lines = ax.contour(heights, colors=marks.CURVE, linewidths=0.4, linestyles="solid")
-        ax.clabel(lines, lines.levels[::2], fontsize="x-small")
+        ax.clabel(lines, list(lines.levels)[::2], fontsize="x-small")
     ax.set_xlim(limits(spread_out(across), ~report.used, surface.across))
     y = spread_out(up)
     forbidden = None
@@ -129,7 +132,8 @@ def plot_residuals(report: "Report", ax: Axes | None = None, *, key: bool = True
     ax, found = new_axes(ax), report.findings
     fitted, y = _measurements(report)
     ax.axhline(0, color=marks.CURVE, linewidth=1, zorder=3)
-    draw_rows(ax, report, _along(report, ax), y - fitted, limits(y - fitted, report.flagged), small=not key)
+    span = limits(y - fitted, report.flagged, reach=WIDE_REACH)
+    draw_rows(ax, report, _along(report, ax), y - fitted, span, small=not key)
     return _finished(ax, report.lineup.axis, f"{shortened(found.y_name, 24)} minus fitted", key)
 
 

@@ -75,7 +75,7 @@ def labels(values: Iterable[Any]) -> list[str]:
         if isinstance(value, datetime.datetime):
             return value.isoformat(" ", precision) if timed else value.date().isoformat()
         if isinstance(value, float | np.floating):
-            return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e16 else f"{value:.7g}"
+            return f"{value:.0f}" if float(value).is_integer() and abs(float(value)) < 1e16 else f"{value:.7g}"
         return str(value)
 
     return [shortened(label(value)) for value in values]

@@ -76,7 +76,7 @@ class Packer:
 
     def _attributes(self, value: Any) -> list[Any]:
         cls = type(value)
-        state = value._asdict() if isinstance(value, tuple) else dict(getattr(value, "__dict__", {}))
+        state = value._asdict() if hasattr(value, "_asdict") else dict(getattr(value, "__dict__", {}))
         if dataclasses.is_dataclass(value):
             state |= {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         parts = []
@@ -89,9 +89,9 @@ class Packer:
 
     def _array(self, array: Array) -> list[Any]:
         # The order in memory is kept, since it sets the order of a product's sums, and so its last digits.
-        order = "F" if array.ndim > 1 and abs(array.strides[0]) < abs(array.strides[-1]) else "C"
+        order: Any = "F" if array.ndim > 1 and abs(array.strides[0]) < abs(array.strides[-1]) else "C"
         padding = np.zeros(-array.nbytes % ALIGNMENT, np.uint8)
-        self.chunks += [np.asarray(array).ravel(order).view(np.uint8), padding]  # type: ignore[call-overload]
+        self.chunks += [np.asarray(array).ravel(order).view(np.uint8), padding]
         start, self._length = self._length, self._length + array.nbytes + len(padding)
         return ["array", array.dtype.str, order, start, *array.shape]
 
