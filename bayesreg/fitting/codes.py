@@ -1,0 +1,93 @@
+"""Codes for many samples at once: the lasso against one dictionary, and PADDLE's linear encoder."""
+
+import numpy as np
+from sklearn.linear_model import lars_path_gram
+
+from bayesreg.terms import Array
+
+CHECK_EVERY = 20  # steps between two looks at which samples are done
+PATIENCE = 25  # such looks, after which a sample is handed to the exact but slow path algorithm
+ACCURACY = 1e-4  # of the optimality conditions, as a share of the penalty
+BLOCK = 2**15  # numbers worked on at a time, so that they stay in the processor's cache
+
+
+def improve_codes(gram: Array, target: Array, penalty: float, codes: Array, steps: int) -> Array:
+    """Accelerated proximal steps on ½·u·gram·u − target·u + penalty·‖u‖₁, for each row u of ``codes``."""
+    step = 1 / max(np.linalg.eigvalsh(gram)[-1], 1e-12)
+    keep, threshold = np.eye(len(gram)) - step * gram, step * penalty
+    result = np.empty_like(target)
+    size = max(BLOCK // len(gram), 64)
+    for start in range(0, len(target), size):
+        part = slice(start, start + size)
+        pull, now = step * target[part], codes[part]
+        ahead = now
+        for count in range(steps):
+            moved = ahead @ keep
+            moved += pull
+            moved -= moved.clip(-threshold, threshold)
+            ahead = moved - now
+            ahead *= count / (count + 3)
+            ahead += moved
+            now = moved
+        result[part] = now
+    return result
+
+
+def solve_codes(gram: Array, target: Array, penalty: float) -> Array:
+    """The same problem solved. Each row stops by itself, so its code does not depend on the other rows."""
+    codes, open_rows = np.zeros_like(target), np.arange(len(target))
+    for look in range(PATIENCE):
+        wanted = target[open_rows]
+        codes[open_rows] = found = improve_codes(gram, wanted, penalty, codes[open_rows], CHECK_EVERY + 2 * look)
+        slope = wanted - found @ gram
+        excess = np.where(found == 0, np.abs(slope) - penalty, np.abs(slope - penalty * np.sign(found)))
+        open_rows = open_rows[excess.max(axis=1) > ACCURACY * penalty]
+        if not len(open_rows):
+            break
+    for row in open_rows:
+        # The path stops within a fixed distance of its end, so the problem is put in units of the penalty.
+        path = lars_path_gram(
+            target[row] / penalty, gram, n_samples=1, alpha_min=1.0, method="lasso", max_iter=20 * len(gram)
+        )
+        codes[row] = penalty * path[2][:, -1]
+    return codes
+
+
+def unexplained(X: Array, atoms: Array, codes: Array, count: int) -> Array:
+    """What is left of each sample after least squares on its ``count`` leading atoms.
+
+    The lasso's own residual would not do: it is never shorter than the shrinkage, and never much longer.
+    """
+    if not count:
+        return X
+    # Atoms in use rank by their coefficients, and the others by how near they came to being used.
+    strength = np.abs(codes + (X - codes @ atoms) @ atoms.T)
+    chosen = np.argpartition(-strength, count - 1, axis=1)[:, :count]
+    gram, target = atoms @ atoms.T + 1e-10 * np.eye(len(atoms)), np.take_along_axis(X @ atoms.T, chosen, axis=1)
+    refit = np.zeros_like(codes)
+    size = 1 + 32 * BLOCK // count**2
+    for start in range(0, len(X), size):
+        part = slice(start, start + size)
+        solved = np.linalg.solve(gram[chosen[part, :, None], chosen[part, None, :]], target[part, :, None])
+        np.put_along_axis(refit[part], chosen[part], solved[..., 0], axis=1)
+    return X - refit @ atoms
+
+
+def fit_encoder(X: Array, codes: Array, weights: Array) -> Array:
+    """The C with rows in the unit ball that minimises Σ weight·‖u − Cx‖²."""
+    weighted = weights[:, None] * X
+    variance, axes = np.linalg.eigh(weighted.T @ X)
+    seen = variance > 1e-12 * variance[-1]
+    variance, axes = variance[seen], axes[:, seen]
+    target = codes.T @ weighted @ axes
+    # Each row is a ridge fit. Newton's method on 1/‖c‖ = 1 rises to its multiplier without overshooting.
+    ridge = np.zeros((len(target), 1))
+    for _ in range(50):
+        rows = target / (variance + ridge)
+        length = np.linalg.norm(rows, axis=1)
+        long = length > 1 + 1e-10
+        if not long.any():
+            break
+        slope = np.sum(rows[long] ** 2 / (variance + ridge[long]), axis=1)
+        ridge[long, 0] += (length[long] - 1) * length[long] ** 2 / slope
+    return rows @ axes.T

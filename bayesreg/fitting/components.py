@@ -1,0 +1,94 @@
+"""Choosing a completion's τ and rank: the trace norm proposes components, and the refit weighs them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.fitting.cells import Cells
+from bayesreg.fitting.factors import Gaussians, Refit
+from bayesreg.fitting.joint_noise import ColumnNoise, ladder
+from bayesreg.fitting.reweighting import Reweighted, reweight
+from bayesreg.fitting.trace_norm import LowRank, noise_edge, solve_trace_norm
+from bayesreg.noise import Normal
+from bayesreg.terms import Array
+
+BELOW_EDGE = 0.9  # τ as a share of the noise edge: a doubtful component is let in, for the refit to weigh
+TRIAL_PASSES = 12  # enough to tell whether a change helps
+LEAST_GAIN = 1e-3  # in log density a cell, for which a change is kept
+CLEAR_GAIN = 0.02  # the same, for which the search goes on after a change that added no component
+SUSPICIOUS = 0.4  # the share of outliers assumed when looking for errors that have passed for noise
+TOLERANCE = 0.05  # on the weights: among many cells, some are always near the fence
+
+
+@dataclass(frozen=True)
+class Candidate:
+    fit: Refit
+    loop: Reweighted
+
+    @property
+    def rank(self) -> int:
+        return self.fit.rows.rank
+
+    @property
+    def score(self) -> float:
+        """The mean log density of a cell under the fit made without it."""
+        return float(self.loop.verdict.log_density.mean())
+
+
+def refitted(
+    cells: Cells, values: Array, columns: Gaussians, noise: ColumnNoise, weights: Array, passes: int
+) -> Candidate:
+    fit = Refit(cells, values, weights, columns)
+    return Candidate(fit, reweight(fit, noise, weights, tolerance=TOLERANCE, max_passes=passes))
+
+
+def search(
+    cells: Cells, values: Array, noise: ColumnNoise, max_rank: int, random: np.random.RandomState
+) -> tuple[float, Candidate]:
+    """Lower τ with the noise level, for as long as the components that it lets in predict left-out cells better."""
+    nothing = Gaussians.exactly(np.empty((cells.shape[1], 0)), 0.0)
+    best = refitted(cells, values, nothing, noise, noise.judge(values, 0.0).weight, 3)
+    limit = min(max_rank, min(cells.shape) - 1)
+    while True:
+        before = best
+        tau, proposed = _propose(best, min(2 * best.rank + 6, limit), random)
+        if proposed.rank > best.rank:
+            best = _better(best, refitted(cells, values, proposed, best.loop.noise, best.loop.weights, TRIAL_PASSES))
+        if best.rank > before.rank:
+            continue
+        if not isinstance(noise.model, Normal):
+            best = _better(best, _suspicious(best))
+        if best.score < before.score + CLEAR_GAIN:
+            return tau, best
+
+
+def _better(best: Candidate, trial: Candidate) -> Candidate:
+    return trial if trial.score > best.score + LEAST_GAIN else best
+
+
+def _propose(best: Candidate, max_rank: int, random: np.random.RandomState) -> tuple[float, Gaussians]:
+    """The trace-norm solution at the edge of the noise, with each column measured in its own noise sd."""
+    fit, sd = best.fit, best.loop.noise.good_sd
+    cells, offset = fit.cells, fit.columns.mean[:, -1]
+    unit = sd[cells.columns]
+    weights = np.minimum(best.loop.weights * unit**2, 1.0)
+    tau = BELOW_EDGE * noise_edge(cells, weights * (fit.values - fit.fitted) / unit, random)
+    if not tau > 0 or max_rank <= best.rank:
+        return tau, fit.columns
+    start = LowRank.of(fit.rows.mean[:, :-1], fit.columns.mean[:, :-1] / sd[:, None])
+    centred = (fit.values - offset[cells.columns]) / unit
+    # A rough solution will do, since the refit moves every component.
+    found = solve_trace_norm(cells, centred, weights, tau, start, random, max_rank, tolerance=0.02, max_steps=30)
+    unshrunk = found.singular + tau / 2 / cells.density
+    return tau, Gaussians.exactly(sd[:, None] * found.right * unshrunk / np.sqrt(cells.shape[0]), offset)
+
+
+def _suspicious(best: Candidate) -> Candidate:
+    """Fit again from the view that outliers are many: so many can look like wide noise, and hold the fit there."""
+    fit, noise = best.fit, best.loop.noise
+    wary = replace(noise, model=ladder(SUSPICIOUS), levels=noise.levels / 2)
+    weights = wary.judge(best.loop.residuals.residual, 0.0).weight
+    trial = refitted(fit.cells, fit.values, fit.columns, wary, weights, TRIAL_PASSES // 2)
+    free = replace(trial.loop.noise, model=ladder().replace(eps=float(trial.loop.verdict.proba.mean())))
+    loop = reweight(trial.fit, free, trial.loop.weights, tolerance=TOLERANCE, max_passes=TRIAL_PASSES // 2)
+    return Candidate(trial.fit, loop)

@@ -1,0 +1,148 @@
+"""The noise models, put to data that is not one number a row: cells in columns, and whole vectors."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+from scipy.constants import golden
+
+from bayesreg.noise import MIN_CONTRAST, ContinuousNoise, LongTailedMixture, NoiseModel, Verdict
+from bayesreg.terms import Array, robust_spread
+
+COMMON_VALUE, FEWEST_TIES = 0.25, 10  # the share and count from which one value's repeats are no accident
+LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common one: a few cells outweigh it
+
+
+def least_sd(values: Array) -> float:
+    """A floor for the noise sd of values with many repeats, on which it would otherwise collapse; else 0."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) == 1:
+        return 0.0
+    rounding = np.diff(distinct).min() / np.sqrt(12) if len(distinct) <= len(values) / 2 else 0.0
+    tied = counts.max() / len(values)
+    if tied < COMMON_VALUE or counts.max() < FEWEST_TIES:
+        return float(rounding)
+    # One common value, such as zero, among many others: those are too many to be outliers, unless nearly all are tied.
+    return float(max(rounding, 4 * tied * (1 - tied) * robust_spread(values) / MIN_CONTRAST))
+
+
+def normalised(log_joint: Array) -> tuple[Array, Array]:
+    """The log of each column's total, and each entry's share of it."""
+    peak = log_joint.max(axis=0)
+    shares = np.exp(np.maximum(log_joint - peak, -600.0))  # an underflowing exp is many times slower
+    total = shares.sum(axis=0)
+    return peak + np.log(total), shares / total
+
+
+def has_units(noise: NoiseModel) -> bool:
+    """Whether a noise level was given, which then holds in the user's units."""
+    return any(getattr(noise, name, None) is not None for name in (noise.scale_parameter, "beta2"))
+
+
+def ladder(eps: float | None = None) -> NoiseModel:
+    """A noise model of fixed shape, with a good sd of 1, under which to search while the fit is still poor.
+
+    Its outliers' widths leave no gap. In a gap, errors of middling size would pass for good and inflate the good sd.
+    """
+    return LongTailedMixture(eps, beta1=0.5, beta2=0.5 / 4**2, tail=0.6, reach=1e4).bind(1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class ColumnNoise:
+    """One noise model for all cells, stretched in each column by that column's level."""
+
+    model: NoiseModel
+    levels: Array
+    columns: Array
+    """The column of each cell that will be judged."""
+    floors: Array | None = None
+    """The least good sd of each column. Without them the levels are held fixed."""
+
+    @property
+    def good_sd(self) -> Array:
+        return self.model.good_sd * self.levels
+
+    def handed_to(self, noise: NoiseModel, spread: Array) -> Self:
+        """The unbound ``noise``, started from these levels. Residuals are in units of each column's ``spread``."""
+        sd = self.good_sd
+        if has_units(noise):
+            model = noise.bind(float(np.median(spread)), float(np.median(sd * spread)))
+            return replace(self, model=model, levels=1 / spread, floors=None)
+        model = noise.bind(1.0, float(np.median(sd)))
+        return replace(self, model=model, levels=sd / model.good_sd)
+
+    def judge(self, residual: Array, variance: Array | float) -> Verdict:
+        level = self.levels[self.columns]
+        plain = self.model.judge(residual / level, variance / level**2)
+        return replace(plain, weight=plain.weight / level**2, log_density=plain.log_density - np.log(level))
+
+    def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
+        level = self.levels[self.columns]
+        residual, variance = residual / level, variance / level**2
+        model = self.model.learn(residual, variance, verdict)
+        if self.floors is None:
+            return replace(self, model=model)
+        # One scoring step on each column's log variance, from the cells that its good components hold.
+        _, betas, bad = self.model.components()
+        noise = 0.5 / betas[~bad, None]
+        inverse = 1 / (noise + variance)
+        seen = verdict.shares[~bad] * noise * inverse
+        observed = np.bincount(self.columns, (seen * inverse).sum(axis=0) * residual**2, len(self.levels))
+        expected = np.bincount(self.columns, seen.sum(axis=0), len(self.levels))
+        usual = np.exp(np.average(np.log(self.levels), weights=expected + 1e-12))
+        pull, stiffness = 4 * np.log(self.levels / usual) / LEVEL_PRIOR_SD**2, 2 / LEVEL_PRIOR_SD**2
+        pull = np.maximum(pull, -stiffness)  # a long lower tail: one column may be far more exact than the rest
+        ratio = (observed + np.maximum(-pull, 0) + stiffness) / (expected + np.maximum(pull, 0) + stiffness)
+        levels = self.levels * np.sqrt(ratio)
+        if model.scale_parameter in model.learned:  # then what the columns have in common is the model's to learn
+            levels /= np.exp(np.average(np.log(levels), weights=expected + 1e-12))
+        return replace(self, model=model, levels=np.maximum(levels, self.floors / model.good_sd))
+
+
+@dataclass(frozen=True)
+class Relative:
+    """A `ColumnNoise` for a penalised problem: weights and variances are multiples of a good cell's."""
+
+    noise: ColumnNoise
+    learns: bool = True
+
+    @property
+    def good_variance(self) -> Array:
+        return self.noise.good_sd[self.noise.columns] ** 2
+
+    def judge(self, residual: Array, variance: Array | float) -> Verdict:
+        good = self.good_variance
+        verdict = self.noise.judge(residual, variance * good)
+        return replace(verdict, weight=verdict.weight * good)
+
+    def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
+        if not self.learns:
+            return self
+        return replace(self, noise=self.noise.learn(residual, variance * self.good_variance, verdict))
+
+
+@dataclass(frozen=True)
+class VectorNoise:
+    """A noise model under which all the entries of a row share one β. A row's residual is their root mean square.
+
+    Weights are multiples of a good row's.
+    """
+
+    model: NoiseModel
+    freedom: float
+    """The number of independent entries in a row."""
+
+    def judge(self, residual: Array, variance: Array | float = 0.0) -> Verdict:
+        probabilities, betas, bad = self.model.components()
+        constant = np.log(probabilities + 1e-300) + 0.5 * self.freedom * np.log(betas / np.pi)
+        log_density, shares = normalised(constant[:, None] - self.freedom * betas[:, None] * residual**2)
+        return Verdict(np.minimum(bad @ shares, 1.0), 2 * self.model.good_sd**2 * betas @ shares, log_density, shares)
+
+    def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
+        if isinstance(self.model, ContinuousNoise) and self.freedom > 1:
+            # These models judge single numbers afresh as they learn. So give them one entry of each row, turned to an
+            # evenly spread direction: its share of the row's squared length follows a Beta distribution.
+            evenly = (np.arange(1, len(residual) + 1) * golden) % 1
+            residual = residual * np.sqrt(self.freedom * special.betaincinv(0.5, (self.freedom - 1) / 2, evenly))
+        return replace(self, model=self.model.learn(residual, 0.0, verdict))
