@@ -1,13 +1,10 @@
 """Dates and times as people write them."""
 
-import warnings
-
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
-ORDERS = ("dmy", "mdy", "ymd")
-
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
+_M = r"\.?[Mm]\b"  # of AM or p.m.
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _YEAR_FIRST = r"\d{4}(?:[-/.]\d\d?[-/.]\d\d?(?:[T ,_].*)?|[-/](?:0[1-9]|1[0-2])|-?Q[1-4]|\d{4}[T ]\d{4}.*)"
 _THREE_FIELDS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)((?:[T ,].*)?)$"
@@ -17,7 +14,7 @@ _NAMED_MONTH = (
     rf"|\d{{4}}[- ]{_MONTH}(?:[- ]\d\d?(?:[T ,].*)?)?))"
 )
 _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?|-?\d+ days?,? \+?\d+:\d\d:\d\d(?:\.\d+)?"
-_OFFSET = r":\d\d(?:\.\d+)?(?: ?[AaPp][Mm])? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
+_OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 _ZONE_NAME = r" (?:[A-Z]{2,4}T|MSK|[A-Z][a-z]+/[A-Za-z_/]+)$"
 # Hours east of UTC. Names that mean different things in different countries (CST, IST) are not here.
 _ZONES = {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
@@ -46,35 +43,57 @@ def is_clock(text: pd.Series) -> pd.Series:
 
 def read_clocks(text: pd.Series) -> pd.Series:
     """Times of day, as durations since midnight, and durations. Two fields are hours and minutes."""
-    text = text.where(is_clock(text)).str.lower().str.replace(r"(\d),(\d)", r"\1.\2", regex=True)
-    half_days = text.str.endswith("pm").astype(int) - text.str.fullmatch("12:.*m").astype(int)
-    text = text.str.replace(" ?[ap]m$", "", regex=True).str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
-    return pd.to_timedelta(text, errors="coerce") + pd.to_timedelta(12 * half_days, unit="h")
+    text, shift = _without_am_pm(text.where(is_clock(text)).str.replace(r"(\d),(\d)", r"\1.\2", regex=True))
+    return pd.to_timedelta(text.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True), errors="coerce") + shift
 
 
 def read_dates(text: pd.Series, order: str | None = None) -> pd.Series:
-    """The cells as dates, with NaT for one that is none. Dates with several offsets from UTC are given in UTC."""
+    """The cells as dates, with NaT for one that is none. Dates with several offsets from UTC are given in UTC.
+
+    Each spelling is rewritten towards ISO 8601, which pandas reads a thousand times faster than a date of unknown form.
+    """
     text = text.where(is_date(text)).str.replace(_WEEKDAY, "", regex=True)
-    text = text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
-    text = _with_offsets(_year_first(text, order))
-    month_and_year = text.str.fullmatch(r"[A-Za-z]+-\d\d")  # a spreadsheet's Jan-24
-    if month_and_year.any():
-        text = text.mask(month_and_year, "1-" + text)
+    text, shift = _without_am_pm(text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True))
+    text = _with_offsets(_year_first(_numbered_months(text), order))
     aware = text.str.contains(_OFFSET)
     if aware.any() and not aware[text.notna()].all():
         row = (~aware & text.notna()).idxmax()
         raise Ambiguous(row, "has no time zone, while other rows have one. Give every row a time zone, or none")
     dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
-    with warnings.catch_warnings(action="ignore"):  # pandas' advice on formats, which is followed here
-        rest = text[dates.isna()].dropna()
-        # One format for all is a hundred times faster than a guess for each cell.
-        for form in (guess_datetime_format(rest.iloc[0]) or "mixed", "mixed") if len(rest) else ():
-            found = pd.to_datetime(rest, format=form, utc=True, errors="coerce").dt.as_unit("us")
-            dates, rest = dates.fillna(found), rest[found.isna()]
+    rest = text[dates.isna() & ~text.str.match(r"\d{4}[-/.]\d")].dropna()  # those are impossible, not unusual
+    dates = dates.fillna(pd.to_datetime(rest, format="mixed", utc=True, errors="coerce").dt.as_unit("us")) + shift
     if not aware.any():
         return dates.dt.tz_localize(None)
-    offsets = text[dates.notna()].str.replace(r"^.*[\dMm] ?(Z|[-+][\d:]+)$", r"\1", regex=True).unique()
+    offsets = text[dates.notna()].str.replace(r"^.*\d ?(Z|[-+][\d:]+)$", r"\1", regex=True).unique()
     return dates.dt.tz_convert(pd.Timestamp(f"2000-01-01T00:00{offsets[0]}").tz) if len(offsets) == 1 else dates
+
+
+def _without_am_pm(text: pd.Series) -> tuple[pd.Series, pd.Series | pd.Timedelta]:
+    """The text without AM and PM, and the time that this takes from each cell."""
+    if not text.str.contains(rf"\d ?[AaPp]{_M}").any():
+        return text, pd.Timedelta(0, "s")
+    time = r":\d\d(?::[\d.]+)? ?"
+    afternoon = text.str.contains(rf"(?:^|[ T])(?:0?\d|1[0-2]){time}[Pp]{_M}")
+    twelve = text.str.contains(rf"(?:^|[ T])12{time}[AaPp]{_M}")
+    shift = pd.to_timedelta(12 * (afternoon.astype(int) - twelve.astype(int)), unit="h")
+    return text.str.replace(rf"({time[:-2]}) ?[AaPp]{_M}\.?", r"\1", regex=True), shift
+
+
+def _numbered_months(text: pd.Series) -> pd.Series:
+    """Rewrite 5 Jan 2024, January 5th, 2024 and a spreadsheet's Jan-24 as 2024-01-5 and 2024-01-1."""
+    if not text.str.contains(f"(?i){_MONTH}").any():
+        return text
+    month, day, rest = rf"({_MONTH})\.?", r"(\d\d?)(?:st|nd|rd|th)?\.?", r"(?:(?:, | at |[ T:,])(.*))?$"
+    for form, fields in [
+        (rf"{day}[- /]?{month},?[- /]?(\d{{4}}|\d\d){rest}", r"\3-\2-\1 \4"),
+        (rf"{month}[- ]{day},?[- ](\d{{4}}){rest}", r"\3-\1-\2 \4"),
+        (rf"{month}[- ](\d{{4}}|\d\d)$", r"\2-\1-1"),
+    ]:
+        text = text.str.replace(f"(?i)^{form}", fields, regex=True)
+    text = text.mask(text.str.match(r"\d\d-[A-Za-z]+-"), _with_century(text)).str.rstrip()
+    for number, name in enumerate(_MONTHS, 1):
+        text = text.str.replace(rf"(?i)^(\d{{4}})[- ]{name}[a-z]*", rf"\1-{number:02}", regex=True)
+    return text
 
 
 def _year_first(text: pd.Series, order: str | None) -> pd.Series:
@@ -86,11 +105,13 @@ def _year_first(text: pd.Series, order: str | None) -> pd.Series:
     order = order or _order(short, *(field.astype("int64[pyarrow]") for field in (first, second, third)))
     fields = dict(zip(order, (first, second, third), strict=True))
     year = fields["y"].str.zfill(2)
-    year = year.mask(year.str.len() == 2, ("20" + year).mask(year >= str(CENTURY_PIVOT), "19" + year))
-    month = fields["m"].str.zfill(2)
-    dates = year + "-" + month + "-" + fields["d"].str.zfill(2) + time.str.lstrip(",")
-    # Given a thirteenth month, a lenient parser would swap it with the day.
-    return text.mask(text.index.isin(short.index), dates.where(month <= "12"))
+    year = year.mask(year.str.len() == 2, _with_century(year))
+    dates = year + "-" + fields["m"] + "-" + fields["d"] + time.str.lstrip(",")
+    return text.mask(text.index.isin(short.index), dates)
+
+
+def _with_century(text: pd.Series) -> pd.Series:
+    return ("20" + text).mask(text >= str(CENTURY_PIVOT), "19" + text)
 
 
 def _order(text: pd.Series, first: pd.Series, second: pd.Series, third: pd.Series) -> str:

@@ -57,7 +57,8 @@ def _fields(column: pd.Series) -> pa.Array:
         # Semicolons and tabs too: a spreadsheet may be set to split at them, and would find a formula behind one.
         quoted = column.str.contains('[",;\t\r\n]')
         column = column.mask(quoted, '"' + column.str.replace('"', '""') + '"') if quoted.any() else column
-    return pa.chunked_array([pa.array(column, from_pandas=True)]).combine_chunks().cast(pa.string()).fill_null("")
+    cells = pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def _lines(fields: Sequence[pa.Array]) -> pa.Buffer:
