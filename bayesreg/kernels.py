@@ -355,7 +355,9 @@ class Spline(Kernel):
         d = len(bound.columns)
         bound.order = max(2, d // 2 + 1) if self.order is None else self.order
         if not isinstance(bound.order, int | np.integer) or 2 * bound.order <= d:
-            raise ValueError(f"Spline: with {d} inputs, order must be a whole number above {d / 2}; got {self.order!r}.")
+            raise ValueError(
+                f"Spline: with {d} inputs, order must be a whole number above {d / 2}; got {self.order!r}."
+            )
         if math.comb(bound.order - 1 + d, d) >= len(space.sample):
             raise ValueError(f"Spline: order {bound.order} in {d} inputs leaves more free terms than there are rows.")
         bound.null_degree, bound.unit = bound.order - 1, space.unit[bound.columns]

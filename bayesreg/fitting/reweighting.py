@@ -22,9 +22,6 @@ class Residuals:
 
 class Judgement(Protocol):
     @property
-    def proba(self) -> Array: ...
-
-    @property
     def weight(self) -> Array: ...
 
 

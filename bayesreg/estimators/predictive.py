@@ -1,0 +1,196 @@
+"""What a fit and a posterior both offer: predictions, intervals, the verdict on new rows, and a report."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayesreg.estimators.base import RobustMixin
+from bayesreg.fitting.minimum import Fit
+from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
+from bayesreg.reports.findings import Findings, Negatives
+from bayesreg.terms import Array
+
+if TYPE_CHECKING:
+    from bayesreg.reports import Report
+
+REPORT_PROB = 0.9
+OVERRULED = 0.8  # of a negative example's margin: a curve that is nearer has been held there by the data
+
+
+class Predictive(RobustMixin):
+    """The user-facing methods, on top of three that take encoded rows without blanks.
+
+    `_moments`, `_interval` and `_proba` are written for the MAP fit; a posterior replaces them with averages over draws.
+    """
+
+    table_: Table
+    fit_: Fit
+    negative_inputs_: pd.DataFrame | None
+    warnings_: tuple[str, ...]
+
+    def _moments(self, X: Array, with_sd: bool) -> Array:
+        """The curve and, if asked, its sd, as columns."""
+        mean = self.fit_.curve.mean(X) + self.fit_.problem.offset
+        return np.column_stack([mean, np.sqrt(self.fit_.curve.variance(X))]) if with_sd else mean[:, None]
+
+    def _interval(self, X: Array, prob: float, scales: Array | None) -> Array:
+        """The interval of the curve or, given the factors on the noise sd, of a good observation."""
+        mean, sd = self._moments(X, True).T
+        if scales is not None:
+            sd = np.hypot(sd, self.fit_.model.noise.good_sd * scales)
+        return mean[:, None] + ndtri(0.5 + prob / 2) * sd[:, None] * np.array([-1.0, 1.0])
+
+    def _proba(self, X: Array, y: Array, scales: Array) -> Array:
+        """The outlier probability of rows that the fit has not seen."""
+        mean, sd = self._moments(X, True).T
+        return self.fit_.model.judge(self.fit_.problem.clipped(y - mean), sd**2, scales).proba
+
+    def _facts(self) -> Sequence[tuple[str, str]]:
+        """What was chosen and learned, in words."""
+        raise NotImplementedError
+
+    def _scales(self, X: Array, sigma: Array | None) -> Array:
+        """The factor on the noise sd at these rows. Where error bars are due but missing, the typical one serves."""
+        problem, model = self.fit_.problem, self.fit_.model
+        if problem.sigma is None and sigma is not None:
+            raise ValueError("sigma was given, but the model was fitted without error bars.")
+        if problem.sigma is not None:
+            typical = np.full(len(X), np.median(problem.sigma))
+            sigma = typical if sigma is None else np.where(np.isnan(sigma), typical, sigma)
+        return model.scales(X, self.fit_.curve.mean(X) if model.level else X[:, 0], sigma) * np.ones(len(X))
+
+    def _encoded(self, X: Any) -> Array:
+        self._require_fit()
+        return read_new(self, self.table_.encoder, X)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The curve at X and, with ``return_std``, its sd. A row with a blank input gets NaN."""
+        columns = _on_complete(lambda rows: self._moments(rows, return_std), self._encoded(X))
+        return (columns[:, 0], columns[:, 1]) if return_std else columns[:, 0]
+
+    def predict_interval(self, X: Any, prob: float = 0.9, kind: str = "observation", sigma: Any = None) -> Array:
+        """The central interval, with shape (rows, 2), of the ``"curve"`` or of a new, good ``"observation"``."""
+        if kind not in ("observation", "curve"):
+            raise ValueError(f"kind must be 'observation' or 'curve'; got {kind!r}.")
+        if not 0 < prob < 1:
+            raise ValueError(f"prob must lie between 0 and 1; got {prob!r}.")
+        encoded = self._encoded(X)
+        if kind == "curve":
+            return _on_complete(lambda rows: self._interval(rows, prob, None), encoded)
+        labels = sigma.index if isinstance(sigma, pd.Series) and len(sigma) == len(encoded) else range(len(encoded))
+        return self._expected_range(encoded, prob, read_sigma(sigma, pd.Index(labels)))
+
+    def _expected_range(self, X: Array, prob: float, sigma: Array | None) -> Array:
+        return _on_complete(lambda rows, bars: self._interval(rows, prob, self._scales(rows, bars)), X, sigma)
+
+    def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None) -> Array:
+        """For each new row, the probability that it is an outlier; NaN where it has a blank."""
+        self._require_fit()
+        return self._scored(read_scored(self, self.table_.encoder, X, y, sigma))
+
+    def _scored(self, table: Table) -> Array:
+        def judged(rows: Array, bars: Array | None) -> Array:
+            return self._proba(rows[:, :-1], rows[:, -1], self._scales(rows[:, :-1], bars))
+
+        return _on_complete(judged, np.column_stack([table.X, table.y]), table.sigma)
+
+    def outside_range(self, X: Any) -> Array:
+        """True for a row with an input beyond those that the fit used, or with a category that it never saw."""
+        return self._outside(self._encoded(X))
+
+    def _outside(self, X: Array) -> Array:
+        seen, encoder = self.fit_.problem.X, self.table_.encoder
+        outside = np.any((X < seen.min(axis=0)) | (X > seen.max(axis=0)), axis=1)
+        for position in np.flatnonzero(np.array(encoder.kinds) == "category"):
+            outside |= X[:, encoder.owners == position].sum(axis=1) == 0
+        return outside
+
+    def report(self, X: Any = None, y: Any = None, sigma: Any = None, *, fdr: float | None = None) -> "Report":
+        """The report on the training rows or, given X and y, on new ones.
+
+        With ``fdr`` it flags as many rows as keep the expected share of false flags below that rate.
+        """
+        from bayesreg.reports import Report
+
+        self._require_fit()
+        if X is None and y is None:
+            return Report(self._findings(), fdr=fdr)
+        if X is None or y is None:
+            raise ValueError("A report on new rows needs both X and y.")
+        table = read_scored(self, self.table_.encoder, X, y, sigma)
+        return Report(self._findings_of(table, self._scored(table), {"outside_range": self._outside(table.X)}), fdr=fdr)
+
+    def summary(self) -> "Summary":
+        """What was chosen and learned, how many rows are flagged, and whether the fit converged."""
+        self._require_fit()
+        lines = [*self._facts(), *(("Warning", warning) for warning in self.warnings_)]
+        width = max(len(name) for name, _ in lines)
+        return Summary("\n".join(f"{name:{width}}  {text}" for name, text in lines))
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "fit_"):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    def _findings(self) -> Findings:
+        return self._findings_of(self.table_, self.outlier_proba_, {})
+
+    def _findings_of(self, table: Table, proba: Array, extra: dict[str, Array]) -> Findings:
+        fitted = _on_complete(lambda rows: self._moments(rows, False), table.X)[:, 0]
+        lower, upper = self._expected_range(table.X, REPORT_PROB, table.sigma).T
+        with np.errstate(over="ignore"):
+            size = (table.y - fitted) / ((upper - lower) / (2 * ndtri(0.5 + REPORT_PROB / 2)))
+        return Findings(
+            inputs=table.inputs,
+            outlier_proba=proba,
+            y=table.y,
+            y_name=table.y_name,
+            fitted=fitted,
+            lower=lower,
+            upper=upper,
+            prob=REPORT_PROB,
+            size=size,
+            extra=extra,
+            predict=copy.copy(self)._bands,
+            meaning=self.fit_.model.noise.meaning,
+            facts=self._facts(),
+            warnings=self.warnings_,
+            negatives=self._negatives(),
+        )
+
+    def _bands(self, frame: pd.DataFrame) -> tuple[Array, Array, Array]:
+        X = self.table_.encoder.encode(frame)
+        curve = self._interval(X, REPORT_PROB, None)
+        return self._moments(X, False)[:, 0], curve, self._expected_range(X, REPORT_PROB, None)
+
+    def _negatives(self) -> Negatives | None:
+        problem = self.fit_.problem
+        if problem.springs is None or self.negative_inputs_ is None:
+            return None
+        springs = problem.springs
+        overruled = np.abs(self.fit_.curve.mean(springs.X) - springs.y) < OVERRULED * springs.margin
+        return Negatives(self.negative_inputs_, springs.y + problem.offset, springs.margin, overruled)
+
+
+class Summary(str):
+    """Text that a notebook or a prompt shows as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _on_complete(function: Any, X: Array, *per_row: Array | None) -> Array:
+    """``function`` of the rows that have no blank, with NaN in the places of the others."""
+    complete = ~np.isnan(X).any(axis=1)
+    if complete.all():
+        return function(X, *per_row)
+    rows = np.flatnonzero(complete) if complete.any() else np.zeros(1, dtype=int)  # one row, for the result's shape
+    values = function(np.nan_to_num(X[rows]), *(None if column is None else column[rows] for column in per_row))
+    out = np.full((len(X), *values.shape[1:]), np.nan)
+    out[complete] = values[: complete.sum()]
+    return out

@@ -1,0 +1,203 @@
+"""The paper's model as a scikit-learn regressor."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+
+from bayesreg.estimators.facts import facts
+from bayesreg.estimators.predictive import Predictive
+from bayesreg.fitting.limits import refuse_oversized
+from bayesreg.fitting.minimum import minimise
+from bayesreg.fitting.network import Network, network_of
+from bayesreg.fitting.problem import Problem, arrange, pose
+from bayesreg.fitting.progress import working
+from bayesreg.fitting.selection import Wishes, choose
+from bayesreg.inputs.table import Table, read_training
+from bayesreg.kernels import Kernel, Linear
+from bayesreg.linalg.lowrank import MAX_RANK
+from bayesreg.negative import NegativeExamples, Springs
+from bayesreg.noise import NoiseModel
+from bayesreg.space import Space
+from bayesreg.terms import Array
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesreg.estimators.posterior import Posterior
+
+TRENDS = {None: -1, "constant": 0, "linear": 1}
+LEAST_ROWS = 3  # with two, neither can contradict the other
+
+
+class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
+    """The curve that the good rows follow, its uncertainty, and each row's probability of being an outlier.
+
+    It minimises H[f] = Σ V(y_i − f(x_i)) − Σ V(y_α − f(t_α)) + λ‖Pf‖². Whatever is given is held fixed, in the user's
+    units; the rest is chosen or learned from the data, and `summary` says how.
+
+    Parameters
+    ----------
+    kernel : Kernel, optional
+        From `bayesreg.kernels`. Left out: linear, smooth or rough, with any seasons and steps.
+    noise : NoiseModel, optional
+        From `bayesreg.noise`. Left out: a `Mixture`, with an uneven level or a long tail if the data show one.
+    lam : float, optional
+        λ. The curve's prior covariance is kernel/(2λ).
+    trend : {"constant", "linear", None}
+        The polynomial that is not penalised.
+    progress : bool
+        Whether a fit that takes more than a few seconds shows its progress.
+
+    Attributes
+    ----------
+    outlier_proba_, outliers_ : ndarray
+        One entry a training row, in input order. A row with a blank has NaN and False.
+    row_labels_ : pandas.Index
+    kernel_, noise_, lam_
+        The terms of H, with their learned values.
+    coef_, intercept_
+        For a linear fit. A category has a coefficient for each level.
+    network_ : Network
+        Equation 9: the centres, the coefficients c and α, and H.
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        noise: NoiseModel | None = None,
+        lam: float | None = None,
+        trend: str | None = "constant",
+        progress: bool = True,
+    ) -> None:
+        self.kernel = kernel
+        self.noise = noise
+        self.lam = lam
+        self.trend = trend
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any, sigma: Any = None, negative: NegativeExamples | None = None) -> Self:
+        """Fit the rows. ``sigma`` gives the good rows' known noise sds, and ``negative`` the places to avoid."""
+        wishes = self._wishes()
+        table = read_training(self, X, y, sigma)
+        negative_inputs = None if negative is None else _negative_inputs(negative, table)
+        problem, positions = _problem(table, wishes, negative, negative_inputs)
+        with working(len(problem.y), self.progress) as tick:
+            fit = minimise(problem, *choose(problem, wishes, tick), tick)
+        self.table_, self.fit_, self.positions_, self.negative_inputs_ = table, fit, positions, negative_inputs
+        self.outlier_proba_ = np.where(table.used, fit.proba[positions], np.nan)
+        self._conclude(
+            "The fit did not converge, so the curve and the probabilities may be off." * (not fit.converged),
+            f"The curve has more detail than {MAX_RANK:,} basis functions can hold, so it is smoother than the data "
+            "call for. Use fewer inputs, or fit parts of the data separately." * (not fit.resolved),
+        )
+        return self
+
+    def _wishes(self) -> Wishes:
+        for name, kind, example in (("kernel", Kernel, "kernels.Gaussian()"), ("noise", NoiseModel, "noise.Mixture()")):
+            if not isinstance(getattr(self, name), kind | None):
+                raise TypeError(
+                    f"{name} must be None or an object like bayesreg.{example}; got {getattr(self, name)!r}."
+                )
+        if self.lam is not None and not (isinstance(self.lam, Real) and 0 < self.lam < np.inf):
+            raise ValueError(f"lam must be a positive, finite number; got {self.lam!r}.")
+        if not isinstance(self.trend, str | None) or self.trend not in TRENDS:
+            raise ValueError(f"trend must be None, 'constant' or 'linear'; got {self.trend!r}.")
+        return Wishes(self.kernel, self.noise, self.lam, TRENDS[self.trend])
+
+    def sample(self, draws: int = 1000, chains: int = 4, random_state: Any = None, **options: Any) -> "Posterior":
+        """Draw from the posterior of the curve and every learned parameter, by NUTS."""
+        from bayesreg.estimators.posterior import sample
+
+        self._require_fit()
+        return sample(self, draws=draws, chains=chains, random_state=random_state, **options)
+
+    def to_pymc(self, **options: Any) -> "pm.Model":
+        """The generative model, to read or extend."""
+        from bayesreg.estimators.posterior import to_pymc
+
+        self._require_fit()
+        return to_pymc(self, **options)
+
+    @property
+    def row_labels_(self) -> pd.Index:
+        return self.table_.inputs.index
+
+    @property
+    def kernel_(self) -> Kernel:
+        return self.fit_.model.kernel
+
+    @property
+    def noise_(self) -> NoiseModel:
+        return self.fit_.model.noise
+
+    @property
+    def lam_(self) -> float:
+        return self.fit_.model.lam
+
+    @property
+    def network_(self) -> Network:
+        return network_of(self.fit_, self.positions_[self.table_.used])
+
+    @property
+    def coef_(self) -> Array:
+        if not isinstance(self.kernel_, Linear):
+            raise AttributeError("Only a linear fit has coef_ and intercept_: pass kernel=Linear().")
+        space = self.fit_.problem.space
+        steps = space.spreads[space.owners]
+        heights = self.fit_.curve.mean(np.vstack([space.centre, space.centre + np.diag(steps)]))
+        return (heights[1:] - heights[0]) / steps
+
+    @property
+    def intercept_(self) -> float:
+        centre = self.fit_.problem.space.centre
+        return float(self._moments(centre[None], False)[0, 0] - self.coef_ @ centre)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return facts(self.fit_, self.table_, self.outlier_proba_, (self.kernel is None, self.noise is None))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _negative_inputs(negative: NegativeExamples, table: Table) -> pd.DataFrame:
+    if not isinstance(negative, NegativeExamples):
+        raise TypeError(f"negative must be a bayesreg.NegativeExamples; got {type(negative).__name__}.")
+    names, inputs = list(table.encoder.names), negative.X
+    if set(names) <= set(inputs.columns):
+        return inputs[names]
+    if inputs.shape[1] != len(names) or (len(names) > 1 and all(isinstance(name, str) for name in inputs.columns)):
+        raise ValueError(f"The negative examples have the inputs {list(inputs.columns)}, but the data have {names}.")
+    return inputs.set_axis(names, axis=1)
+
+
+def _problem(
+    table: Table, wishes: Wishes, negative: NegativeExamples | None, negative_inputs: pd.DataFrame | None
+) -> tuple[Problem, Array]:
+    """The problem that a table poses, and the position in it of each of the table's rows (0 for one with a blank)."""
+    used, encoder, automatic = np.flatnonzero(table.used), table.encoder, wishes.noise is None
+    if len(used) < LEAST_ROWS:
+        raise ValueError(f"Too few rows: a fit needs {LEAST_ROWS} without a blank, but got n_samples = {len(used)}.")
+    refuse_oversized(len(used), len(encoder.names), table.X.shape[1])
+    columns = [
+        column if column is None or table.used.all() else column[used] for column in (table.X, table.y, table.sigma)
+    ]
+    positions = np.zeros(len(table.y), dtype=np.intp)
+    order, positions[used] = arrange(*columns, merge_copies=automatic)
+    X, y, sigma = (None if column is None else column[order] for column in columns)
+    springs = None
+    if negative is not None:
+        springs = Springs(encoder.encode(negative_inputs), negative.y, negative.margin, negative.strength)
+        if np.isnan(springs.X).any():
+            raise ValueError("A negative example has a blank input.")
+    space = Space.of(X, encoder.names, encoder.owners, centred=wishes.degree >= 0, scaled=wishes.lam is None)
+    problem = pose(X, y, sigma, space, springs, centred=wishes.degree >= 0, rounded=automatic)
+    dates = tuple(column for column, owner in enumerate(encoder.owners) if encoder.kinds[owner] == "date")
+    return replace(problem, dates=dates), positions

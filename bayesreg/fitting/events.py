@@ -1,0 +1,144 @@
+"""Bad rows that come in groups, and jumps that last.
+
+A burst, a clump or a stuck sensor supports itself: leaving out one of its rows does not expose it. So groups are looked
+for directly, to give the loop a start without them, and a group is charged as one mishap when the results are compared.
+"""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from bayesreg.fitting.learning import Attempt
+from bayesreg.fitting.problem import Problem
+from bayesreg.terms import Array
+
+NEIGHBOURS = 6
+LINK = 5.0  # noise sds within which two neighbours count as on one curve: 3.5 sds of their difference
+LEAST_GROUP = 3
+LARGEST_GROUP = 0.42  # of the rows: just over the contamination that the fit promises to withstand
+LASTING = 0.1  # a shift that runs to an end of the data is a step if it covers this share of the rows, else an event
+MAX_STEPS = 12
+STUCK_ROWS = 5
+CROWDED = 0.3  # of the usual distance to one's neighbours
+
+
+@dataclass(frozen=True)
+class Breaks:
+    suspects: Array
+    """Rows in groups that stand apart from the rows around them."""
+    steps: tuple[float, ...] = ()
+    """Where the curve seems to jump for good."""
+
+
+def _neighbours(problem: Problem) -> tuple[Array, Array, Array]:
+    """Pairs of rows that are near in x, and each row's distance to the farthest of its partners."""
+    n, count = len(problem.y), min(NEIGHBOURS, len(problem.y) - 1)
+    first = np.repeat(np.arange(n), count)
+    if problem.axis is not None:
+        return first, np.minimum(first + np.tile(np.arange(1, count + 1), n), n - 1), np.ones(n)
+    U = problem.X / problem.space.spreads[problem.space.owners]
+    distances, partners = KDTree(U).query(U, count + 1)
+    return first, partners[:, 1:].ravel(), distances[:, -1]
+
+
+def _components(first: Array, second: Array, size: int) -> list[Array]:
+    """The groups of linked rows that are large enough to matter, each sorted."""
+    graph = sparse.coo_array((np.ones(len(first), dtype=bool), (first, second)), shape=(size, size))
+    labels = connected_components(graph, directed=False)[1]
+    rows = np.flatnonzero(np.bincount(labels)[labels] >= LEAST_GROUP)
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []
+
+
+def _stuck(problem: Problem) -> Array:
+    """Rows in runs of one value, where such runs are not simply how y is recorded."""
+    runs = np.cumsum(np.r_[0, np.diff(problem.y) != 0])
+    stuck = np.bincount(runs)[runs] >= STUCK_ROWS
+    repeats = np.diff(problem.y[~stuck]) == 0
+    return stuck & (stuck.mean() <= LARGEST_GROUP and repeats.mean() < 0.2)
+
+
+def find_breaks(problem: Problem, attempt: Attempt) -> Breaks:
+    """Suspect groups and lasting jumps, judged at the noise level of a first attempt."""
+    y, (first, second, reach) = problem.y, _neighbours(problem)
+    if problem.axis is None:
+        crowded = reach < CROWDED * np.median(reach)
+        return Breaks(crowded & (crowded.mean() <= LARGEST_GROUP))
+    stuck, kept = _stuck(problem), ~attempt.flagged
+    sd = np.broadcast_to(attempt.model.noise.good_sd * attempt.scales, y.shape)
+    usual_change = np.median(np.abs(np.diff(y[kept & ~stuck]))) if np.sum(kept & ~stuck) > 1 else 0.0
+    linked = np.abs(y[first] - y[second]) < np.maximum(LINK * sd[first], 4 * usual_change)
+    linked &= ~(stuck[first] | stuck[second])
+    x = problem.X[:, problem.axis]
+    suspects, strands = _excursions(x, y, _components(first[linked], second[linked], len(y)))
+    lasting = [pair for pair in zip(strands[:-1], strands[1:], strict=True) if pair[1][0] > pair[0][-1]]
+    steps = [(x[before[-1]] + x[after[0]]) / 2 for before, after in lasting if not stuck[before[-1] : after[0]].any()]
+    suspects |= stuck
+    return Breaks(suspects & (suspects.mean() <= LARGEST_GROUP), tuple(steps) if len(steps) <= MAX_STEPS else ())
+
+
+def _excursions(x: Array, y: Array, strands: list[Array]) -> tuple[Array, list[Array]]:
+    """Drop, shortest first, each strand that leaves the curve and comes back. Gives their rows, and the strands left."""
+    suspects, chain = np.zeros(len(y), dtype=bool), list[Array]()
+    for strand in sorted(strands, key=lambda strand: strand[0]):
+        if chain and strand[-1] < chain[-1][-1]:  # beside a longer strand
+            suspects[strand] = True
+        else:
+            chain.append(strand)
+    alive, before, after = dict(enumerate(chain)), list(range(-1, len(chain))), list(range(1, len(chain) + 1))
+    queue = [(x[strand[-1]] - x[strand[0]], index) for index, strand in alive.items()]
+    heapq.heapify(queue)
+
+    def jump(left: Array, right: Array) -> float:
+        return float(y[right[:LEAST_GROUP]].mean() - y[left[-LEAST_GROUP:]].mean())
+
+    while queue:
+        extent, index = heapq.heappop(queue)
+        if (strand := alive.get(index)) is None or extent < x[strand[-1]] - x[strand[0]]:
+            continue
+        previous, following = before[index], after[index]
+        left, right = alive.get(previous), alive.get(following)
+        if left is not None and right is not None:
+            out, back = jump(left, strand), jump(strand, right)
+            returns = abs(out + back) < 0.7 * max(abs(out), abs(back))
+            if len(strand) >= 2 * LEAST_GROUP and not (
+                returns and extent <= LARGEST_GROUP * (x[right[-1]] - x[left[0]])
+            ):
+                continue
+            if returns:
+                alive[previous], following = np.concatenate([left, alive.pop(following)]), after[following]
+                heapq.heappush(queue, (x[right[-1]] - x[left[0]], previous))
+        elif len(strand) >= max(LASTING * len(y), STUCK_ROWS) or len(alive) == 1:
+            continue
+        suspects[alive.pop(index)], before[following] = True, previous
+        if previous >= 0:
+            after[previous] = following
+    return suspects, list(alive.values())
+
+
+def group_credit(problem: Problem, attempt: Attempt) -> float:
+    """The log evidence gained by explaining each group of flagged rows by one shared shift, or one stuck value."""
+    flagged, y, residual, n = attempt.flagged, problem.y, attempt.residual, len(problem.y)
+    if flagged.sum() < LEAST_GROUP:
+        return 0.0
+    first, second, _ = _neighbours(problem)
+    first, second = (rows[flagged[first] & flagged[second]] for rows in (first, second))
+    sd = np.broadcast_to(attempt.model.noise.good_sd * attempt.scales, y.shape)
+    alike = (np.abs(residual[first] - residual[second]) < LINK * sd[first]) | (y[first] == y[second])
+    credit = 0.0
+    for rows in _components(first[alike], second[alike], n):
+        at_an_end = problem.axis is not None and flagged[: rows[0]].all() | flagged[rows[-1] :].all()
+        if len(rows) > (LASTING if at_an_end else LARGEST_GROUP) * n:
+            continue
+        scatter = max(min(residual[rows].std(), y[rows].std()), sd[rows].mean())
+        span = rows[-1] - rows[0] + 1 if problem.axis is not None else 2 * len(rows)
+        # The group pays for its place, its length, its shift, and for which of the rows there belong to it.
+        cost = 2 * np.log(n) + np.log(1 + np.abs(residual[rows]).mean() * np.sqrt(len(rows)) / scatter)
+        cost += span * special.entr([len(rows) / span, 1 - len(rows) / span]).sum()
+        together = -len(rows) * (0.5 + np.log(np.sqrt(2 * np.pi) * scatter)) - cost
+        credit += max(together - attempt.verdict.log_density[rows].sum(), 0.0)
+    return float(credit)

@@ -1,0 +1,128 @@
+"""The MAP curve: the minimum of H in the basin that the search chose (the paper's equations 7 to 9).
+
+H[f] = Σ V(y_i − f(x_i)) − Σ V(y_α − f(t_α)) + λ‖Pf‖²
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.fitting.learning import Attempt, noise_variance
+from bayesreg.fitting.model import Model
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.repulsion import settle
+from bayesreg.fitting.reweighting import Residuals, reweight
+from bayesreg.linalg.curve import Curve, chunks
+from bayesreg.linalg.forms import MAX_DENSE, choose_form
+from bayesreg.linalg.interface import Conditioned
+from bayesreg.noise import NoiseModel
+from bayesreg.terms import Array
+
+SLACK = 1e-7  # the weight of a row that only carries a negative example's force, as a share of 1/spread²
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A finished regression. Its rows are the problem's, and heights are measured from the problem's offset."""
+
+    problem: Problem
+    model: Model
+    curve: Curve
+    fitted: Array
+    scales: Array | float
+    """The factor on each row's noise sd."""
+    proba: Array
+    forces: Array
+    """−dH/df at each negative example."""
+    energy: float
+    """H."""
+    log_evidence: float
+    form: str
+    resolved: bool
+    converged: bool
+    rivals: tuple[Array, ...]
+    """The rows that are flagged in each basin of H that the search found to be of comparable probability."""
+
+    def weights(self) -> Array:
+        """The precision with which each row pulls on the curve: V′(residual)/residual."""
+        return Descent(self.model.noise, self.scales).judge(self.problem.y - self.fitted, 0.0).weight
+
+
+@dataclass(frozen=True)
+class Pull:
+    weight: Array
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Weights V′(x)/x on the fitted residuals x. With them each solve lowers H, and a fixed point is stationary."""
+
+    noise: NoiseModel
+    scales: Array | float
+
+    def judge(self, residual: Array, variance: Array | float) -> Pull:
+        x = residual / self.scales
+        return Pull(np.concatenate([self.noise.weight(x[rows]) for rows in chunks(len(x), 64)]) / self.scales**2)
+
+    def learn(self, residual: Array, variance: Array | float, verdict: Pull) -> "Descent":
+        return self
+
+
+class Solver:
+    """The curve that minimises H with V replaced by weighted squares. A negative example acts on it as a force."""
+
+    conditioned: Conditioned
+
+    def __init__(self, problem: Problem, attempt: Attempt, tick: Callable[[], object]) -> None:
+        self.problem, self.model, self.form, self.tick = problem, attempt.model, attempt.form, tick
+        self.forces = np.zeros(0)
+        X = problem.X if problem.springs is None else np.vstack([problem.X, problem.springs.X])
+        if problem.springs or self.form.name == "low-rank" and len(X) <= MAX_DENSE:  # a basis for the final kernel
+            model = self.model
+            self.form = choose_form(X, model.trend, model.kernel, model.lam, noise_variance(attempt.weights))
+
+    def _condition(self, weights: Array, y: Array) -> Array:
+        self.conditioned = self.form.condition(self.model.kernel, self.model.lam, weights, y)
+        return self.conditioned.mean
+
+    def __call__(self, weights: Array) -> Residuals:
+        self.tick()
+        y, springs = self.problem.y, self.problem.springs
+        if springs is None:
+            return Residuals(y - self._condition(weights, y))
+        slack = np.full(len(springs.y), SLACK / max(self.problem.spread, springs.margin.max()) ** 2)
+        free = self._condition(np.r_[weights, slack], np.r_[y, springs.y])[len(y) :]
+        self.forces = settle(springs, free, self.conditioned.covariance_at(springs.X), self.forces)
+        return Residuals(
+            y - self._condition(np.r_[weights, slack], np.r_[y, springs.y + self.forces / slack])[: len(y)]
+        )
+
+
+def minimise(problem: Problem, attempt: Attempt, rivals: list[Array], tick: Callable[[], object]) -> Fit:
+    """Descend on H from the attempt's weights, with the learned parameters held."""
+    model, solver = attempt.model, Solver(problem, attempt, tick)
+    descent = Descent(model.noise, attempt.scales)
+    # A flagged row starts with its spring broken, or a flexible curve could creep back to it.
+    weights = np.where(attempt.flagged, descent.judge(attempt.residual, 0.0).weight, attempt.weights)
+    end = reweight(solver, descent, weights, tolerance=1e-2)
+    if len(problem.y) <= MAX_DENSE:
+        reweight(solver, descent, end.verdict.weight, tolerance=1e-7, max_passes=40)
+    fitted, at_springs = np.split(solver.conditioned.mean, [len(problem.y)])
+    energy = model.noise.potential((problem.y - fitted) / attempt.scales).sum() + solver.conditioned.penalty
+    energy += problem.springs.repulsion(at_springs).sum() if problem.springs else 0.0
+    return Fit(
+        problem=problem,
+        model=model,
+        curve=solver.conditioned.curve(),
+        fitted=fitted,
+        scales=attempt.scales,
+        proba=attempt.verdict.proba,
+        forces=solver.forces,
+        energy=float(energy),
+        log_evidence=attempt.log_evidence,
+        form=solver.form.name,
+        resolved=solver.form.resolved,
+        converged=attempt.converged and end.converged,
+        rivals=tuple(np.flatnonzero(flags) for flags in rivals),
+    )

@@ -1,0 +1,73 @@
+"""The terms of H for one problem, with values for all their parameters."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.fitting.level import NoiseLevel
+from bayesreg.fitting.problem import Problem
+from bayesreg.kernels import Kernel
+from bayesreg.linalg.curve import Trend, chunks
+from bayesreg.noise import NoiseModel, Verdict
+from bayesreg.terms import Array, LogNormal
+
+LAM_PRIOR_SD = 3.5  # in log λ: the curve's prior sd is within a factor of 30 of y's spread, 19 times in 20
+
+
+@dataclass(frozen=True)
+class Model:
+    """Row i's residual, divided by `scales`, follows ``noise``. The kernel and the noise model are bound."""
+
+    kernel: Kernel
+    lam: float
+    lam_prior: LogNormal | None
+    """None if λ is held fixed."""
+    trend: Trend
+    noise: NoiseModel
+    level: NoiseLevel | None = None
+
+    @classmethod
+    def start(cls, problem: Problem, kernel: Kernel, noise: NoiseModel, lam: float | None, degree: int) -> "Model":
+        """The model at first guesses, from a bound noise model and an unbound kernel."""
+        kernel = kernel.bind(problem.space)
+        trend = Trend.of(problem.X, problem.space, max(degree, kernel.null_degree))
+        if trend.size >= len(problem.y):
+            raise ValueError(f"The trend has {trend.size} free terms, so it needs more than {len(problem.y)} rows.")
+        typical = 0.5 * (float(np.median(kernel.diagonal(problem.space.sample))) or 1.0) / problem.spread**2
+        prior = LogNormal(typical, LAM_PRIOR_SD, 1e-12 * typical, 1e18 * typical) if lam is None else None
+        return cls(kernel, typical if lam is None else float(lam), prior, trend, noise)
+
+    def scales(self, X: Array, height: Array, sigma: Array | None) -> Array | float:
+        """The factor on each row's noise sd: its error bar times the level where the curve has this height."""
+        return (1.0 if sigma is None else sigma) * (self.level(X, height) if self.level else 1.0)
+
+    def judge(self, residual: Array, variance: Array | float, scales: Array | float) -> Verdict:
+        """The noise model's verdict on residuals in y's units. It keeps the components' shares for short inputs only."""
+        residual, variance, parts = residual / scales, variance / scales**2, []
+        for rows in chunks(len(residual), 4 * len(self.noise.components()[0])):
+            part = self.noise.judge(residual[rows], variance[rows] if np.ndim(variance) else variance)  # type: ignore[index]
+            parts.append((part.proba, part.weight, part.log_density))
+        proba, weight, log_density = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return Verdict(proba, weight / scales**2, log_density - np.log(scales), part.shares)
+
+    def noise_prior(self) -> float:
+        """The log prior of what was learned about the noise."""
+        return self.noise.log_prior() + (self.level.log_prior if self.level else 0.0)
+
+    def log_values(self) -> Array:
+        """log λ, then the logs of the kernel's learned parameters."""
+        return np.log(np.concatenate([[self.lam], *(parameter.value for parameter in self.kernel.parameters())]))
+
+    def at(self, log_values: Array) -> "Model":
+        """The model with other `log_values`."""
+        ends = np.cumsum([1, *(len(parameter.value) for parameter in self.kernel.parameters())])
+        lam, *values, _ = np.split(np.exp(log_values), ends)
+        return replace(self, kernel=self.kernel.with_values(values), lam=float(lam[0]) if self.lam_prior else self.lam)
+
+    def log_priors(self) -> Array:
+        """The normal priors of `log_values`, as four rows: mean, sd, lower bound, upper bound."""
+        priors = [(self.lam_prior or LogNormal(self.lam, 1.0, self.lam, self.lam), 1)]
+        priors += [(parameter.prior, len(parameter.value)) for parameter in self.kernel.parameters()]
+        with np.errstate(divide="ignore"):
+            rows = [(np.log(p.median), p.sd, np.log(p.lower), np.log(p.upper), np.zeros(size)) for p, size in priors]
+        return np.hstack([np.broadcast_arrays(*row)[:4] for row in rows])

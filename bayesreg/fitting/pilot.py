@@ -1,0 +1,82 @@
+"""First looks at the data that need no model: a running median along one input, and rows that are far out in x."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from bayesreg.fitting.problem import Problem
+from bayesreg.terms import Array, robust_spread
+
+CLIP = 3.0  # sds beyond which a residual counts no further
+MAX_BINS = 2**17
+FAR_QUANTILE = 0.975  # Rousseeuw and van Zomeren's cut-off for a leverage point
+DETACHED = 1.5  # robust sds of empty space that set a row apart from all the others
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A rough curve through rows that are sorted along one input."""
+
+    curve: Array
+    sd: float
+    window: int
+    """The rows that one smooth stretch of the curve spans."""
+
+
+def running_median(y: Array, floor: float) -> Pilot:
+    """The running median whose window best predicts each row from its neighbours."""
+    n, half = len(y), 3 if len(y) < 40 else 5
+    near = ndimage.median_filter(y, min(2 * half + 1, n - 1 + n % 2), mode="mirror")
+    sd = max(robust_spread(np.diff(y[:200_000]) - np.diff(near[:200_000])) / np.sqrt(2), floor)
+    # Means of the clipped rows stand in for medians: they cost one cumulative sum a window.
+    size = -(-n // MAX_BINS)
+    clipped = np.clip(y, near - CLIP * sd, near + CLIP * sd)
+    bins = clipped[: n - n % size].reshape(-1, size).mean(axis=1)
+    halves = np.unique(np.geomspace(1, max(len(bins) // 8, 1), 2 + 2 * int(np.log2(len(bins)))).astype(int))
+    sums = np.cumsum(np.r_[0.0, np.pad(bins, halves[-1], mode="reflect")])[None, :]
+    errors = []
+    for reach in halves:
+        low, high = halves[-1] - reach, halves[-1] + reach + 1
+        others = (sums[0, high : high + len(bins)] - sums[0, low : low + len(bins)] - bins) / (2 * reach)
+        errors.append(np.mean(np.minimum(np.abs(bins - others), CLIP * sd) ** 2))
+    window = size * (2 * int(halves[np.argmin(errors)]) + 1)
+    return Pilot(near, max(robust_spread((y - near)[:200_000]), sd), window)
+
+
+def far_rows(problem: Problem) -> Array:
+    """Leverage points: the rows far from the tightest half of the inputs, in that half's own metric.
+
+    The half is found by concentration steps from the median, so the answer involves no random draw.
+    """
+    U = _measurements(problem)
+    n, d = U.shape
+    if d == 0 or n < 4 * (d + 1):
+        return np.zeros(n, dtype=bool)
+    distances, half = np.sum(U**2, axis=1), (n + d + 1) // 2
+    cutoff, middle = special.chdtri(d, [1 - FAR_QUANTILE, 0.5])
+    for step in range(5):
+        core = U[distances <= (np.partition(distances, half)[half] if step < 4 else cutoff)]
+        offsets = U - core.mean(axis=0)
+        precision = np.linalg.inv(np.atleast_2d(np.cov(core.T)) + 1e-4 * np.eye(d))
+        distances = np.einsum("ij,ij->i", offsets @ precision, offsets)
+        distances *= middle / max(np.median(distances), 1e-12)
+    return distances > cutoff
+
+
+def detached(problem: Problem, rows: Array) -> Array:
+    """Those of ``rows`` that empty space separates from all the rest."""
+    from scipy.spatial import KDTree
+
+    U, apart = _measurements(problem), np.zeros(len(rows), dtype=bool)
+    if rows.any():
+        apart[rows] = KDTree(U[~rows]).query(U[rows])[0] > DETACHED * np.sqrt(U.shape[1])
+    return apart
+
+
+def _measurements(problem: Problem) -> Array:
+    """The standardised columns that take more than a few values, and are not mostly one."""
+    space = problem.space
+    counts = [np.unique(column, return_counts=True)[1] for column in space.sample.T]
+    columns = [index for index, count in enumerate(counts) if len(count) > 4 and count.max() < 0.5 * count.sum()]
+    return (problem.X[:, columns] - space.centre[columns]) / space.spreads[space.owners[columns]]

@@ -1,0 +1,114 @@
+"""The rows of one regression, in a fixed order, with what is known of them before any fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.negative import Springs
+from bayesreg.space import Space
+from bayesreg.terms import Array, robust_spread
+
+FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
+ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Encoded rows, sorted so that their order in the user's table cannot matter. Everything is in the user's units."""
+
+    X: Array
+    y: Array
+    """Measured from ``offset``."""
+    sigma: Array | None
+    offset: float
+    spread: float
+    """A robust sd of y, which sets the scale of the hyperpriors."""
+    resolution: float
+    """The step to which y is visibly rounded, or 0."""
+    space: Space
+    dates: tuple[int, ...] = ()
+    """The columns that hold days since 1970."""
+    springs: Springs | None = None
+    """Negative examples, with y measured from ``offset``."""
+
+    @property
+    def axis(self) -> int | None:
+        """The one column that varies, if only one does. The rows are sorted along it."""
+        varying = np.flatnonzero(np.ptp(self.space.sample, axis=0) > 0)
+        return int(varying[0]) if len(varying) == 1 else None
+
+    @property
+    def floor(self) -> float:
+        """The least noise sd that the recorded digits can show."""
+        return max(ROUNDING_FLOOR * self.resolution, 1e-8 * self.spread, 1e-15 * abs(self.offset))
+
+    def clipped(self, residual: Array) -> Array:
+        return np.clip(residual, -FARTHEST * self.spread, FARTHEST * self.spread)
+
+    def take(self, rows: Array) -> "Problem":
+        return replace(self, X=self.X[rows], y=self.y[rows], sigma=None if self.sigma is None else self.sigma[rows])
+
+    def thinned(self, size: int) -> "Problem":
+        """About ``size`` rows, one from each stretch. Every kth row would alias a season or a factorial design."""
+        if len(self.y) <= 1.25 * size:
+            return self
+        edges = np.linspace(0, len(self.y), size + 1).astype(int)
+        return self.take(np.random.default_rng(0).integers(edges[:-1], edges[1:]))
+
+
+def arrange(X: Array, y: Array, sigma: Array | None, *, merge_copies: bool) -> tuple[Array, Array]:
+    """The rows to fit, in canonical order, and for each given row the position of the one that stands for it."""
+    order = np.argsort(X[:, 0], kind="stable")
+    tied = np.diff(X[order, 0]) == 0
+    keep = np.ones(len(y), dtype=bool)
+    if tied.any():
+        among = np.flatnonzero(np.r_[tied, False] | np.r_[False, tied])
+        rows = order[among]
+        order[among] = rows[np.lexsort([*([] if sigma is None else [sigma[rows]]), y[rows], *X[rows].T[::-1]])]
+        if merge_copies:
+            keep[1:] = ~_pasted(X[order], y[order], None if sigma is None else sigma[order])
+    positions = np.empty(len(y), dtype=np.intp)
+    positions[order] = np.cumsum(keep) - 1
+    return order[keep], positions
+
+
+def _pasted(X: Array, y: Array, sigma: Array | None) -> Array:
+    """Which sorted rows repeat the row before them, where rounding cannot explain so many repeats."""
+    same_x, same_y = np.all(X[1:] == X[:-1], axis=1), y[1:] == y[:-1]
+    copies = same_x & same_y & (True if sigma is None else sigma[1:] == sigma[:-1])
+    if not copies.any() or same_x.all():
+        return copies & False
+    group = np.cumsum(~same_x)
+    all_alike = 1 - len(np.unique(group[same_x & ~same_y])) / len(np.unique(group[same_x]))
+    distinct = y[np.r_[True, ~copies]]
+    by_chance = all_alike < 0.5 and (resolution_of(distinct) > 0 or np.sum(~same_x) < 0.2 * len(distinct))
+    return copies & (not by_chance and same_y[~same_x].mean() < 0.5 and len(distinct) >= 5)
+
+
+def resolution_of(y: Array) -> float:
+    """The step of the lattice on which y lies, if it is coarse enough to tie many rows; else 0."""
+    y = y[:: 1 + len(y) // 20_000]
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < 2 or len(values) > 0.8 * len(y):
+        return 0.0
+    distances = np.abs(y - values[counts.argmax()])
+    distances = distances[distances > 0]
+    step = distances.min()
+    steps = distances / step
+    on_lattice = np.mean(np.abs(steps - np.round(steps)) < 0.02) > 0.6
+    # A few rows off a constant are spikes, unless they are plainly the small change beside larger ones.
+    flickers = np.sum(steps < 1.5) >= (0.15 * len(y) if steps.max() < 1.5 else 2)
+    return float(step) if on_lattice and flickers else 0.0
+
+
+def pose(
+    X: Array, y: Array, sigma: Array | None, space: Space, springs: Springs | None, *, centred: bool, rounded: bool
+) -> Problem:
+    """The problem for arranged rows. y is ``centred`` if there is a trend, and may be taken as ``rounded``."""
+    sample = y[:: 1 + len(y) // 100_000]
+    offset = float(np.median(sample)) if centred else 0.0
+    spread = robust_spread(sample) if centred else float(np.hypot(robust_spread(sample), np.median(sample)))
+    spread = spread or robust_spread(y) or (float(np.median(sigma)) if sigma is not None else abs(offset) or 1.0)
+    springs = springs and replace(springs, y=springs.y - offset)
+    problem = Problem(X, y, sigma, offset, spread, resolution_of(y) if rounded else 0.0, space, springs=springs)
+    return replace(problem, y=problem.clipped(y - offset))

@@ -1,0 +1,29 @@
+"""The setting in which a fit runs: its threads, and a progress line if it is slow."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+QUIET_SECONDS = 4.0
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def working(rows: int, show: bool) -> Iterator[Callable[[], object]]:
+    """Yields the function to call after each pass.
+
+    BLAS gets one thread. NumPy and SciPy each bring a pool, and on small matrices the two starve each other.
+    """
+    layout = f"Fitting {rows:,} rows: pass {{n}}, {{elapsed}}"
+    with (
+        _thread_pools().limit(limits=1, user_api="blas"),
+        tqdm(bar_format=layout, delay=QUIET_SECONDS, leave=False, disable=not show, miniters=1) as bar,
+    ):
+        yield bar.update
