@@ -81,8 +81,10 @@ def _without_am_pm(text: pd.Series) -> tuple[pd.Series, pd.Series | pd.Timedelta
 
 def _numbered_months(text: pd.Series) -> pd.Series:
     """Rewrite 5 Jan 2024, January 5th, 2024 and a spreadsheet's Jan-24 as 2024-01-5 and 2024-01-1."""
-    if not text.str.contains(f"(?i){_MONTH}").any():
+    if not text.str.contains(f"(?i){_MONTH}|Q").any():
         return text
+    for quarter in range(1, 5):
+        text = text.str.replace(f"-?Q{quarter}$", f"-{3 * quarter - 2:02}", regex=True)
     month, day, rest = rf"({_MONTH})\.?", r"(\d\d?)(?:st|nd|rd|th)?\.?", r"(?:(?:, | at |[ T:,])(.*))?$"
     for form, fields in [
         (rf"{day}[- /]?{month},?[- /]?(\d{{4}}|\d\d){rest}", r"\3-\2-\1 \4"),

@@ -16,7 +16,7 @@ MAX_LEVELS = 200  # each level is a column; a text column with more is nearly al
 FEW_CODES = 10  # a text column with up to this many distinct numbers among its words ("1", "2", "3+") is a category
 DAY = np.timedelta64(1, "D")
 EPOCH = np.datetime64("1970-01-01", "s")
-ISO_DATE = r"\s*\d{4}-\d\d-\d\d"
+ISO_DATE = r" *\d{4}-\d\d-\d\d"
 
 _KINDS = {
     "boolean": "boolean",

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from bayesreg.inputs.numbers import TEXT
 
 CHUNK_ROWS = 200_000
-_FORMULA = r"^(?:[\t\r]|\s*[-+=@＝＋－＠])"
-_HARMLESS = r"\s*(?:-+|[-+][$€£]?[\d.,' ]+(?:[eE][-+]?\d+)? ?[%$€£]?)\s*"  # a signed number, or a dash for a blank
+_FORMULA = r"^(?:[\t\r]|[ \t\r\n]*[-+=@＝＋－＠])"
+_HARMLESS = r" *(?:-+|[-+][$€£]?[0-9.,' ]+(?:[eE][-+]?[0-9]+)? ?[%$€£]?) *"  # a signed number, or a dash for a blank
 
 
 def with_results(rows: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,107 @@
+"""Which column of a file plays which part, and the record of that in a saved fit."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+import pandas as pd
+
+from bayesreg.inputs.choice import choose_inputs
+from bayesreg.inputs.encoding import Encoder
+from bayesreg.inputs.files import Sheet, read_file
+from bayesreg.inputs.table import read_sigma
+
+GROUP = "bayesreg_columns"
+POSITION = "position in the file"
+"""The input of a file that has no other."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Names of columns. Its fields are part of the format of saved fits."""
+
+    y: str
+    x: list[str]
+    sigma: str | None = None
+    by: str | None = None
+    label: str | None = None
+
+    def write(self, path: Path) -> None:
+        """Add to a saved fit, so that `score` needs no options."""
+        with h5netcdf.File(path, "a") as file:
+            file.create_group(GROUP).attrs["roles"] = json.dumps(asdict(self))
+
+    @classmethod
+    def saved(cls, path: Path, table: Any) -> "Roles":
+        """As recorded in the file or, for a fit that was saved from Python, as its training table shows."""
+        with h5netcdf.File(path, "r", phony_dims="access") as file:
+            recorded = json.loads(file.groups[GROUP].attrs["roles"]) if GROUP in file.groups else {}
+        others = {role: recorded.get(role) for role in ("sigma", "by", "label")}
+        return cls(table.y_name, list(table.encoder.names), **others)
+
+
+def training_rows(options: Namespace) -> tuple[Sheet, Roles, pd.DataFrame, list[str]]:
+    """The file, its columns' parts, those columns as values, and what was chosen on the user's behalf."""
+    sheet = _open(options, [options.y, *(options.x or []), options.sigma, options.by, options.label])
+    y, sigma, by, label = (name and sheet.find(name) for name in (options.y, options.sigma, options.by, options.label))
+    typed = [part for name in options.x or [] for part in ([name] if sheet.matches(name) else name.split(","))]
+    x = list(dict.fromkeys(map(sheet.find, typed)))
+    parts = {"--y": [y], "--x": x, "--sigma": [sigma], "--by": [by]}
+    for name in filter(None, (y, sigma, by)):
+        if len(uses := [option for option, names in parts.items() if name in names]) > 1:
+            raise ValueError(f"The column {name!r} cannot be both {uses[0]} and {uses[1]}.")
+    observed, notes = sheet.values(y, "number"), []
+    if observed.isna().all():
+        raise ValueError(f"The column {y!r} is blank in every row.")
+    inputs = {name: sheet.values(name) for name in x}
+    if not x:
+        choice = choose_inputs(sheet, observed, [y, sigma, by, label])
+        inputs, label = choice.inputs or {POSITION: _positions(sheet)}, label or choice.label
+        notes.append(f"Inputs, chosen because --x was not given: {', '.join(inputs)}.")
+        for reason in dict.fromkeys(choice.left_out.values()):
+            names = [name for name, own in choice.left_out.items() if own == reason]
+            notes.append(f"Not an input, because {reason}: {', '.join(names)}.")
+    roles = Roles(y, list(inputs), sigma, by, label)
+    return sheet, roles, _frame(sheet, roles, roles, inputs | {y: observed}), notes
+
+
+def new_rows(options: Namespace, roles: Roles, encoder: Encoder) -> tuple[Sheet, pd.DataFrame]:
+    """The file, and its columns as values under the fit's names and of the fit's kinds."""
+    y, sigma, by = options.y or roles.y, options.sigma or roles.sigma, options.by or roles.by
+    sheet = _open(options, [y, *roles.x, sigma, by])
+    columns = {roles.y: sheet.values(sheet.find(y), "number")}
+    for name, kind, zone in zip(encoder.names, encoder.kinds, encoder.zones, strict=True):
+        columns[name] = _positions(sheet) if name == POSITION else sheet.values(sheet.find(name), kind)
+        own = Encoder.of(columns[name].iloc[:1]).zones[0] if kind == "date" else zone
+        if bool(own) != bool(zone) and (own or zone) != "UTC" and columns[name].notna().any():
+            has, lacks = ("the fit", "this file") if zone else ("this file", "the fit")
+            raise ValueError(f"The dates in {name!r} have a time zone in {has} but not in {lacks}. Make them alike.")
+    label = options.label or (roles.label if roles.label and sheet.matches(roles.label) else None)
+    found = Roles(y, roles.x, *(name and sheet.find(name) for name in (sigma, by, label)))
+    return sheet, _frame(sheet, roles, found, columns)
+
+
+def _open(options: Namespace, wanted: list[str | None]) -> Sheet:
+    reading = {name: getattr(options, name) for name in ("sheet", "decimal", "dates", "encoding")}
+    return read_file(options.file, [name for name in wanted if name], **reading)
+
+
+def _positions(sheet: Sheet) -> pd.Series:
+    return pd.Series(np.arange(1.0, len(sheet.data) + 1), sheet.data.index)
+
+
+def _frame(sheet: Sheet, names: Roles, found: Roles, columns: dict[str, pd.Series]) -> pd.DataFrame:
+    """The inputs and y with the other columns that were ``found``, under ``names``."""
+    frame = pd.DataFrame(columns)
+    if found.sigma:
+        frame[names.sigma] = read_sigma(sheet.values(found.sigma, "number"), frame.index)
+    if found.by:
+        frame[names.by] = sheet.labels(found.by)
+    if found.label:
+        labels = sheet.labels(found.label)
+        frame.index = pd.Index(labels.fillna("row " + labels.index.to_series().astype(str)), name=found.label)
+    return frame

@@ -1,0 +1,73 @@
+"""Many series in one table, each with a fit of its own: on this machine's cores, or on a Dask cluster."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from bayesreg.groups.fits import GroupedReport, GroupFits, warn_of
+from bayesreg.groups.job import Job, split
+from bayesreg.groups.running import active_client, run_locally, run_on_cluster
+
+if TYPE_CHECKING:
+    from bayesreg.groups.partitioned import PartitionedFits
+
+__all__ = ["GroupFits", "GroupedReport", "fit_groups"]
+
+
+def fit_groups(
+    frame: Any,
+    *,
+    y: Hashable,
+    x: Hashable | Sequence[Hashable],
+    by: Hashable | list[Hashable],
+    sigma: Hashable | None = None,
+    estimator: Any = None,
+    sample: bool | Mapping[str, Any] = False,
+    n_jobs: int | None = None,
+) -> "GroupFits | PartitionedFits":
+    """Fit ``y`` on ``x`` in each group of a pandas or Dask frame. A group that fails does not lose the others.
+
+    Parameters
+    ----------
+    y, x, by, sigma
+        Names of columns. ``x`` and ``by`` may be lists.
+    estimator
+        What to fit to each group; by default ``RobustRegressor()``.
+    sample
+        True, or the arguments of ``sample``, to keep each group's posterior in place of its MAP fit.
+    n_jobs
+        The number of local processes, as in joblib. By default the work goes to the active Dask client if there is
+        one, and otherwise to every core, unless it is too small to repay starting them.
+    """
+    from bayesreg.estimators.regressor import RobustRegressor
+
+    partitioned = hasattr(frame, "npartitions")
+    if not partitioned and not isinstance(frame, pd.DataFrame):
+        raise TypeError(f"fit_groups takes a pandas or Dask DataFrame; got {type(frame).__name__}.")
+    if estimator is not None and not hasattr(estimator, "report"):
+        raise TypeError(f"estimator must be one of bayesreg's, such as RobustRegressor(); got {estimator!r}.")
+    job = Job(
+        y=y,
+        x=list(x) if isinstance(x, Iterable) and not isinstance(x, str) else [x],
+        by=by,
+        sigma=sigma,
+        estimator=RobustRegressor() if estimator is None else clone(estimator),
+        sampling=None if sample is False else {"random_state": 0} | ({} if sample is True else dict(sample)),
+    )
+    frame, client = job.select(frame), active_client() if n_jobs is None else None
+    fits: Any
+    if partitioned and client:
+        from bayesreg.groups.partitioned import PartitionedFits
+
+        fits = PartitionedFits(client, frame, job)
+    else:
+        # Without a cluster, a Dask frame's rows are on this machine in any case.
+        frame = frame.compute() if partitioned else frame
+        rows = split(frame, by)
+        parts = {label: frame.iloc[positions] for label, positions in rows.items()}
+        outcomes = run_on_cluster(client, job.fit, parts) if client else run_locally(job.fit, parts, n_jobs)
+        fits = GroupFits.of(outcomes, job, rows, frame.index)
+    warn_of(fits.summary)
+    return fits

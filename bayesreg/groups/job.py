@@ -1,0 +1,95 @@
+"""What is done to each group, wherever it runs."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from bayesreg.terms import Array
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a group has no fit."""
+
+    reason: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        return cls(str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}")
+
+
+@dataclass(frozen=True)
+class Job:
+    """The columns, the estimator and, for a posterior, the arguments of ``sample``."""
+
+    y: Hashable
+    x: list[Hashable]
+    by: Hashable | list[Hashable]
+    sigma: Hashable | None = None
+    estimator: Any = None
+    sampling: Mapping[str, Any] | None = None
+
+    @property
+    def keys(self) -> list[Hashable]:
+        return self.by if isinstance(self.by, list) else [self.by]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(map(str, self.keys))
+
+    def select(self, frame: Any, *, observed: bool = True) -> Any:
+        """The columns that the job reads."""
+        names = [*self.keys, *self.x, *([self.y] if observed else [])]
+        names += [self.sigma] if observed and self.sigma is not None else []
+        if not self.x or not self.keys:
+            raise ValueError("x and by must each name at least one column.")
+        for name in names:
+            if name not in frame.columns:
+                raise ValueError(f"There is no column {name!r}. The columns are {', '.join(map(repr, frame.columns))}.")
+            if names.count(name) > 1:
+                raise ValueError(f"The column {name!r} is named twice among y, x, by and sigma.")
+        return frame[names]
+
+    def arguments(self, rows: pd.DataFrame) -> dict[str, Any]:
+        """The error bars, as a keyword that is absent if there are none."""
+        return {} if self.sigma is None else {"sigma": rows[self.sigma]}
+
+    def fit(self, rows: pd.DataFrame) -> Any:
+        """One group's fit, or a `Failure`."""
+        if rows[self.keys].iloc[0].isna().any():
+            return Failure(f"{self.name} is blank, so these rows belong to no group.")
+        try:
+            # Each fit keeps its doubts in warnings_, and the caller voices them once for all groups.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                fit = clone(self.estimator).fit(rows[self.x], rows[self.y], **self.arguments(rows))
+                return fit if self.sampling is None else fit.sample(**self.sampling)
+        except Exception as error:
+            return Failure.of(error)
+
+
+def split(frame: pd.DataFrame, by: Hashable | list[Hashable]) -> dict[Hashable, Array]:
+    """Each group's row positions, in order of first appearance. A blank in a label is None."""
+    if frame.empty:
+        return {}
+    keys = frame[by if isinstance(by, list) else [by]].reset_index(drop=True)
+    codes = keys.groupby(list(keys), sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    order = np.argsort(codes, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+    firsts = keys.iloc[[positions[0] for positions in groups]].astype(object)
+    labels = firsts.where(firsts.notna(), None).itertuples(index=False, name=None)
+    return {label if len(label) > 1 else label[0]: positions for label, positions in zip(labels, groups, strict=True)}
+
+
+def summary_line(outcome: Any, rows: int) -> dict[str, Any]:
+    """A group in a few figures."""
+    if isinstance(outcome, Failure):
+        return {"rows": rows, "used": 0, "flagged": 0, "warnings": "", "failure": outcome.reason}
+    proba, doubts = outcome.outlier_proba_, " ".join(getattr(outcome, "warnings_", ()))
+    used, flagged = int(np.isfinite(proba).sum()), int(outcome.outliers_.sum())
+    return {"rows": rows, "used": used, "flagged": flagged, "warnings": doubts, "failure": ""}

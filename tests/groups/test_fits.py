@@ -1,0 +1,67 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayesreg import RobustRegressor, fit_groups, load
+from bayesreg.groups import GroupFits, running
+from bayesreg.groups.job import split
+
+
+def test_each_group_is_fitted_as_on_its_own(sensors, local):
+    own = sensors[sensors["sensor"] == "c"]
+    alone = RobustRegressor().fit(own[["t"]], own["y"])
+    np.testing.assert_array_equal(local.outlier_proba_[sensors["sensor"] == "c"], alone.outlier_proba_)
+    np.testing.assert_array_equal(local.predict(own), alone.predict(own[["t"]]))
+    assert list(local.outliers_) == list(sensors["bad"])
+
+
+def test_failed_groups_are_reported_and_keep_their_rows(sensors, local):
+    assert list(local) == list("dbca")
+    assert list(local.failures) == ["tiny", None]
+    assert list(local.summary["flagged"]) == [0, 0, 1, 1, 1, 1]
+    report = local.report().with_notes(["From the roof."])
+    assert list(report.table.index) == list(sensors.index)
+    assert list(report.table["outlier"]) == list(sensors["bad"])
+    assert list(report.table["used"][:3]) == [False, False, True]
+    assert all(text in report.to_html() for text in ("tiny", "belong to no group", "From the roof."))
+
+
+def test_saved_fits_judge_new_rows_by_their_own_group(local, tmp_path):
+    local.save(tmp_path / "fit.nc")
+    saved = GroupFits(load(tmp_path / "fit.nc"), y="y", x="t", by="sensor")
+    new = pd.DataFrame({"sensor": ["c", "new", "b"], "t": 10.0, "y": 3.0})
+    report = saved.report(new)
+    assert list(report.table["outlier"]) == [False, False, True]
+    assert list(report.failures) == ["new"]
+    np.testing.assert_array_equal(saved.predict(new), local.predict(new))
+
+
+def test_several_keys_make_tuples():
+    rows = split(pd.DataFrame({"a": ["x", "y", "x", None], "b": [1, 1, 1, 2]}), ["a", "b"])
+    assert {label: list(at) for label, at in rows.items()} == {("x", 1): [0, 2], ("y", 1): [1], (None, 2): [3]}
+
+
+@pytest.mark.parametrize("change, message", [({"x": "time"}, "no column 'time'"), ({"x": ["t", "y"]}, "twice")])
+def test_wrong_columns_are_refused_before_any_fit(sensors, change, message):
+    with pytest.raises(ValueError, match=message):
+        fit_groups(sensors, **{"y": "y", "x": "t", "by": "sensor"} | change)
+
+
+def test_a_group_that_kills_its_process_loses_no_other():
+    def task(rows):
+        return os._exit(1) if len(rows) == 2 else len(rows)
+
+    outcomes = running.run_locally(task, {size: [0] * size for size in range(1, 5)}, n_jobs=2)
+    assert {size: getattr(outcome, "reason", outcome) for size, outcome in outcomes.items()} == {
+        1: 1,
+        2: running.DIED.reason,
+        3: 3,
+        4: 4,
+    }
+
+
+def test_little_work_starts_no_processes():
+    outcomes = running.run_locally(lambda rows: os.getpid(), dict.fromkeys(range(9), [0]), n_jobs=None)
+    assert set(outcomes.values()) == {os.getpid()}
