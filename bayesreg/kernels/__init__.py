@@ -1,0 +1,27 @@
+"""Kernels: the Green's function G of the stabiliser P. The prior exp(−λ‖Pf‖²) has covariance G/(2λ).
+
+Parameters are in the inputs' own units (days for a date). ``inputs`` restricts a kernel to some of the inputs, by name
+or position. A new kernel subclasses `Stationary` and supplies `profile` and `slope`, or `Kernel` for anything else.
+"""
+
+from bayesreg.kernels.base import Kernel, Pair, Parameter, Product, Sum
+from bayesreg.kernels.finite import Linear, Polynomial, Step
+from bayesreg.kernels.spline import Spline, monomials
+from bayesreg.kernels.stationary import Gaussian, Matern, Periodic, Stationary
+
+__all__ = [
+    "Gaussian",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "Pair",
+    "Parameter",
+    "Periodic",
+    "Polynomial",
+    "Product",
+    "Spline",
+    "Stationary",
+    "Step",
+    "Sum",
+    "monomials",
+]
