@@ -1,0 +1,41 @@
+# Needs only python3 and make. uv does the rest, and is installed into .tools/ if it is missing.
+UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo .tools/bin/uv)
+BIN := .venv/bin
+
+# Tests and benchmarks run one process a core, so more BLAS threads would only compete.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1
+
+.PHONY: demo test lint notebooks benchmark wheel setup
+
+demo: setup
+	$(BIN)/bayesreg report bayesreg/data/stackloss.csv --y stack_loss --label day --out demo-report
+
+test: setup
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# `make notebooks JUPYTER_FLAGS=--inplace` also stores the new outputs.
+notebooks: setup
+	$(ONE_THREAD) PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter-execute $(JUPYTER_FLAGS) notebooks/*.ipynb
+
+benchmark: | $(UV)
+	$(UV) sync --locked --inexact --group bench
+	for name in $$(grep -l '__name__ == "__main__"' benchmarks/*.py); do \
+		$(ONE_THREAD) $(BIN)/python -m benchmarks.$$(basename $$name .py) || exit 1; \
+	done
+
+wheel: | $(UV)
+	$(UV) build --wheel --clear
+
+setup: | $(UV)
+	$(UV) sync --locked --inexact
+
+# From the root folder, so that pyenv does not insist on .python-version: any python3 can host uv.
+.tools/bin/uv:
+	cd / && python3 -m venv "$(CURDIR)/.tools"
+	.tools/bin/python -m pip install --quiet --disable-pip-version-check uv
