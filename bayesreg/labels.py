@@ -13,7 +13,7 @@ __all__ = ["LabelNoise"]
 EPS_PRIOR = Beta(1.0, 9.0, upper=0.5)  # as for a measurement: about a tenth, and never most
 SHARPNESS_PRIOR = LogNormal(3.0, 1.5, 1e-3, 1e3)  # keeps probabilities finite where the classes separate
 BIAS_SD = 2.0  # of a class's log odds, where a handful of rows cannot fix them
-LEAST_WEIGHT = 1e-4  # keeps every class in the solvers' sight
+LEAST_WEIGHT = 1e-6  # keeps every class in the solvers' sight
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,10 @@ class LabelNoise(Term):
     def true_class(self, scores: Array) -> Array:
         """Each row's most probable class, given its label too."""
         kept = self.labels[:, None] == np.arange(len(self.bias))
-        return np.argmax(self.class_proba(scores) * np.where(kept, 1 - self.rate, self.rate / (len(self.bias) - 1)) + 1e-300 * kept, axis=1)
+        return np.argmax(
+            self.class_proba(scores) * np.where(kept, 1 - self.rate, self.rate / (len(self.bias) - 1)) + 1e-300 * kept,
+            axis=1,
+        )
 
     def _routes(self, own: Array) -> tuple[Array, Array]:
         """The chances of a label arising rightly and wrongly, where its class has the probability ``own``."""
@@ -76,7 +79,9 @@ class LabelNoise(Term):
         """Judge each label by ``residual``: the scores that a fit made without its row gives it."""
         right, wrong = self._routes(self.class_proba(residual)[np.arange(len(residual)), self.labels])
         proba = wrong / (right + wrong)
-        return LabelVerdict(proba, np.maximum(1 - proba, LEAST_WEIGHT), np.log(right + wrong))
+        # The odds are squared: where classes separate, a lightly penalised f follows a label of any appreciable weight.
+        weight = (1 - proba) ** 2 / ((1 - proba) ** 2 + proba**2)
+        return LabelVerdict(proba, np.maximum(weight, LEAST_WEIGHT), np.log(right + wrong))
 
     def learn(self, residual: Array, variance: Array | float = 0.0, verdict: LabelVerdict | None = None) -> Self:
         """The most probable ε, sharpness and bias. With ε = 0 there is no bias, so the scores alone pick the class."""

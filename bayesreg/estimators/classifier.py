@@ -31,15 +31,15 @@ MAX_HINGE_ROWS = 20_000  # libsvm is given the whole kernel matrix: 3.2 GB at th
 
 
 class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
-    """Minimise (1/n) Σ w·loss(y, f(x)) + τ‖f‖², where w is the probability that a row's label is right.
+    """Minimise (1/n) Σ w·loss(y, f(x)) + τ‖f‖², where w falls from 1 to 0 as a row's label becomes doubtful.
 
     Parameters
     ----------
-    loss : "logistic", "hinge" or "squared"
+    loss : "squared", "hinge" or "logistic"
         The hinge gives the support vector machine. With more than two classes the logistic loss is multinomial, and the
         others set each class against the rest.
     kernel : Kernel, optional
-        ``Gaussian()`` if left out. A scale that is left out is a multiple, chosen from the data, of each input's spread.
+        ``Gaussian()`` if left out. A scale that is left out is a learned multiple of each input's spread.
     tau : float, optional
         Left out, it is chosen by the probability of held-out labels, allowing for wrong ones.
     noise : LabelNoise or Normal, optional
@@ -55,7 +55,7 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        loss: str = "logistic",
+        loss: str = "squared",
         *,
         kernel: Kernel | None = None,
         tau: float | None = None,
@@ -75,7 +75,9 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
         X, numbers = self._keep(read_training(self, X, codes))
         present, labels = np.unique(numbers.astype(int), return_inverse=True)
         if len(present) < 2:
-            raise ValueError(f"y must hold two classes or more, but the usable rows have one class: {classes[present]}.")
+            raise ValueError(
+                f"y must hold two classes or more, but the usable rows have one class: {classes[present]}."
+            )
         if self.loss == "hinge" and len(X) > MAX_HINGE_ROWS:
             raise ValueError(f"The hinge loss takes up to {MAX_HINGE_ROWS:,} rows; got {len(X):,}. Use another loss.")
         encoder = self.table_.encoder
@@ -119,14 +121,18 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
     def _scores(self, X: Any) -> Array:
         scores, noise = self._evaluate(X), self.noise_
         if (blank := np.isnan(scores[:, 0])).any():
-            message = f"{blank.sum():,} of the rows have a blank input, and are classed by the classes' frequencies alone."
+            message = (
+                f"{blank.sum():,} of the rows have a blank input, and are classed by the classes' frequencies alone."
+            )
             warnings.warn(message, stacklevel=3)
             scores[blank] = (np.log(np.bincount(noise.labels) / len(noise.labels)) - noise.bias) / noise.sharpness
         return scores
 
     def _label_noise(self) -> LabelNoise:
         if not isinstance(self.noise, LabelNoise | Normal | None):
-            raise TypeError(f"A classifier's noise must be bayesreg.labels.LabelNoise() or Normal(); got {self.noise!r}.")
+            raise TypeError(
+                f"A classifier's noise must be bayesreg.labels.LabelNoise() or Normal(); got {self.noise!r}."
+            )
         return LabelNoise(0.0) if isinstance(self.noise, Normal) else self.noise or LabelNoise()
 
     def _findings(self) -> Findings:
@@ -147,7 +153,9 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
 def _numbered(y: Any) -> tuple[Any, Array]:
     """y with each class's number in its place and NaN for a blank, keeping its name and row labels; and the classes."""
     y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
-    values = pd.Series(y) if isinstance(y, pd.Series | list) and np.ndim(y) == 1 else pd.Series(column_or_1d(y, warn=True))
+    values = (
+        pd.Series(y) if isinstance(y, pd.Series | list) and np.ndim(y) == 1 else pd.Series(column_or_1d(y, warn=True))
+    )
     known = values.notna().to_numpy()
     if not known.any():
         raise ValueError("y holds no label: it is empty, or blank (NaN) in every row.")

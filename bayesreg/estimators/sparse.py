@@ -12,11 +12,11 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.supervised import UNSETTLED, SupervisedMixin, listed, noise_or_default, require_number
+from bayesreg.fitting.choosing import HARSH, WARY, select_robustly, tamed
 from bayesreg.fitting.lasso import LinearProblem
-from bayesreg.fitting.selection import HARSH, WARY, select_robustly
 from bayesreg.inputs.table import read_training
 from bayesreg.kernels import monomials
-from bayesreg.noise import NoiseModel
+from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array
@@ -85,10 +85,11 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
         require_number("tau", self.tau)
         require_number("ridge", self.ridge, zero=True)
         require_number("mu", self.mu, zero=True, several=True)
-        mus, noise = np.array(self.mu or 0.0 if np.ndim(self.mu) == 0 else self.mu, ndmin=1), noise_or_default(self.noise)
+        mus, noise = np.array(0.0 if self.mu is None else self.mu, ndmin=1), noise_or_default(self.noise)
         if np.any(np.diff(mus) <= 0):
             raise ValueError(f"mu must be in increasing order; got {self.mu!r}.")
         X, y = self._keep(read_training(self, X, y))
+        y = y if isinstance(noise, Normal) else tamed(y)
         features, owners = self._learn_dictionary(X, y)
         groups = self._group_numbers(owners.max() + 1)
         norm = GroupNorm(groups[owners], np.sqrt(np.bincount(groups[owners])))
@@ -98,8 +99,9 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
 
         found = select_robustly(problem.choose, noise, features, y, (WARY, HARSH))
         choice, rows = found.choice, found.rows
-        self.coef_, self.intercept_, _ = choice.refit(rows.weights)
-        self.tau_, self.ridge_, self.noise_ = choice.tau, choice.ridge, rows.noise
+        refit = choice.refit(rows.weights)
+        self.coef_, self.intercept_, self.ridge_ = refit.coef, refit.intercept, refit.ridge
+        self.tau_, self.noise_ = choice.tau, rows.noise
         self.outlier_proba_ = self._per_row(rows.verdict.proba)
         path, solved = problem.lists(rows.weights, choice.tau, mus)
         self.selection_coef_ = path[0]
@@ -127,6 +129,9 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
     def _function(self, X: Array) -> Array:
         chosen = self.coef_ != 0
         return self._expand(X)[:, chosen] @ self.coef_[chosen] + self.intercept_
+
+    def _noise_sd(self, X: Array) -> Array:
+        return np.full(len(X), self.noise_.good_sd)
 
     def _expand(self, X: Array) -> Array:
         dictionary = self.dictionary_

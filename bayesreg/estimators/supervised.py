@@ -38,6 +38,10 @@ class SupervisedMixin(RobustMixin):
     def _function(self, X: Array) -> Array:
         raise NotImplementedError
 
+    def _noise_sd(self, X: Array) -> Array:
+        """For a regression, the sd of a good observation at encoded rows."""
+        raise NotImplementedError
+
     def _evaluate(self, X: Any) -> Array:
         """The fitted function at new rows, as the user gave them."""
         check_is_fitted(self)
@@ -70,15 +74,17 @@ class SupervisedMixin(RobustMixin):
         return full
 
     def _regression_findings(
-        self, noise: NoiseModel, facts: Sequence[tuple[str, str]], y: Array, y_name: str, output: int = 0
+        self, noise: NoiseModel, facts: Sequence[tuple[str, str]], y: Array, y_name: str
     ) -> Findings:
-        frozen, width = copy.copy(self), special.ndtri(0.95) * noise.good_sd
+        frozen = copy.copy(self)
 
         def predict(rows: pd.DataFrame) -> tuple[Array, None, Array]:
-            curve = frozen._at(frozen.table_.encoder.encode(rows)).reshape(len(rows), -1)[:, output]
-            return curve, None, curve[:, None] + [-width, width]
+            X = frozen.table_.encoder.encode(rows)
+            curve = frozen._at(X).reshape(len(X), -1)[:, 0]
+            return curve, None, curve[:, None] + np.outer(frozen._noise_sd(X), special.ndtri([0.05, 0.95]))
 
         fitted, _, interval = predict(self.table_.inputs)
+        sd = self._noise_sd(self.table_.X)
         return Findings(
             inputs=self.table_.inputs,
             outlier_proba=self.outlier_proba_,
@@ -87,10 +93,10 @@ class SupervisedMixin(RobustMixin):
             fitted=fitted,
             lower=interval[:, 0],
             upper=interval[:, 1],
-            size=(y - fitted) / noise.good_sd,
+            size=(y - fitted) / sd,
             predict=predict,
             meaning=noise.meaning,
-            facts=[*facts, ("Noise", f"{type(noise).__name__}; a good row's sd is {noise.good_sd:.3g}")],
+            facts=[*facts, ("Noise", f"{type(noise).__name__}; a good row's typical sd is {np.median(sd):.3g}")],
             warnings=self.warnings_,
             notes=["The range of a good observation allows for the noise, but not for the error of the fit itself."],
         )

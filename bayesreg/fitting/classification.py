@@ -8,16 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesreg.fitting.climbing import climb, tune_kernel
 from bayesreg.fitting.losses import Loss, Squared, as_scores, signs
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.fitting.ridge import Centred, Expansion, Features, Spectrum, spaced
-from bayesreg.fitting.search import climb, tune_kernel
 from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
 from bayesreg.terms import Array
 
 TUNING_ROWS = 800  # the kernel's scale is chosen on this many rows; more seldom change it by a rung
-JUDGING_FEATURES = 500  # held-out fits use this many leading eigenvectors; the penalty all but removes the rest
+JUDGING_FEATURES = (
+    500  # the squared loss judges by this many leading eigenvectors; its penalty all but removes the rest
+)
 TAUS = np.logspace(0, -7, 15)  # as shares of the kernel's largest eigenvalue
 TAU_RATIO = 4.0
 LEAST_GAIN = 0.5  # in log probability: less is no reason to move
@@ -47,7 +49,7 @@ def classify(
     spectrum = _spectrum(features.values, signs(labels))
     rotated = features.values @ spectrum.vectors
     leading = np.ascontiguousarray(rotated[:, -JUDGING_FEATURES:])
-    held = loss(leading, labels)
+    held = loss(leading if loss is Squared and tau is None else rotated, labels)
 
     def judged(solver: Loss, at: float, noise: LabelNoise, weights: Array) -> Reweighted:
         return reweight(lambda w: Residuals(solver.held_out(w, at)), noise, weights, tolerance=TOLERANCE)

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
+from bayesreg.fitting.choosing import multiplicity
 from bayesreg.fitting.proximal import descend, largest_eigenvalue
 from bayesreg.fitting.reweighting import Residuals
 from bayesreg.fitting.ridge import Centred
-from bayesreg.fitting.selection import multiplicity
 from bayesreg.penalties import GroupNorm
 from bayesreg.terms import Array
 
@@ -67,7 +67,7 @@ class Design:
         return coef, inverse, float(np.sum((self.y - X @ coef) ** 2))
 
     def surprise(self, loss: float, size: int) -> float:
-        """−log evidence of a least-squares fit of ``size`` columns, under Zellner's prior at its most probable width."""
+        """−log evidence of a least-squares fit of ``size`` columns, under Zellner's prior at its likeliest width."""
         total, spare = float(self.y @ self.y) + 1e-300, self.freedom - size
         if size and spare < 1:
             return np.inf
@@ -75,7 +75,9 @@ class Design:
         if not size or (total - loss) / size <= loss / spare:
             return 1e-6 * size
         explained, unexplained = (total - loss) / size, loss / spare
-        return 0.5 * (size * np.log(explained) + spare * np.log(unexplained) - self.freedom * np.log(total / self.freedom))
+        return 0.5 * (
+            size * np.log(explained) + spare * np.log(unexplained) - self.freedom * np.log(total / self.freedom)
+        )
 
 
 def _coordinate_descent(
@@ -131,9 +133,9 @@ class LinearProblem:
     def centred(self, weights: Array, columns: Array | slice = slice(None)) -> Centred:
         return Centred.of(self.X[:, columns], self.y, weights, np.ones((len(self.y), int(self.intercept))))
 
-    def design(self, weights: Array) -> Design:
+    def design(self, weights: Array, columns: Array | slice = slice(None)) -> Design:
         shares = weights / weights.sum()
-        problem, roots = self.centred(shares), np.sqrt(shares)
+        problem, roots = self.centred(shares, columns), np.sqrt(shares)
         X = problem.features * roots[:, None]
         sizes = np.linalg.norm(X, axis=0)
         varies = sizes > 1e-13 * np.abs(problem.feature_trend).sum(axis=0)  # else only rounding error is left
@@ -191,8 +193,7 @@ class LinearProblem:
 
     def _choice(self, design: Design, tau: float, support: Array) -> "LinearChoice":
         columns = support[self.norm.owners] & design.X.any(axis=0)
-        ridge = self.ridge if self.ridge is not None else _likeliest_ridge(design, columns)
-        return LinearChoice(self, support, columns, design.unit[columns], tau, ridge)
+        return LinearChoice(self, support, columns, tau)
 
     def lists(self, weights: Array, tau: float, mus: Array) -> tuple[Array, bool]:
         """Stage one's coefficients, in the columns' own units, with a row for each μ; and whether all converged."""
@@ -202,10 +203,10 @@ class LinearProblem:
         return np.array([coef for coef, _ in solutions[1:]]) / design.unit, all(done for _, done in solutions)
 
 
-def _likeliest_ridge(design: Design, columns: Array) -> float:
-    if not columns.any():
+def _likeliest_ridge(design: Design) -> float:
+    if not design.X.any():
         return 0.0
-    vectors, roots, _ = np.linalg.svd(design.X[:, columns], full_matrices=False)
+    vectors, roots, _ = np.linalg.svd(design.X, full_matrices=False)
     scores, ridges = vectors.T @ design.y, roots[0] ** 2 * np.logspace(-14, 2, 65)
     outside = np.sum((design.y - vectors @ scores) ** 2) + 1e-300
     kept = ridges[:, None] / (roots**2 + ridges[:, None])
@@ -219,23 +220,30 @@ class LinearChoice:
     problem: LinearProblem
     support: Array
     columns: Array
-    unit: Array
     tau: float
-    ridge: float
 
     @property
     def cost(self) -> float:
         price = 0.5 * np.log(len(self.problem.y)) * self.columns.sum()  # Schwarz's, for each coefficient
         return price + multiplicity(int(self.support.sum()), len(self.support))
 
-    def refit(self, weights: Array) -> tuple[Array, float, Residuals]:
-        """Every column's coefficient, the intercept, and the leave-one-out residuals."""
-        problem = self.problem.centred(weights, self.columns)
-        scaled, found = replace(problem, features=problem.features / self.unit).ridge(self.ridge * weights.sum())
+    def refit(self, weights: Array) -> "Refit":
+        problem, design = self.problem.centred(weights, self.columns), self.problem.design(weights, self.columns)
+        ridge = _likeliest_ridge(design) if self.problem.ridge is None else self.problem.ridge
+        scaled, found = replace(problem, features=problem.features / design.unit).ridge(ridge * weights.sum())
         coef = np.zeros(len(self.columns))
-        coef[self.columns] = scaled[:, 0] / self.unit
+        coef[self.columns] = scaled[:, 0] / design.unit
         intercept = float(problem.trend(coef[self.columns, None]).sum())
-        return coef, intercept, Residuals(found.residual[:, 0], found.variance)
+        return Refit(coef, intercept, ridge, Residuals(found.residual[:, 0], found.variance))
 
     def residuals(self, weights: Array) -> Residuals:
-        return self.refit(weights)[2]
+        return self.refit(weights).residuals
+
+
+@dataclass(frozen=True)
+class Refit:
+    coef: Array
+    """For every column, chosen or not."""
+    intercept: float
+    ridge: float
+    residuals: Residuals

@@ -7,12 +7,12 @@ from scipy import linalg
 
 from bayesreg.fitting.reweighting import Residuals
 from bayesreg.kernels import Kernel
+from bayesreg.linalg.curve import chunks
 from bayesreg.terms import Array
 
 MAX_CENTRES = 3000  # past this many rows a function is spanned by a subset of them, so that time grows as the rows do
 RANK_TOLERANCE = 1e-13  # the share of a kernel's diagonal that is rounding error
 SLACK = 1e-10  # a row whose leverage is this near 1 is fitted whatever its value
-BLOCK_ROWS = 4096  # new rows are predicted in blocks, to bound the memory of the kernel's matrix
 
 
 def spaced(count: int, most: int) -> Array:
@@ -31,8 +31,8 @@ class Expansion:
     coef: Array
 
     def __call__(self, X: Array) -> Array:
-        blocks = np.array_split(X, 1 + len(X) // BLOCK_ROWS)
-        return np.concatenate([self.kernel(block, self.centres) @ self.coef for block in blocks])
+        blocks = chunks(len(X), len(self.centres))
+        return np.concatenate([self.kernel(X[rows], self.centres) @ self.coef for rows in blocks])
 
 
 @dataclass(frozen=True)
@@ -139,10 +139,6 @@ class Spectrum:
         slack = 1 - problem.weights[:, None] * (problem.leverage[:, None] + self.rotated**2 @ gains / len(problem.y))
         residual = problem.y[:, [output]] - self.rotated @ (gains * self.scores[:, [output]])
         return np.divide(residual, slack, out=np.full_like(residual, np.inf), where=slack > SLACK)
-
-    def coef(self, gains: Array) -> Array:
-        """The features' coefficients under the filter g(s), given as one column or as one for each output."""
-        return self.vectors @ (gains * self.scores)
 
     def surprise(self, taus: Array, output: int = 0) -> Array:
         """−log evidence of Tikhonov's fit at each τ, up to a constant, with the noise level at its most probable."""

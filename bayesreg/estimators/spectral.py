@@ -1,0 +1,227 @@
+"""Kernel regression as an inverse problem, regularised by a spectral filter."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from bayesreg.estimators.regressor import RobustRegressor
+from bayesreg.estimators.supervised import (
+    SupervisedMixin,
+    kernel_or_default,
+    noise_or_default,
+    require_number,
+    require_one_of,
+)
+from bayesreg.fitting.filters import FILTERS
+from bayesreg.fitting.spectral import Judged, Path, Settings, fit_coupled, fit_path
+from bayesreg.inputs.encoding import as_array
+from bayesreg.inputs.table import read_new, read_training
+from bayesreg.kernels import Kernel
+from bayesreg.linalg.curve import Trend
+from bayesreg.noise import NoiseModel, Normal
+from bayesreg.reports.findings import Findings
+from bayesreg.space import Space
+from bayesreg.terms import Array
+
+
+class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """f = b₀ + Σ c_i G(x_i, ·) with c = W^½·g(W^½ K W^½/n)·W^½·y/n, for a filter g. y may have several columns.
+
+    `RobustRegressor` first learns the kernel's scales and judges the rows, which sets the weights W; they average 1.
+    One eigendecomposition then gives the filter's whole path, and the leave-one-out errors that choose τ.
+
+    Parameters
+    ----------
+    filter : "tikhonov", "tsvd", "landweber", "iterated_tikhonov" or "nu"
+    kernel : Kernel, optional
+        Left out, it is chosen as `RobustRegressor` chooses it; for coupled outputs it is ``Gaussian()``.
+    tau : float or list of floats, optional
+        The value, or the values to choose among. Landweber stops after 1/(step·τ) iterations, and the ν-method after
+        the square root of that.
+    iterations : int, optional
+        For those two, in place of τ. For iterated Tikhonov, beside τ; 3 if left out.
+    step : float, optional
+        Of Landweber and the ν-method. Left out, it is one over the largest eigenvalue.
+    nu : float
+        The ν-method's ν.
+    coupling : float, matrix or "auto", optional
+        Outputs share the kernel G(x, x′)·B, and one τ. A float from 0 to 1 is B's off-diagonal entry, with 1 on the
+        diagonal. "auto" learns B from the outputs' separate fits. Left out, each output is fitted alone.
+    noise : NoiseModel, optional
+        Left out, it is chosen likewise. ``Normal()`` gives every row the same weight.
+    fit_intercept : bool
+        Whether there is an unpenalised b₀.
+
+    Attributes
+    ----------
+    outlier_proba_ : for each row; with several outputs, the largest of its ``cell_outlier_proba_``
+    taus_, path_errors_ : the path, and the weighted leave-one-out RMSE along it; see `predict_path`
+    tau_, n_iter_, kernel_, noise_ : what was chosen. Where y has columns, these and the two above are lists by output.
+    pilots_ : each output's `RobustRegressor`; none if the noise is ``Normal()`` and the kernel has nothing to learn
+    coupling_, outliers_, converged_
+    """
+
+    pilots_: list[RobustRegressor]
+
+    def __init__(
+        self,
+        filter: str = "tikhonov",
+        *,
+        kernel: Kernel | None = None,
+        tau: float | Sequence[float] | None = None,
+        iterations: int | None = None,
+        step: float | None = None,
+        nu: float = 1.0,
+        coupling: Any = None,
+        noise: NoiseModel | None = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.filter = filter
+        self.kernel = kernel
+        self.tau = tau
+        self.iterations = iterations
+        self.step = step
+        self.nu = nu
+        self.coupling = coupling
+        self.noise = noise
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Judge the rows, and fit the path. A row with a blank is not used, and its probability is NaN."""
+        settings, noise = self._settings(), noise_or_default(self.noise)
+        columns, self.flat_ = _outputs(y)
+        tables = [read_training(self, X, column) for column in columns]
+        table = replace(tables[0], used=np.all([one.used for one in tables], axis=0))
+        X = self._keep(table)[0]
+        self.y_, names = np.column_stack([one.y for one in tables]), [one.y_name for one in tables]
+        self.y_names_ = tuple(name if names.count(name) == 1 else f"{name}{at}" for at, name in enumerate(names))
+        Y, self.coupling_ = self.y_[table.used], self._given_coupling(len(tables))
+        space = Space.of(X, table.encoder.names, table.encoder.owners, centred=bool(self.fit_intercept))
+        kernel = kernel_or_default(self.kernel).bind(space)
+        trend = Trend.of(X, space, max(kernel.null_degree, 0 if self.fit_intercept else -1))
+
+        if isinstance(noise, Normal) and not kernel.parameters() and not isinstance(self.coupling, str):
+            self.pilots_ = []
+            self.paths_ = [fit_path(X, Y, kernel, trend, np.ones(len(X)), settings, self.coupling_)]
+            errors = (path.errors[path.best[at], at] for path, at in self._places())
+            noises = [noise.bind(1.0, error if np.isfinite(error) else Y.std()) for error in errors]
+            proba = self._per_row(np.zeros(Y.shape))
+        else:
+            self.pilots_ = [self._pilot(column) for column in self.y_.T]
+            judged = [Judged.of(pilot.fit_, pilot.positions_[table.used]) for pilot in self.pilots_]
+            if self.coupling is None:
+                self.paths_ = [fit_path(X, one.y[:, None], one.kernel, trend, one.weights, settings) for one in judged]
+            else:
+                path, self.coupling_ = fit_coupled(X, judged, trend, settings, self.coupling_)
+                self.paths_ = [path]
+            noises = [pilot.noise_ for pilot in self.pilots_]
+            proba = np.column_stack([pilot.outlier_proba_ for pilot in self.pilots_])
+
+        self.cell_outlier_proba_, self.outlier_proba_ = proba, proba.max(axis=1)
+        self._describe(noises)
+        self._conclude(*dict.fromkeys(doubt for pilot in self.pilots_ for doubt in pilot.warnings_))
+        return self
+
+    def _pilot(self, y: Array) -> RobustRegressor:
+        kernel = self.kernel if self.coupling is None else kernel_or_default(self.kernel)  # one kind for all outputs
+        pilot = RobustRegressor(kernel, self.noise, trend="constant" if self.fit_intercept else None)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fit passes them on
+            return pilot.fit(self.table_.inputs, np.where(self.table_.used, y, np.nan))
+
+    def _noise_sd(self, X: Array) -> Array:
+        if not self.pilots_:
+            return np.full(len(X), (self.noise_ if self.flat_ else self.noise_[0]).good_sd)
+        return self.pilots_[0].noise_.good_sd * self.pilots_[0]._scales(np.nan_to_num(X), None)
+
+    def predict(self, X: Any) -> Array:
+        """The fit at the chosen τ, shaped as y was; NaN at a row with a blank."""
+        values = self._evaluate(X)
+        return values[:, 0] if self.flat_ else values
+
+    def predict_path(self, X: Any, output: int = 0) -> Array:
+        """One output's fit at each of its ``taus_``, with shape (τ, rows)."""
+        check_is_fitted(self)
+        path, position = self._places()[output]
+        X = read_new(self, self.table_.encoder, X)
+        return np.where(self._known(X), path(np.nan_to_num(X), whole=True)[:, :, position].T, np.nan)
+
+    def _function(self, X: Array) -> Array:
+        return np.hstack([path(X) for path in self.paths_])
+
+    def _places(self) -> list[tuple[Path, int]]:
+        """For each output, its path and its position there."""
+        return [(path, position) for path in self.paths_ for position in range(len(path.best))]
+
+    def _describe(self, noises: list[NoiseModel]) -> None:
+        def by_output(values: list[Any]) -> Any:
+            return values[0] if self.flat_ else values
+
+        places = self._places()
+        self.noise_, self.kernel_ = by_output(noises), by_output([path.function.kernel for path, _ in places])
+        self.taus_ = by_output([path.taus for path, _ in places])
+        self.path_errors_ = by_output([path.errors[:, at] for path, at in places])
+        self.tau_ = by_output([float(path.taus[path.best[at]]) for path, at in places])
+        self.n_iter_ = by_output([int(path.iterations[path.best[at]]) for path, at in places])
+
+    def _settings(self) -> Settings:
+        require_one_of("filter", self.filter, FILTERS)
+        require_number("tau", self.tau, several=True)
+        require_number("iterations", self.iterations, whole=True)
+        require_number("step", self.step)
+        require_number("nu", self.nu)
+        stops = self.filter in ("landweber", "nu")
+        if self.iterations is not None and self.filter in ("tikhonov", "tsvd"):
+            raise ValueError(f"The {self.filter} filter does not iterate: give tau, not iterations.")
+        if self.step is not None and not stops:
+            raise ValueError(f"The {self.filter} filter takes no step.")
+        if stops and self.iterations is not None and self.tau is not None:
+            raise ValueError(f"tau and iterations both say when the {self.filter} filter stops; give one of them.")
+        taus = None if self.tau is None else np.array(self.tau, dtype=float, ndmin=1)
+        return Settings(self.filter, taus, self.step, self.iterations, self.nu)
+
+    def _given_coupling(self, outputs: int) -> Array | None:
+        if self.coupling is None or isinstance(self.coupling, str):
+            require_one_of("coupling, unless it is a number or a matrix,", self.coupling or "auto", ["auto"])
+            return None
+        B = np.array(self.coupling, dtype=float)
+        if B.ndim == 0 and 0 <= B <= 1:
+            return B + (1 - B) * np.eye(outputs)
+        square = B.shape == (outputs, outputs) and np.isfinite(B).all() and B.any() and np.allclose(B, B.T)
+        if not square or np.linalg.eigvalsh(B)[0] < -1e-10 * np.abs(B).max():
+            raise ValueError(
+                f"coupling must be a number from 0 to 1, or a symmetric {outputs} × {outputs} matrix with no negative "
+                f"eigenvalue; got {self.coupling!r}."
+            )
+        return B
+
+    def _findings(self) -> Findings:
+        """A report shows one y, so with several outputs it shows the first, and tabulates the rest."""
+        noise, tau = (self.noise_, self.tau_) if self.flat_ else (self.noise_[0], self.tau_[0])
+        facts = [("Filter", self.filter), ("Penalty τ", f"{tau:.3g}")]
+        findings = self._regression_findings(noise, facts, self.y_[:, 0], self.y_names_[0])
+        if self.y_.shape[1] == 1:
+            return findings
+        columns = {"": self.y_, "_fitted": self._at(self.table_.X), "_outlier_proba": self.cell_outlier_proba_}
+        extra = {name + end: values[:, at] for at, name in enumerate(self.y_names_) for end, values in columns.items()}
+        del extra[self.y_names_[0]], extra[self.y_names_[0] + "_fitted"]
+        note = f"The plots show {self.y_names_[0]}. A row is flagged if any of its outputs is; the table says which."
+        return replace(findings, extra=extra, notes=[note, *findings.notes])
+
+
+def _outputs(y: Any) -> tuple[list[Any], bool]:
+    """y's columns, and whether y is flat."""
+    y = y.to_pandas() if hasattr(y, "to_pandas") else y
+    if y is None or issparse(y) or isinstance(y, pd.Series):
+        return [y], True
+    values = y if isinstance(y, pd.DataFrame) else as_array(y)
+    if values.ndim != 2 or not values.shape[1]:
+        return [values], True
+    return [column for _, column in y.items()] if isinstance(y, pd.DataFrame) else list(values.T), False

@@ -1,0 +1,115 @@
+"""Choosing variables while judging rows. Each needs the other's answer, so they alternate, from several starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from bayesreg.fitting.problem import FARTHEST
+from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
+from bayesreg.noise import NoiseModel, Normal
+from bayesreg.terms import Array, robust_spread
+
+MAX_ROUNDS = 12  # the choice usually repeats in the second or third
+NOISE_FLOOR = 1e-7  # as a share of y's spread; smaller residuals are the solvers' own error
+WARY = 2.5  # robust sds from the middle, at which a start distrusts a row
+HARSH = 1.2  # the same for a start that must survive many outliers on one side
+
+
+class Choice(Protocol):
+    """Some variables, and the fit that uses them alone."""
+
+    @property
+    def support(self) -> Array: ...
+
+    @property
+    def cost(self) -> float:
+        """−log of the prior probability of this choice."""
+
+    def residuals(self, weights: Array) -> Residuals:
+        """Leave-one-out residuals of the fit under these precisions."""
+
+
+@dataclass(frozen=True)
+class Selected[C: Choice]:
+    choice: C
+    rows: Reweighted
+    score: float
+    """How well each row is predicted without it, outliers included, less the price of the variables."""
+    settled: bool = False
+
+
+def multiplicity(chosen: int, candidates: int) -> float:
+    """−log prior of one subset, when every size is equally likely: the more to choose from, the more each must earn."""
+    chosen = min(chosen, candidates // 2)  # past half there are fewer subsets, which is no reason to prefer them
+    return float(-np.log(candidates + 1) - special.betaln(candidates - chosen + 1, chosen + 1))
+
+
+def bind_noise(noise: NoiseModel, y: Array) -> NoiseModel:
+    """The noise model as it starts when nothing is known of the curve."""
+    spread = robust_spread(y) or float(np.abs(y).max()) or 1.0
+    return noise.bind(spread, spread, NOISE_FLOOR * spread)
+
+
+def tamed(y: Array) -> Array:
+    """y with its huge values clipped, which leaves them outliers, and the others their digits."""
+    reach = FARTHEST * robust_spread(y) or np.inf
+    return np.clip(y, np.median(y) - reach, np.median(y) + reach)
+
+
+def nearness(X: Array) -> Array:
+    """1 for a row among the others, falling towards 0 for one whose inputs are far from theirs."""
+    deviations = np.abs(X - np.median(X, axis=0))
+    reach = np.quantile(deviations, 0.75, axis=0)
+    distances = np.linalg.norm(deviations[:, reach > 0] / reach[reach > 0], axis=1)
+    remote = distances / (np.median(distances) + WARY * robust_spread(distances) or np.inf)
+    return np.clip(remote, 1.0, 1e10) ** -8.0
+
+
+def centrality(y: Array, reach: float) -> Array:
+    """Near 1 for a value in the densest half of y, and ½ at ``reach`` robust sds from its middle."""
+    ordered, half = np.sort(y), len(y) // 2
+    densest = np.argmin(ordered[half:] - ordered[: len(y) - half])
+    low, high = ordered[[densest, densest + half]]
+    sd = (high - low) / 1.349 or robust_spread(y) or 1.0
+    return 1 / (1 + np.minimum(np.abs(y - (low + high) / 2) / (reach * sd), 1e10) ** 6)
+
+
+def select_robustly[C: Choice](
+    choose: Callable[[Array, C | None], C], noise: NoiseModel, X: Array, y: Array, reaches: tuple[float, ...]
+) -> Selected[C]:
+    """Alternate ``choose(weights, last choice)`` with reweighting under that choice, until a choice comes back.
+
+    Each of ``reaches`` gives a start that distrusts extreme values of y, and remote inputs. A last start trusts
+    every row: it finds a rare, large effect, whose rows look like outliers until its variable is chosen.
+    """
+    noise, even = bind_noise(noise, y), np.ones(len(y))
+    plain = isinstance(noise, Normal)
+    # Rows with remote inputs have no vote between the starts, since a few false variables can always fit them.
+    votes = even if plain else nearness(X)
+    outcomes: list[Selected[C]] = []
+    for start, trust in [*((centrality(y, reach), votes) for reach in reaches if not plain), (even, even)]:
+        visited: dict[bytes, Selected[C]] = {}
+        weights = start * trust / noise.good_sd**2
+        choice, settled = choose(weights, None), False
+        for _ in range(MAX_ROUNDS):
+            sd = robust_spread(choice.residuals(weights).residual)
+            rows = reweight(choice.residuals, noise.restarted(sd), weights)
+            outcome = Selected(choice, rows, float(votes @ rows.verdict.log_density) - choice.cost)
+            key, earlier = choice.support.tobytes(), list(visited)
+            visited[key] = outcome
+            if settled := plain or key in earlier or any(_same(outcome, other) for other in outcomes):
+                # The choices from this one's first visit on form a cycle, nearly always of length one.
+                visited = dict(list(visited.items())[list(visited).index(key) :])
+                break
+            weights = rows.weights
+            choice = choose(weights * trust, choice)
+        outcomes.append(replace(max(visited.values(), key=lambda found: found.score), settled=settled))
+    return max(outcomes, key=lambda found: found.score)
+
+
+def _same(new: Selected, old: Selected) -> bool:
+    flags = new.rows.verdict.proba > 0.5, old.rows.verdict.proba > 0.5
+    return old.settled and np.array_equal(new.choice.support, old.choice.support) and np.array_equal(*flags)

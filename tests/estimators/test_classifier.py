@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, make_blobs
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC
+
+from bayesreg import RobustClassifier
+from bayesreg.kernels import Gaussian, Linear, Spline
+from bayesreg.noise import Mixture, Normal
+from bayesreg.space import Space
+
+LOSSES = ["hinge", "squared", "logistic"]
+
+
+def flipped(y, share=0.15):
+    rng, classes = np.random.default_rng(0), y.max() + 1
+    bad = rng.permutation(len(y)) < share * len(y)
+    return np.where(bad, (y + rng.integers(1, classes, len(y))) % classes, y), bad
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_plain_hinge_is_the_support_vector_machine(classes):
+    X, y = make_blobs(80, centers=classes, cluster_std=3, random_state=0)
+    model = RobustClassifier("hinge", kernel=Gaussian(2.0), tau=0.002, noise=Normal()).fit(X, y)
+    machine = OneVsRestClassifier(SVC(C=1 / (2 * 80 * 0.002), gamma=1 / 8, tol=1e-7)).fit(X, y)
+    np.testing.assert_allclose(model.decision_function(X + 0.3), machine.decision_function(X + 0.3), atol=1e-3)
+    assert not model.outlier_proba_.any()
+
+
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # its successor needs scikit-learn 1.10
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_other_plain_losses_are_ridge_and_logistic_regression(classes):
+    X, y = make_blobs(80, centers=classes, cluster_std=3, random_state=0)
+    U = Linear().bind(Space.of(X)).standardised(X)
+    squared, logistic = (RobustClassifier(loss, kernel=Linear(), tau=0.01, noise=Normal()) for loss in LOSSES[1:])
+    expected = RidgeClassifier(80 * 0.01).fit(U, y).decision_function(U)
+    np.testing.assert_allclose(squared.fit(X, y).decision_function(X), expected, atol=1e-8)
+    expected = LogisticRegression(C=1 / (2 * 80 * 0.01), tol=1e-10).fit(U, y).predict_proba(U)
+    np.testing.assert_allclose(logistic.fit(X, y).predict_proba(X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_flipped_labels_are_found_and_cost_little_accuracy(loss):
+    X, y = load_breast_cancer(return_X_y=True)
+    labels, bad = flipped(y[::2])
+    model = RobustClassifier(loss).fit(X[::2], labels)
+    assert roc_auc_score(bad, model.outlier_proba_) > 0.97
+    assert model.eps_ == pytest.approx(0.15, abs=0.04)
+    assert model.score(X[1::2], y[1::2]) > 0.93
+    assert np.mean(model.suggested_labels_ == y[::2]) > 0.96
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_rare_class_is_not_taken_for_wrong_labels(loss):
+    X, y = make_blobs([130, 60, 10], centers=[[0, 0], [6, 0], [0, 6]], random_state=0)
+    model = RobustClassifier(loss).fit(X, flipped(y, 0.1)[0])
+    assert np.mean(model.predict(X[y == 2]) == 2) >= 0.8
+
+
+def test_overlap_is_not_taken_for_wrong_labels_and_probabilities_are_calibrated():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2))
+    truth = 1 / (1 + np.exp(-2.5 * X[:, 0]))
+    model = RobustClassifier().fit(X, rng.random(500) < truth)
+    assert model.outliers_.mean() < 0.02
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.06
+
+
+@pytest.mark.parametrize("dtype", ["str", "category", object])
+def test_named_classes_and_blanks(dtype):
+    X, y = make_blobs(60, centers=[[0, 0], [8, 8]], random_state=0)
+    names = pd.Series(np.array(["cat", "dog"])[y], name="animal").astype(dtype)
+    names[3], X[5, 0] = None, np.nan
+    model = RobustClassifier().fit(X, names)
+    assert np.flatnonzero(np.isnan(model.outlier_proba_)).tolist() == [3, 5]
+    assert model.predict(X[6:]).tolist() == names[6:].tolist()
+    assert model.report().table["observed"][6:].tolist() == names[6:].tolist()
+    with pytest.warns(UserWarning, match="1 of the rows have a blank"):
+        assert model.predict_proba(X)[5] == pytest.approx([0.5, 0.5], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("options", "y", "message"),
+    [
+        ({"loss": "huber"}, [0, 1] * 5, "loss must be one of"),
+        ({"noise": Mixture()}, [0, 1] * 5, "LabelNoise"),
+        ({"kernel": Spline()}, [0, 1] * 5, "no Spline"),
+        ({}, ["a"] * 10, "one class"),
+        ({}, np.linspace(0, 1, 10), "continuous"),
+    ],
+)
+def test_bad_input_is_named(options, y, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        RobustClassifier(**options).fit(np.arange(10.0)[:, None], y)

@@ -1,0 +1,127 @@
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.preprocessing import PolynomialFeatures
+
+from bayesreg import SparseRegressor
+from bayesreg.noise import Mixture, Normal, SmoothAbsolute, StudentT
+
+COEF = np.array([2.0, -1.5, 1.0, -1.0])
+
+
+def problem(seed=0, rows=100, columns=200, share=0.1, one_sided=False):
+    rng = np.random.default_rng(seed)
+    X, bad = rng.normal(size=(rows, columns)), rng.permutation(rows) < share * rows
+    y = 3 + X[:, :4] @ COEF + 0.3 * rng.normal(size=rows)
+    return X, y + bad * rng.uniform(3, 9, rows) * y.std() * (one_sided or rng.choice([-1, 1], rows)), bad
+
+
+@pytest.mark.parametrize("mu", [0.0, 0.2])
+def test_with_fixed_parameters_it_is_the_elastic_net_and_then_ridge(mu):
+    X, y, _ = problem(share=0)
+    model = SparseRegressor(0.15, mu, ridge=0.05, noise=Normal(), standardize=False).fit(X, y)
+    net = ElasticNet(0.075 + mu, l1_ratio=0.075 / (0.075 + mu), tol=1e-12, max_iter=10_000).fit(X, y)
+    np.testing.assert_allclose(model.selection_coef_, net.coef_, atol=1e-6)
+    np.testing.assert_array_equal(model.get_support(), net.coef_ != 0)
+    chosen = X[:, net.coef_ != 0]
+    np.testing.assert_allclose(model.predict(X), Ridge(100 * 0.05).fit(chosen, y).predict(chosen), atol=1e-8)
+    assert not model.outlier_proba_.any()
+
+
+def test_groups_agree_with_cvxpy():
+    X, y, _ = problem(columns=12, share=0)
+    groups, b = np.array([0, 0, 1, 1, 1, 2, 3, 3, 3, 3, 0, 4]), cp.Variable(12)
+    penalty = sum(np.sqrt(np.sum(groups == g)) * cp.norm(b[groups == g]) for g in range(5))
+    cp.Problem(cp.Minimize(cp.sum_squares(y - X @ b) / 100 + 0.1 * cp.sum_squares(b) + 0.9 * penalty)).solve()
+    model = SparseRegressor(0.9, 0.1, groups=groups, noise=Normal(), standardize=False, fit_intercept=False).fit(X, y)
+    np.testing.assert_allclose(model.selection_coef_, b.value, atol=1e-4)
+    np.testing.assert_array_equal(model.get_support(), np.abs(b.value) > 1e-5)
+
+
+@pytest.mark.parametrize(("share", "one_sided"), [(0, False), (0.1, False), (0.3, True)])
+def test_it_finds_the_variables_and_the_bad_rows_among_more_variables_than_rows(share, one_sided):
+    X, y, bad = problem(1, 150, share=share, one_sided=one_sided)
+    model = SparseRegressor().fit(X, y)
+    assert model.get_support(indices=True).tolist() == [0, 1, 2, 3]
+    np.testing.assert_allclose([*model.coef_[:4], model.intercept_], [*COEF, 3], atol=0.12)
+    assert np.sum(model.outliers_ != bad) <= 2
+
+
+@pytest.mark.parametrize("noise", [Mixture(), StudentT(), SmoothAbsolute()])
+def test_other_noise_models_resist_outliers_too(noise):
+    X, y, _ = problem(2, columns=20)
+    np.testing.assert_allclose(SparseRegressor(noise=noise).fit(X, y).coef_[:4], COEF, atol=0.2)
+
+
+def test_a_rare_large_effect_is_a_variable_and_not_outliers():
+    X, y, _ = problem(columns=30, share=0)
+    X[:, 9] = np.arange(100) < 8
+    model = SparseRegressor().fit(X, y + 30 * X[:, 9])
+    assert model.coef_[9] == pytest.approx(30, abs=0.5)
+    assert not model.outliers_[:8].any()
+
+
+def test_a_missing_value_code_in_an_input_is_flagged():
+    X, y, _ = problem(columns=30, share=0)
+    X[:5, 0] = -9999
+    model = SparseRegressor().fit(X, y)
+    np.testing.assert_allclose(model.coef_[:4], COEF, atol=0.12)
+    assert model.outliers_[:5].all()
+
+
+def test_raising_mu_takes_in_the_correlated_variables():
+    X, y, _ = problem(columns=30)
+    X[:, 10:13] = X[:, [0]] + 0.15 * X[:, 10:13]
+    lists = SparseRegressor(mu=[0, 0.01, 1]).fit(X, y).lists_
+    assert np.all(lists[1:] >= lists[:-1])
+    assert np.flatnonzero(lists[0]).tolist() == [0, 1, 2, 3]
+    assert lists[-1, 10:13].all()
+
+
+@pytest.mark.parametrize("dictionary", [2, PolynomialFeatures(2)])
+def test_it_selects_from_a_dictionary_by_name(dictionary):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(120, 5)), columns=list("abcde"))
+    y = 2 * X.a * X.c - X.d**2 + 0.1 * rng.normal(size=120) + 20 * (X.index < 10)
+    model = SparseRegressor(dictionary=dictionary).fit(X, y)
+    assert [model.columns_[at] for at in model.get_support(indices=True)] == ["a c", "d^2"]
+    np.testing.assert_allclose(model.predict(X), 2 * X.a * X.c - X.d**2, atol=0.2)
+
+
+def test_a_function_is_a_dictionary():
+    x = np.linspace(0, 6, 90)[:, None]
+    y = np.sin(3 * x[:, 0]) + 0.05 * np.random.default_rng(0).normal(size=90)
+    model = SparseRegressor(dictionary=lambda X: np.sin(X * np.arange(1, 20))).fit(x, y)
+    assert model.get_support(indices=True).tolist() == [2]
+
+
+def test_a_category_is_kept_whole_and_constants_and_copies_do_no_harm():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"site": rng.choice(list("abcd"), 120), "shift": rng.choice(list("xyz"), 120), "one": 0.1})
+    X["t"] = X["copy"] = rng.normal(size=120)
+    truth = X.site.map({"a": 0, "b": 2, "c": 2, "d": -1}) + X.t
+    model = SparseRegressor().fit(X, truth + 0.1 * rng.normal(size=120))
+    assert model.get_support()[:3].tolist() == [True, False, False]
+    np.testing.assert_allclose(model.predict(X), truth, atol=0.1)
+
+
+def test_noise_alone_chooses_nothing():
+    rng = np.random.default_rng(0)
+    assert not SparseRegressor().fit(rng.normal(size=(60, 300)), rng.normal(size=60)).get_support().any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tau": 0}, "tau must be a number above 0"),
+        ({"mu": [1, 0.5]}, "increasing"),
+        ({"groups": [0, 1]}, "one label for each input"),
+        ({"dictionary": 30}, "Lower the degree"),
+        ({"dictionary": "cubic"}, "dictionary"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        SparseRegressor(**options).fit(*problem(columns=8)[:2])

@@ -1,0 +1,91 @@
+"""What holds for all four supervised estimators."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import check_estimator
+
+from bayesreg import DerivativeSelector, RobustClassifier, SparseRegressor, SpectralRegressor, load
+from bayesreg.fitting import lasso
+from bayesreg.kernels import Gaussian, Linear
+from bayesreg.noise import Normal
+
+ALL = [SpectralRegressor(), RobustClassifier(), SparseRegressor(), DerivativeSelector()]
+REGRESSORS = [model for model in ALL if not is_classifier(model)]
+
+
+def table(model, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(50, 3)), columns=list("abc"), index=np.arange(50) + 100)
+    y = (2 * X.a - X.b + 0.1 * rng.normal(size=50)).rename("height")
+    y.iloc[:4] *= -8
+    return X, (y > 0) if is_classifier(model) else y
+
+
+# The two that run a pilot are checked without it, since the checks fit about 80 times.
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model",
+    [
+        SpectralRegressor(kernel=Gaussian(3.0), noise=Normal()),
+        *ALL[1:3],
+        DerivativeSelector(Linear(), tau=0.05, nu=1.0, noise=Normal()),
+    ],
+    ids=repr,
+)
+def test_scikit_learns_checks_pass(model):
+    results = check_estimator(model, on_fail=None)
+    assert not [(result["check_name"], result["exception"]) for result in results if result["status"] == "failed"]
+
+
+@pytest.mark.parametrize("model", ALL, ids=repr)
+def test_a_fit_with_a_blank_row_is_reported_saved_and_loaded(model, tmp_path):
+    X, y = table(model)
+    rows = X.copy()
+    rows.iloc[7, 0] = np.nan
+    model = clone(model).fit(rows, y)
+    assert np.flatnonzero(np.isnan(model.outlier_proba_)).tolist() == [7]
+    model.save(tmp_path / "fit.nc")
+    loaded = load(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(loaded.predict(X[["c", "b", "a"]]), model.predict(X))
+    pd.testing.assert_frame_equal(loaded.report().table, model.report().table)
+    assert model.report().table.index.equals(X.index)
+
+
+@pytest.mark.parametrize("model", ALL, ids=repr)
+def test_units_do_not_matter(model):
+    X, y = table(model, 1)
+    first = clone(model).fit(X, y)
+    moved, unit = X * [1e-6, 1e5, 1] + [0, 1e8, -3], 1 if is_classifier(model) else 1e-7
+    second = clone(model).fit(moved, y * unit)
+    np.testing.assert_allclose(second.predict(moved) / unit, first.predict(X), atol=0.01)
+    np.testing.assert_allclose(second.outlier_proba_, first.outlier_proba_, atol=0.02)
+
+
+@pytest.mark.parametrize("code", [-9999, 1e300])
+@pytest.mark.parametrize("model", REGRESSORS, ids=repr)
+def test_a_missing_value_code_hides_no_ordinary_outlier(model, code):
+    X, y = table(model, 2)
+    y.iloc[10:12] = code
+    model = clone(model).fit(X, y)
+    assert np.flatnonzero(model.outliers_).tolist() == [0, 1, 2, 3, 10, 11]
+    np.testing.assert_allclose(model.predict(X)[4:], (2 * X.a - X.b)[4:], atol=0.2)
+
+
+@pytest.mark.parametrize("slope", [0, 2])
+@pytest.mark.parametrize("model", REGRESSORS, ids=repr)
+def test_data_without_noise_are_fitted_and_a_spike_is_flagged(model, slope):
+    X, _ = table(model)
+    truth = 5 + slope * X.a
+    model = clone(model).fit(X, truth + 3 * (X.index == 120))
+    np.testing.assert_allclose(model.predict(X), truth, atol=1e-3)
+    assert np.flatnonzero(model.outliers_).tolist() == [20]
+
+
+def test_a_solver_that_stops_early_says_so(monkeypatch):
+    monkeypatch.setattr(lasso, "MAX_STEPS", 1)
+    with pytest.warns(ConvergenceWarning, match="first stage"):
+        model = SparseRegressor(tau=0.01).fit(*table(ALL[2]))
+    assert not model.converged_
