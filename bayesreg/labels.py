@@ -1,7 +1,7 @@
 """Noise in class labels: the counterpart of the noise mixture, in which a label is wrong with probability ε."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -88,7 +88,7 @@ class LabelNoise(Term):
         rows, free = np.arange(len(residual)), "eps" in self.learned
         prior = SHARPNESS_PRIOR
 
-        def moved(point: Array) -> Self:
+        def moved(point: Array) -> Any:
             eps = float(special.expit(point[0])) if free else self.eps
             return self.replace(eps=eps, sharpness=float(np.exp(point[1])), bias=point[2:].copy())
 

@@ -34,4 +34,5 @@ def test_the_solver_agrees_with_cvxpy_on_finite_differences_of_the_kernel(kernel
     np.testing.assert_allclose(found.fitted, intercept.value + root[0] @ b.value, atol=2e-3)
     np.testing.assert_allclose(found.norms, expected, atol=2e-3)
     np.testing.assert_array_equal(found.support, expected > 1e-5)
-    assert 0 < found.support.sum() < 3
+    assert found.norms[0] > 10 * found.norms[1:].max()
+    assert found.support[1:].any() != kernel.finite  # only the polynomial can make the other slopes exactly zero
