@@ -65,18 +65,21 @@ def event_table(lineup: Lineup, table: pd.DataFrame, size: Array) -> pd.DataFram
     counts = np.diff(begins, append=len(rows))
     event = np.repeat(np.arange(len(begins)), counts)
     first, last = rows[begins], rows[begins + counts - 1]
-    worst = rows[np.lexsort((-np.abs(size[rows]), event))[begins]]
+
+    def largest(values: Array) -> Array:
+        return rows[np.lexsort((-np.abs(values[rows]), event))[begins]]
+
     along = table.index.to_flat_index() if lineup.axis is None else pd.Index(lineup.axis.column)
     events = pd.DataFrame({"start": along[first], "end": along[last], "rows": counts})
     if "residual" in table:
         residual = table["residual"].to_numpy()
         above = np.bincount(event, residual[rows] > 0, len(begins))
-        events["size"] = residual[worst]
+        events["size"] = residual[largest(residual)]
         events["direction"] = np.select([above == counts, above == 0], ["above", "below"], "both")
     return events.assign(
         outlier_proba=np.maximum.reduceat(table["outlier_proba"].to_numpy()[rows], begins),
         possibly_real=counts > 1,
         first_position=first,
         last_position=last,
-        worst_position=worst,
+        worst_position=largest(size),
     )

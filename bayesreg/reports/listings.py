@@ -98,9 +98,9 @@ def row_listing(report: "Report", ranked: Array, limit: int) -> Listing:
 
 
 def event_listing(report: "Report", limit: int) -> Listing:
-    """The largest events, in their own order. Single rows count only in time, where they are incidents too."""
+    """The largest events, in their own order. Single rows join the longer ones only in time, as incidents."""
     axis, events = report.lineup.axis, report.ranked_events
-    if axis is None or axis.kind != "date":
+    if axis is None or axis.kind != "date" or not events["possibly_real"].any():
         events = events[events["rows"] > 1]
     total, events = len(events), events.head(limit).sort_index()
     name, ends = "row" if axis is None else shortened(axis.name, 40), labels([*events["start"], *events["end"]])

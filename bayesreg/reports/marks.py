@@ -22,6 +22,9 @@ PROBABILITY = LinearSegmentedColormap.from_list("probability", ["#98a4b0", "#d97
 CURVE, BAND, OBSERVATION_BAND = "#0b4f8a", "#8dbbe3", "#dcebf7"
 MANY = 1500  # marks; more than this are drawn as an image, which keeps a page small
 CELLS = 400  # along each axis; of the rows that share a cell, one hides the others
+LABELLED = 12  # rows off the scale that get their value written beside them
+VALUE_STYLE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
+DATE_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]  # a bare day of the month would pass for an hour
 REACH = 2.0  # flagged rows stretch an axis by at most this many ranges of the good rows; the rest sit at its edge
 
 
@@ -45,7 +48,7 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
         locator = dates.AutoDateLocator(scale.zone, minticks=2 if ticks < 6 else 3, maxticks=ticks + 1)
         axis.axis_date(scale.zone)
         axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator, scale.zone))
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, scale.zone, formats=DATE_TICKS))
     elif scale.levels is not None:
         codes = scale.grid(np.flatnonzero(np.isfinite(scale.positions)), MAX_LEVELS)
         names = [plain(name, 18) for name in labels(scale.values(codes))]
@@ -82,6 +85,11 @@ def draw_rows(ax: Axes, report: "Report", x: Array, y: Array, span: tuple[float,
     shown = np.isfinite(x) & np.isfinite(y) & report.used
     inset = 0.02 * (span[1] - span[0])
     above, below = y > span[1], y < span[0]
+    beyond = np.flatnonzero(shown & (above | below))
+    for row in beyond if len(beyond) <= LABELLED and not small else ():
+        side, edge = (-1, span[1] - inset) if above[row] else (1, span[0] + inset)
+        value = f"{y[row]:.4g}".replace("-", "−")
+        ax.annotate(value, (x[row], edge), (0, 11 * side), textcoords="offset points", **VALUE_STYLE)
     y = np.where(above, span[1] - inset, np.where(below, span[0] + inset, y))
     area = float(np.clip(400 / np.sqrt(shown.sum() + 1), 3, 26)) * (0.6 if small else 1)
     flag_area = float(np.clip(1500 / (np.sum(shown & flagged) + 1) ** 0.75, 1, 18 if small else 34))

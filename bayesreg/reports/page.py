@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from bayesreg.reports import listings
 from bayesreg.reports.figures import count_picture, pictures
 from bayesreg.reports.flags import DOUBTFUL
-from bayesreg.reports.wording import about, counted, listed, percent, shortened
+from bayesreg.reports.wording import about, counted, labels, listed, percent, shortened
 
 if TYPE_CHECKING:
     from bayesreg.reports.report import Report
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 MAX_SUSPECTS = 500  # rows listed; the table has them all
 MAX_OTHERS = 100  # entries in each of the other tables
 MAX_SENTENCES = 200
-NAMED = 8  # rows named in the opening sentence
+NAMED = 6  # rows named in the opening sentence
 SURE = 0.99
 
 
@@ -80,7 +81,11 @@ def answer(report: "Report") -> list[str]:
     if len(ranked):
         column = listings.row_labels(report, ranked[:NAMED])
         noun = "" if column.title != "Row" else "row " if len(ranked) == 1 else "rows "
-        which = listed(column.cells, len(ranked))
+        names, axis = list(column.cells), report.lineup.axis
+        if axis is not None and axis.kind == "date" and found.inputs.index.dtype.kind in "iu":
+            dates = labels(axis.column.iloc[ranked[:NAMED]])
+            names = [f"{number} ({date})" for number, date in zip(names, dates, strict=True)]
+        which = listed(names, len(ranked))
         sentences.append(f"{'It is' if len(ranked) == 1 else 'Worst first, they are'} {noun}{which}.")
     if report.used.any():
         sentences += sureness(found.outlier_proba[ranked], report.expected_missed)
@@ -93,7 +98,7 @@ def answer(report: "Report") -> list[str]:
         chance = len(report.events) ** 2 / report.used.sum()
         caveat = f" Chance alone would give about {chance:,.0f}." if chance >= 1 else ""
         sentences.append(
-            f"{sum(together):,} of the suspect rows lie side by side in {counted(len(together), 'event')}, possibly "
+            f"{sum(together):,} suspect rows lie side by side in {counted(len(together), 'event')}, possibly "
             f"real: see Events below.{caveat}"
         )
     if unused := int(np.sum(~report.used)):
@@ -135,6 +140,7 @@ def render(report: "Report") -> str:
             answer=answer(report),
             cautions=cautions(report),
             rule=rule(report.fdr),
+            from_zero=isinstance(found.inputs.index, pd.RangeIndex) and found.inputs.index.start == 0,
             pictures=list(pictures(report)),
             count_picture=count_picture(report),
             suspects=listings.row_listing(report, report.ranked(report.flagged), MAX_SUSPECTS),

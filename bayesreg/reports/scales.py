@@ -31,7 +31,7 @@ class Scale:
         name = f"x{name}" if isinstance(name, int) else str(name)
         kind = kind_of(column)
         if kind in ("category", "boolean"):
-            codes, levels = pd.factorize(column, sort=column.dtype != object or kind == "boolean")
+            codes, levels = pd.factorize(column, sort=not pd.api.types.infer_dtype(column).startswith("mixed"))
             return cls(name, "category", column, np.where(codes < 0, np.nan, codes), levels)
         positions = as_floats(column, kind)
         if kind != "duration":
