@@ -87,7 +87,12 @@ def pictures(report: "Report") -> Iterator[Picture]:
         yield picture(caption, [partial(plots.plot_residuals, report)], 3.4)
     if single and report.close_ups:
         panels = [partial(plots.plot_curve, report, window=window, key=False) for window in report.close_ups]
-        yield picture("A closer look at the largest events.", panels, 2.7, min(2, len(panels)))
+        yield picture(
+            "A closer look where the rows crowd together, and the largest events are hard to see.",
+            panels,
+            2.7,
+            min(2, len(panels)),
+        )
     if not single and sketch.curves:
         strongest = sorted(sketch.curves, key=lambda position: -np.ptp(sketch.curves[position].mean))[:MAX_EFFECTS]
         caption = (

@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
 from bayesreg.reports.scales import Scale
-from bayesreg.reports.sketch import MAX_LEVELS, Curve
+from bayesreg.reports.sketch import Curve
 from bayesreg.reports.wording import labels, shortened
 from bayesreg.terms import Array
 
@@ -25,6 +25,8 @@ CELLS = 400  # along each axis; of the rows that share a cell, one hides the oth
 LABELLED = 12  # rows off the scale that get their value written beside them
 VALUE_STYLE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
 DATE_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]  # a bare day of the month would pass for an hour
+CALENDAR = (-719160.0, 2932896.0)  # the years 1 to 9999, in days since 1970
+NAMES_PER_TICK = 4  # slanted category names take this much less room than numbers do
 REACH = 2.0  # flagged rows stretch an axis by at most this many ranges of the good rows; the rest sit at its edge
 
 
@@ -47,23 +49,27 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
     if scale.kind == "date":
         locator = dates.AutoDateLocator(scale.zone, minticks=2 if ticks < 6 else 3, maxticks=ticks + 1)
         axis.axis_date(scale.zone)
+        # The margin beside a placeholder such as 9999-12-31 would leave the calendar.
+        set_limits = axis.axes.set_xlim if axis is axis.axes.xaxis else axis.axes.set_ylim
+        if not CALENDAR[0] < min(view := axis.get_view_interval()) <= max(view) < CALENDAR[1]:
+            set_limits(*np.clip(view, *CALENDAR))
         axis.set_major_locator(locator)
         axis.set_major_formatter(dates.ConciseDateFormatter(locator, scale.zone, formats=DATE_TICKS))
     elif scale.levels is not None:
-        codes = scale.grid(np.flatnonzero(np.isfinite(scale.positions)), MAX_LEVELS)
+        codes = np.arange(0, len(scale.levels), 1 + len(scale.levels) // (NAMES_PER_TICK * ticks))
         names = [plain(name, 18) for name in labels(scale.values(codes))]
-        slanted = axis.axis_name == "x" and len(names) * max(map(len, names), default=0) > 7 * ticks  # type: ignore[attr-defined]
+        slanted = axis is axis.axes.xaxis and len(names) * max(map(len, names), default=0) > 7 * ticks
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         axis.set_ticks(codes, names, **slant)
     else:
         axis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
 
 
-def spread_out(scale: Scale) -> Array:
+def spread_out(scale: Scale, seed: int = 0) -> Array:
     """The rows' positions, with those of one category side by side."""
     if scale.kind != "category":
         return scale.positions
-    return scale.positions + 0.6 * (np.arange(len(scale.positions)) * 0.6180339887 % 1 - 0.5)
+    return scale.positions + np.random.default_rng(seed).uniform(-0.3, 0.3, len(scale.positions))
 
 
 def limits(values: Array, flagged: Array, *also: Array | None, reach: float = REACH) -> tuple[float, float]:

@@ -81,7 +81,7 @@ def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) 
         lines = ax.contour(heights, colors=marks.CURVE, linewidths=0.4, linestyles="solid")
         ax.clabel(lines, list(lines.levels)[::2], fontsize="x-small")
     ax.set_xlim(limits(spread_out(across), ~report.used, surface.across))
-    y = spread_out(up)
+    y = spread_out(up, seed=1)
     forbidden = None
     if negatives is not None:
         forbidden = _negative_positions(report, 1)

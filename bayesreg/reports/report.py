@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CROWDED = 1000  # rows; past about one a pixel, single rows can be told apart only in a close-up
+SQUEEZED = 0.05  # of the axis; if most rows share less, a few far inputs have crushed the picture
 CLOSE_UPS = 6
 CONTEXT_ROWS = 60  # shown on each side of an event in its close-up
 
@@ -141,15 +142,22 @@ class Report(Document):
 
     @cached_property
     def close_ups(self) -> list[tuple[float, float]]:
-        """Stretches of a crowded single input that hold the largest events."""
+        """Stretches of a single input that the main picture makes too small to read."""
         axis = self.lineup.axis
-        if axis is None or len(self.scales) > 1 or len(self.lineup.order) <= CROWDED:
+        if axis is None or len(self.scales) > 1:
             return []
         seen = np.unique(axis.positions[self.lineup.order])
+        low, high = np.quantile(seen, [0.1, 0.9], method="nearest")
         windows: list[tuple[float, float]] = []
+        if 0 < high - low < SQUEEZED * np.ptp(seen):
+            bulk = seen[np.abs(seen - (low + high) / 2) <= 1.5 * (high - low)]
+            windows.append((bulk[0] - 0.03 * (high - low), bulk[-1] + 0.03 * (high - low)))
+        if len(seen) <= CROWDED:
+            return windows
+        first_event = len(windows)
         for event in self.ranked_events.head(10 * CLOSE_UPS).itertuples():
             start, end = axis.positions[[event.first_position, event.last_position]]
-            if len(seen) > CROWDED and not any(low <= start and end <= high for low, high in windows):
+            if not any(low <= start and end <= high for low, high in windows[first_event:]):
                 first, last = np.searchsorted(seen, [start, end])
                 context = max(CONTEXT_ROWS, last - first)
                 windows.append((seen[max(first - context, 0)], seen[min(last + context, len(seen) - 1)]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from bayesreg.inputs.encoding import MAX_LEVELS
 from bayesreg.reports.findings import Findings
 from bayesreg.reports.scales import Scale
 from bayesreg.terms import Array
@@ -14,7 +15,6 @@ CURVE_POINTS = 400  # evenly spaced, to bridge gaps in the data
 CURVE_ROWS = 12_000  # the rows' own positions are added, up to ten a pixel, so that a short season is not aliased
 EFFECT_POINTS = 120
 SURFACE_POINTS = 48
-MAX_LEVELS = 24  # more category names than this do not fit along an axis
 MAX_EFFECTS = 100  # inputs; past this, the effects cost more than the fit and nobody reads them
 
 

@@ -73,6 +73,7 @@ AWKWARD = {
     "dates as text": {"t": [f"2020-01-{day:02}" for day in range(1, 25)]},
     "periods and durations": {"p": pd.period_range("2020", periods=24, freq="M"), "d": pd.to_timedelta(range(24), "h")},
     "old dates": {"t": [dt.date(1500 + 10 * i, 1, 1) for i in range(24)]},
+    "placeholder dates": {"t": [dt.date(1, 1, 1), *[dt.date(2020, 1, 1)] * 22, dt.date(9999, 12, 31)]},
     "one category": {"c": pd.Categorical(["b", None, "a"] * 8, ["b", "unused", "a"])},
     "constants": {"a": np.ones(24), "t": pd.to_datetime(["2020"] * 24)},
     "nullable": {"i": pd.array([None, *range(23)], "Int64"), "b": [True, False] * 12, "x": 1e9 + RNG.random(24)},

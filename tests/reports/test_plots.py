@@ -58,6 +58,13 @@ def test_a_crowd_is_thinned_but_a_lone_row_is_not(findings, ax):
     assert len(parts["Row"].get_offsets()) < 50_000 and len(parts["Suspect row"].get_offsets()) == 1
 
 
+def test_close_ups_show_a_long_series_events_and_rows_crushed_by_a_far_input(findings):
+    ((low, high),) = Report(findings(5001, {2500: 2, 2501: 2})).close_ups
+    assert 4.8 < low < 5 < high < 5.2
+    ((low, high),) = Report(findings(pd.DataFrame({"x": [*range(30), 1e6]}))).close_ups
+    assert -2 < low < 0 and 29 < high < 31
+
+
 def test_the_number_of_outliers_sums_to_one(findings, ax):
     plots.plot_outlier_count(Report(findings(outlier_counts=np.array([[2, 3], [3, 3]]))), ax)
     assert [bar.get_height() for bar in ax.patches if bar.get_height()] == [0.25, 0.75]

@@ -93,7 +93,12 @@ def results(fit):
             found[method] = getattr(fit, method)(X)
     if hasattr(fit, "predict_interval"):
         found["scores"] = fit.predict_outlier_proba(X, new[fit.table_.y_name])
-    return {name: np.asarray(values).tolist() for name, values in found.items()}
+    return {name: _listed(np.asarray(values)) for name, values in found.items()}
+
+
+def _listed(values):
+    some = values[:: 1 + len(values) // 40]
+    return (some if some.dtype.kind == "f" else some.astype(str)).tolist()
 
 
 def write(name, fits):
