@@ -41,9 +41,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     report = _command(commands, "report", f"fit a table, and write {PAGE}, {ROWS} and {FIT}")
     report.add_argument("file", type=Path, metavar="FILE", help="a CSV, TSV, Excel or Parquet file")
-    report.add_argument("--y", required=True, metavar="COLUMN", help="the measurement to judge")
+    report.add_argument("--y", required=True, type=_name, metavar="COLUMN", help="the measurement to judge")
     report.add_argument(
-        "--x", nargs="+", action="extend", metavar="COLUMN", help="the inputs (default: every suitable column)"
+        "--x",
+        nargs="+",
+        action="extend",
+        type=_name,
+        metavar="COLUMN",
+        help="the inputs (default: every suitable column)",
     )
     report.add_argument("--posterior", action="store_true", help="sample the full posterior, which takes longer")
     report.add_argument("--seed", type=_seed, default=0, metavar="N", help="for --posterior (default: 0)")
@@ -53,7 +58,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     score = _command(commands, "score", f"judge new rows by a saved fit, and write {PAGE} and {ROWS}")
     score.add_argument("fit", type=Path, metavar="FIT", help=f"the {FIT} that report wrote")
     score.add_argument("file", type=Path, metavar="FILE", help="the new rows, with the fit's columns")
-    score.add_argument("--y", metavar="COLUMN", help="the measurement to judge (default: as in the fit)")
+    score.add_argument("--y", type=_name, metavar="COLUMN", help="the measurement to judge (default: as in the fit)")
     _shared_options(score, " (default: as in the fit)")
 
     options = parser.parse_args(argv)
@@ -74,9 +79,9 @@ def _command(commands: argparse._SubParsersAction, name: str, purpose: str) -> a
 
 def _shared_options(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--out", required=True, type=_folder, metavar="DIR", help="the folder for the results")
-    parser.add_argument("--label", metavar="COLUMN", help=f"what to call each row in the report{default}")
-    parser.add_argument("--sigma", metavar="COLUMN", help=f"each row's known error bar, as one sd{default}")
-    parser.add_argument("--by", metavar="COLUMN", help=f"a fit for each value of this column{default}")
+    parser.add_argument("--label", type=_name, metavar="COLUMN", help=f"what to call each row in the report{default}")
+    parser.add_argument("--sigma", type=_name, metavar="COLUMN", help=f"each row's known error bar, as one sd{default}")
+    parser.add_argument("--by", type=_name, metavar="COLUMN", help=f"a fit for each value of this column{default}")
     parser.add_argument(
         "--fdr", type=_rate, metavar="RATE", help="flag by false discovery rate, such as 0.05 (default: above 50%%)"
     )
@@ -109,6 +114,12 @@ def _problem_with_paths(options: argparse.Namespace) -> str | None:
     if not existing.is_dir():
         return f"--out must be a folder, but {existing} is a file."
     return None if os.access(existing, os.W_OK) else f"Cannot write to {existing}: permission denied."
+
+
+def _name(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("must be a column's name, but is empty")
+    return text
 
 
 def _folder(text: str) -> Path:

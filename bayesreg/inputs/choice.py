@@ -21,9 +21,11 @@ _IDENTIFIER = re.compile(
     r"|(?:serial|sample|record|order|case|id) (?:number|num)|unnamed \d+|column \d+"
 )
 _AMBIGUOUS_NAMES = re.compile(r".* (?:index|no)|no")  # a refractive index and nitric oxide are measurements
-_REMARK = re.compile(r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag)")
+_REMARK = re.compile(
+    r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag|label)"
+)
 _ERROR_BAR = r"(?:sigma|sd|std|stdev|se|stderr|err|error|unc|uncertainty)"
-_RESULT = re.compile(r"(?:fitted|lower|upper|residual|outlier|outside range)(?: proba.*)?(?: \d+)?")
+_RESULT = re.compile(r"(?:fitted|lower|upper|residual|outlier|used|outside range)(?: proba.*)?(?: \d+)?")
 IDENTIFIES = "it identifies rows"
 
 
@@ -66,8 +68,8 @@ def choose_inputs(sheet: Sheet, y: pd.Series, taken: Collection[str]) -> Choice:
 def _as_input(sheet: Sheet, name: str, y_name: str) -> pd.Series | str:
     """The column's values, or the reason to leave it out."""
     column, called = sheet.data[name], _in_words(name)
-    if column.dtype == object and not all(map(pd.api.types.is_scalar, column.dropna().iloc[:100])):
-        return "it holds lists"
+    if sheet.is_opaque(name):
+        return "it holds lists or bytes"
     text, kind = cells.words(cells.sample(column).astype(TEXT)).dropna(), sheet.kind(name)
     if column.nunique() < 2 or cells.filled(column.astype(TEXT) if text.empty else text).empty:
         return "it never varies"

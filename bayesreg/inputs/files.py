@@ -52,6 +52,11 @@ class Sheet:
         hint = f" Did you mean {' or '.join(repr(keys[k]) for k in list(dict.fromkeys(near))[:3])}?" if near else ""
         raise ValueError(f"There is no column {name!r}.{hint} The columns are {listed(names)}.")
 
+    def is_opaque(self, name: str) -> bool:
+        """Whether a Parquet column holds lists, records or bytes."""
+        first = self.data[name].dropna().iloc[:1] if self.data[name].dtype == object else ()
+        return any(isinstance(cell, bytes) or not pd.api.types.is_scalar(cell) for cell in first)
+
     def kind(self, name: str) -> str:
         """What a column holds: number, date, duration, boolean or category."""
         column = self.data[name]
@@ -59,6 +64,8 @@ class Sheet:
 
     def values(self, name: str, kind: str | None = None) -> pd.Series:
         """A column as values of this kind, or of the kind that it appears to hold."""
+        if self.is_opaque(name):
+            raise ValueError(f"The column {name!r} holds lists or bytes, which cannot be fitted.")
         column, kind = self.data[name], kind or self.kind(name)
         if column.dtype == TEXT:
             column = self.spelling.read(column, kind)
@@ -100,7 +107,7 @@ def read_file(
             grid = formats.text_grid(content, path, wanted, encoding)
         spelling.notes += grid.notes
         header, rows, data = _table_in(grid, spelling)
-        spelling.lone_marks = _lone_marks(data.drop(columns=list(spelling.typed)), grid.separator)
+        spelling.lone_marks = _lone_marks(data, grid.separator, spelling.typed)
     if data.empty:
         raise ValueError(f"{path} has a header but no rows of data.")
     return Sheet(header, rows, data, spelling)
@@ -116,7 +123,10 @@ def _table_in(grid: formats.Grid, spelling: cells.Spelling) -> tuple[tuple[str, 
     """The header, the rows below it that are not empty, and those of them that are measurements."""
     table, notes = grid.cells.iloc[grid.header :], spelling.notes
     written = table.apply(lambda column: column.str.strip() != "")
-    table = table.loc[written.any(axis=1), written.any(axis=0)]
+    kept_rows, kept_columns = written.any(axis=1), written.any(axis=0)
+    if kept_columns.sum() == 1:  # in a lone column, an empty row between values is a blank value
+        kept_rows = kept_rows.iloc[::-1].cummax().iloc[::-1]
+    table = table.loc[kept_rows, kept_columns]
     if len(table) < 2:
         return (), table.iloc[1:], table.iloc[1:]
     header, rows = tuple(table.iloc[0]), table.iloc[1:]
@@ -147,11 +157,14 @@ def _distinct(header: tuple[str, ...]) -> list[str]:
     return names
 
 
-def _lone_marks(data: pd.DataFrame, separator: str) -> dict[str, str]:
+def _lone_marks(data: pd.DataFrame, separator: str, typed: Collection[str]) -> dict[str, str]:
     """How to read 1.234 and 1,234 in a column that has nothing clearer: as the rest of the file suggests."""
     marks = {",": {".": ".", ",": "."}, ";": {",": ","}}.get(separator, {".": "."})
-    doubtful = any(cells.sample(column).str.contains(r"\d[.,]\d{3}\b").any() for _, column in data.items())
-    proven = {cells.proven_mark(column) for _, column in data.items()} - {None} if doubtful else set()
+    samples = [cells.sample(column) for _, column in data.items()]
+    # The points in a workbook's true numbers are this reader's own, and prove nothing about its text.
+    samples = [sample[sample.str.contains(",")] if sample.name in typed else sample for sample in samples]
+    doubtful = any(sample.str.contains(r"\d[.,]\d{3}\b").any() for sample in samples)
+    proven = set(map(cells.proven_mark, samples)) - {None} if doubtful else set()
     if len(proven) == 1:
         marks = dict.fromkeys(MARKS, str(proven.pop()))
     return marks | {".": "."} if separator == "," else marks

@@ -16,6 +16,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayesreg.inputs.cells import is_value
 from bayesreg.inputs.layout import TOP_ROWS, find_header
 from bayesreg.inputs.numbers import TEXT
 
@@ -98,10 +99,15 @@ def text_grid(content: bytes, path: Path, wanted: Collection[str], encoding: str
             raise ValueError(f"{path}, row {int(match[1]) + 1}: a quotation mark is opened and never closed.") from None
         raise ValueError(f"{path} cannot be read as a table: {error}") from None
     cells = _numbered(cells)
-    beyond = cells.iloc[header + 1 :, len(top[header]) :]
+    if (names := _aligned_names(top[header:], separator, text)) != top[header]:
+        for position, name in enumerate(names + [""] * (width - len(names))):
+            cells.iat[header, position] = name
+    beyond = cells.iloc[header + 1 :, len(names) :]
     spilled = (beyond != "").any(axis=1) & ~cells[0].iloc[header + 1 :].str.startswith("# ")
     if spilled.any():
         raise _too_wide(path, spilled.idxmax(), separator)
+    if '"' in text:
+        _refuse_swallowed_rows(cells, separator, len(names), path)
     notes = []
     if not encoding and not str(decoded.original_encoding).startswith("utf"):
         notes.append(f"The text was read as {decoded.original_encoding}; if letters look wrong, add --encoding.")
@@ -150,11 +156,33 @@ def _dialect(text: str, wanted: Collection[str]) -> tuple[str, list[list[str]], 
         top = top or [[""]]
         header, hits = find_header(top, wanted)
         lengths = [len(row) for row in top[header + 1 :] if any(row)]
-        even = sum(length == len(top[header]) for length in lengths) > len(lengths) / 2
-        columns = len(top[header]) > 1
+        width = len(_aligned_names(top[header:], separator, opening))
+        even, columns = lengths.count(width) > len(lengths) / 2, width > 1
         rank = (hits, columns and separator != " ", even, columns and (hits or even))
         candidates.append((rank, separator, top, header))
     return max(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _aligned_names(top: list[list[str]], separator: str, text: str) -> list[str]:
+    """The header, moved over its columns where NumPy's leading # or R's unnamed row names have displaced it."""
+    names, rows = top[0], [row for row in top[1:-1] if row]  # the last may have been cut short
+    if separator == " " and names[:1] == ["#"] and all(len(row) < len(names) for row in rows):
+        return names[1:]
+    one_more = rows and all(len(row) == len(names) + 1 for row in rows) and any(row[-1] for row in rows)
+    # R quotes row names, numbers too; with commas, the extra cell may as well be half of a decimal number.
+    return ["", *names] if one_more and separator != "," and f'\n"{rows[0][0]}"{separator}' in text else names
+
+
+def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, width: int, path: Path) -> None:
+    """Two stray quotation marks, as for inches or "ditto", make one cell of all the rows between them."""
+    for _, column in cells.items():
+        if (broken := column[column.str.contains("\n", regex=False)]).empty:
+            continue
+        lines = broken.str.split("\n").str[1:].explode().astype(TEXT)
+        fields = lines[lines.str.count(re.escape(separator)) == width - 1].str.split(separator, regex=False).explode()
+        swallowed = is_value(fields.astype(TEXT))
+        if separator != " " and swallowed.any():
+            raise ValueError(f"{path}, row {swallowed.idxmax()}: a stray quotation mark runs on into the next rows.")
 
 
 def _sheet_rows(sheet: Any, path: Path, count: int | None = None) -> list[list[Any]]:

@@ -41,12 +41,14 @@ def find_header(top: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[
 def has_units_row(body: pd.DataFrame) -> bool:
     """Whether the first row holds units: words above the columns of values, and nothing above the others."""
     first, below = body.iloc[0].astype(TEXT).str.strip(), body.iloc[1:TOP_ROWS]
-    if below.empty or is_value(first).any():
+    if below.empty or is_value(first).any() or (first == "").all():
         return False
     if first.isin(["", "-"]).all():
         return True
     valued = np.array([kind_of(column) in ("number", "date", "duration") for _, column in below.items()])
-    unit = ~first.str.lower().isin(BLANK_VALUES)
+    unit = ~first.isin(["", "-"])
+    if first[unit].str.lower().isin(BLANK_VALUES).any():
+        return False
     # Above a lone column, a word is as likely to be a slip in the first row.
     clear = unit[valued].sum() > 1 or (unit[valued].any() and body.shape[1] > 1)
     return bool(clear and first[~valued].str.fullmatch(r"-?|[(\[].*[)\]]").all())
@@ -65,9 +67,9 @@ def rows_aside(body: pd.DataFrame, header: Sequence[str]) -> pd.Series:
         found |= dict.fromkeys(suspects.index[again], "the header again")
     for row, cells in body.iloc[: -FOOT_ROWS - 1 : -1].iterrows():
         written = cells.astype(TEXT).str.strip().loc[lambda cells: cells != ""]
-        word, column = written.iloc[0], written.index[0]
-        if row in found:
+        if row in found or written.empty:
             continue
+        word, column = written.iloc[0], written.index[0]
         if is_value(written.iloc[:1]).any() or (body[column] == cells[column]).sum() > 2:
             break
         if re.fullmatch(_TOTAL, word) or (valued and re.fullmatch(_STATISTIC, word)):

@@ -42,6 +42,8 @@ SAVED = {
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",\n", ",NA\n").replace(",", "  "),
+    "NumPy's header": "# " + CLEAN.replace(",\n", ",nan\n").replace(",", " "),
+    "R's row names": (HEAD + "".join(f'\n"{n}",{row}' for n, row in enumerate(BODY.splitlines()))).replace(",", "\t"),
     "title": "Readings, spring 2024\n\nExported:,2024-03-01\n" + CLEAN,
     "title that is a column's name": "y\n" + CLEAN,
     "two header rows": "When,,What\n" + CLEAN,
@@ -103,8 +105,8 @@ def test_a_lone_mark_is_read_as_the_rest_of_the_file_suggests(opened, content, e
     assert opened(content).values("y").iloc[0] == expected
 
 
-def test_one_column_with_decimal_commas(opened):
-    assert list(opened("y\n1,5\n2,5\n").values("y")) == [1.5, 2.5]
+def test_one_column_with_decimal_commas_and_a_blank(opened):
+    np.testing.assert_array_equal(opened("y\n1,5\n\n2,5\n\n").values("y"), [1.5, np.nan, 2.5])
 
 
 def test_totals_stay_among_the_rows_and_everything_skipped_is_noted(opened):
@@ -124,10 +126,11 @@ def test_totals_stay_among_the_rows_and_everything_skipped_is_noted(opened):
         ("x,y\n1,2\n2,1,200\n3,4\n", "row 3: there are more cells"),
         ("x,y\n" + "1,2\n" * 400 + "2,1,200\n", "row 402: there are more cells"),
         ('x,y\n1,2\n"2,3\n4,5\n', "row 3: a quotation mark"),
+        ('x,y,note\n1,2,"\n2,3,ok\n3,4,"\n', "row 2: a stray quotation mark"),
         ("x;y\n1;1.200\n", "--decimal"),
         ("x,y\n1,2\n2,1e999\n", "row 3.*infinite"),
         ("x,y\n1,oops\n2,3\n3,4\n4,5\n", "row 2: 'oops'"),
-        ("x,y\noops,\n2,3\n3,4\n4,oops\n", "row 5: 'oops'"),
+        ("x,y\nn/a,oops\n2,3\n3,4\n4,5\n", "row 2: 'oops'"),
         ('[{"x": 1, "y": 2}]', "not a table"),
         (b"PK\x03\x04broken", "cannot be read as a workbook"),
         (b"PAR1\0broken", "damaged"),
