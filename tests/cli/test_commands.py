@@ -123,3 +123,20 @@ def test_help_and_usage_errors_import_nothing_heavy(arguments):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == (0 if "--help" in arguments else 2)
     assert "numpy" not in done.stderr
+
+
+@pytest.mark.parametrize("grouping, calls", [([], 1), (["--by", "half", "--jobs", "1"], 2)])
+def test_posterior_reports_on_what_sample_returns(tmp_path, monkeypatch, grouping, calls):
+    seeds = []
+
+    def sample(model, random_state):
+        seeds.append(random_state)
+        model.outlier_proba_ = np.full_like(model.outlier_proba_, 0.25)
+        return model
+
+    monkeypatch.setattr(RobustRegressor, "sample", sample)
+    readings().assign(half=[0, 1] * 20).to_csv(tmp_path / "in.csv", index=False)
+    options = ["--y", "y", "--x", "date", "--posterior", "--seed", "7", *grouping]
+    assert run("report", tmp_path / "in.csv", *options, "--out", tmp_path) == 0
+    assert seeds == [7] * calls
+    assert set(pd.read_csv(tmp_path / "rows.csv")["outlier_proba"]) == {0.25}
