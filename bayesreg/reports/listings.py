@@ -90,10 +90,11 @@ def row_listing(report: "Report", ranked: Array, limit: int) -> Listing:
         classes = {f"Observed {name}": found.y, "Nearest" if found.y is None else "Expected": found.fitted}
         columns += [Column(title, labels(values[rows])) for title, values in classes.items() if values is not None]
     columns.append(Column("Probability", [percent(proba) for proba in found.outlier_proba[rows]], True))
-    for key, (title, write) in EXTRAS.items():
-        if key in found.extra:
-            cells = ["–" if pd.isna(value) else write(value) for value in np.asarray(found.extra[key])[rows]]
-            columns += [Column(title, cells, True)] if any(cells) else []
+    for key, values in found.extra.items():
+        values = np.asarray(values)[rows]
+        title, write = EXTRAS.get(key, (shortened(key, 40), "{:.3g}".format if values.dtype.kind == "f" else shortened))
+        cells = ["–" if pd.isna(value) else write(value) for value in values]
+        columns += [Column(title, cells, True)] if any(cells) else []
     return Listing(columns, len(ranked))
 
 

@@ -92,7 +92,7 @@ def draw_rows(ax: Axes, report: "Report", x: Array, y: Array, span: tuple[float,
     inset = 0.02 * (span[1] - span[0])
     above, below = y > span[1], y < span[0]
     beyond = np.flatnonzero(shown & (above | below))
-    for row in beyond if len(beyond) <= LABELLED and not small else ():
+    for row in beyond if len(beyond) <= (LABELLED // 3 if small else LABELLED) else ():
         side, edge = (-1, span[1] - inset) if above[row] else (1, span[0] + inset)
         value = f"{y[row]:.4g}".replace("-", "−")
         ax.annotate(value, (x[row], edge), (0, 11 * side), textcoords="offset points", **VALUE_STYLE)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import h5netcdf
+import h5py
 import numpy as np
 
 from bayesreg.atomic import replacing
@@ -81,10 +82,10 @@ def _read(path: Path) -> tuple[int, Array, Array]:
         raise foreign
     contents = []
     try:
-        with h5netcdf.File(path, "r", phony_dims="access") as file:
-            group = file.groups.get(GROUP)
+        with h5py.File(path, "r") as file:  # netCDF's own reader complains on stderr when it gives up on a file
+            group: Any = file[GROUP] if GROUP in list(file) else None
             attrs = {} if group is None else dict(group.attrs)
-            saved_format = int(attrs.get("format", 0))
+            saved_format = int(np.asarray(attrs.get("format", 0)).item())
             if 0 < saved_format <= migrations.FORMAT:
                 contents = [(group[name][:], group[name].attrs["crc32"]) for name in ("nodes", "arrays")]
     except (OSError, RuntimeError, LookupError, ValueError, TypeError) as error:

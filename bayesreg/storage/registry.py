@@ -13,6 +13,7 @@ BUILT_IN = {
         ("input", "bayesreg.inputs.encoding", "Encoder"),
         ("input", "bayesreg.inputs.table", "Table"),
         ("regression", "bayesreg.estimators.regressor", "RobustRegressor"),
+        ("regression", "bayesreg.estimators.posterior", "Posterior"),
         ("regression", "bayesreg.fitting.level", "NoiseLevel"),
         ("regression", "bayesreg.fitting.minimum", "Fit"),
         ("regression", "bayesreg.fitting.model", "Model"),
