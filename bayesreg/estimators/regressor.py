@@ -1,5 +1,7 @@
 """The paper's model as a scikit-learn regressor."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -13,17 +15,18 @@ from bayesreg.estimators.facts import facts
 from bayesreg.estimators.predictive import Predictive
 from bayesreg.fitting.limits import refuse_oversized
 from bayesreg.fitting.minimum import minimise
-from bayesreg.fitting.network import Network, network_of
+from bayesreg.fitting.network import Network, is_plane, network_of, plane_of
 from bayesreg.fitting.problem import Problem, arrange, pose
 from bayesreg.fitting.progress import working
-from bayesreg.fitting.selection import Wishes, choose
+from bayesreg.fitting.selection import choose
+from bayesreg.fitting.shapes import Wishes
 from bayesreg.inputs.table import Table, read_training
-from bayesreg.kernels import Kernel, Linear
+from bayesreg.kernels import Kernel, Linear, Spline
 from bayesreg.linalg.lowrank import MAX_RANK
 from bayesreg.negative import NegativeExamples, Springs
 from bayesreg.noise import NoiseModel
 from bayesreg.space import Space
-from bayesreg.terms import Array
+from bayesreg.terms import Array, Prior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -84,11 +87,13 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sigma: Any = None, negative: NegativeExamples | None = None) -> Self:
         """Fit the rows. ``sigma`` gives the good rows' known noise sds, and ``negative`` the places to avoid."""
         wishes = self._wishes()
-        table = read_training(self, X, y, sigma)
+        draft = copy.copy(self)  # reading records the inputs' names, which a refused fit must not change
+        table = read_training(draft, X, y, sigma)
         negative_inputs = None if negative is None else _negative_inputs(negative, table)
         problem, positions = _problem(table, wishes, negative, negative_inputs)
         with working(len(problem.y), self.progress) as tick:
             fit = minimise(problem, *choose(problem, wishes, tick), tick)
+        self.__dict__ = draft.__dict__
         self.table_, self.fit_, self.positions_, self.negative_inputs_ = table, fit, positions, negative_inputs
         self.outlier_proba_ = np.where(table.used, fit.proba[positions], np.nan)
         self._conclude(
@@ -110,53 +115,77 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
             raise ValueError(f"trend must be None, 'constant' or 'linear'; got {self.trend!r}.")
         return Wishes(self.kernel, self.noise, self.lam, TRENDS[self.trend])
 
-    def sample(self, draws: int = 1000, chains: int = 4, random_state: Any = None, **options: Any) -> "Posterior":
-        """Draw from the posterior of the curve and every learned parameter, by NUTS."""
-        from bayesreg.estimators.posterior import sample
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        *,
+        tune: int = 200,
+        target_accept: float = 0.8,
+        priors: Mapping[str, Prior] | None = None,
+        cores: int | None = None,
+        progress: bool | None = None,
+    ) -> "Posterior":
+        """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves for the rows' βs.
+
+        ``priors`` replaces hyperpriors by name, each with a `bayesreg.terms.LogNormal` or, for a share, a ``Beta``.
+        Chains run on ``cores`` processes, by default as many as pay; the draws depend on ``random_state`` alone.
+        """
+        from bayesreg.estimators.posterior import sample, settings_of
 
         self._require_fit()
-        return sample(self, draws=draws, chains=chains, random_state=random_state, **options)
+        progress = self.progress if progress is None else progress
+        return sample(self, settings_of(draws, chains, tune, target_accept, cores, progress), priors, random_state)
 
-    def to_pymc(self, **options: Any) -> "pm.Model":
-        """The generative model, to read or extend."""
+    def to_pymc(self, *, priors: Mapping[str, Any] | None = None, betas: bool = False) -> "pm.Model":
+        """The generative model, to read, draw from or extend.
+
+        ``priors`` is as in `sample`, but an entry may also be a function that makes the PyMC variable of a given name.
+        Each row's β is summed out, unless ``betas`` asks for it as a variable.
+        """
         from bayesreg.estimators.posterior import to_pymc
 
         self._require_fit()
-        return to_pymc(self, **options)
+        return to_pymc(self, priors, betas)
 
     @property
     def row_labels_(self) -> pd.Index:
+        self._require_fit()
         return self.table_.inputs.index
 
     @property
     def kernel_(self) -> Kernel:
+        self._require_fit()
         return self.fit_.model.kernel
 
     @property
     def noise_(self) -> NoiseModel:
+        self._require_fit()
         return self.fit_.model.noise
 
     @property
     def lam_(self) -> float:
+        self._require_fit()
         return self.fit_.model.lam
 
     @property
     def network_(self) -> Network:
+        self._require_fit()
         return network_of(self.fit_, self.positions_[self.table_.used])
+
+    def _plane(self) -> tuple[Array, float]:
+        if not is_plane(self.kernel_):
+            raise AttributeError("Only a linear fit has coef_ and intercept_: pass kernel=Linear().")
+        return plane_of(self.fit_)
 
     @property
     def coef_(self) -> Array:
-        if not isinstance(self.kernel_, Linear):
-            raise AttributeError("Only a linear fit has coef_ and intercept_: pass kernel=Linear().")
-        space = self.fit_.problem.space
-        steps = space.spreads[space.owners]
-        heights = self.fit_.curve.mean(np.vstack([space.centre, space.centre + np.diag(steps)]))
-        return (heights[1:] - heights[0]) / steps
+        return self._plane()[0]
 
     @property
     def intercept_(self) -> float:
-        centre = self.fit_.problem.space.centre
-        return float(self._moments(centre[None], False)[0, 0] - self.coef_ @ centre)
+        return self._plane()[1]
 
     def _facts(self) -> list[tuple[str, str]]:
         return facts(self.fit_, self.table_, self.outlier_proba_, (self.kernel is None, self.noise is None))
@@ -197,7 +226,9 @@ def _problem(
         springs = Springs(encoder.encode(negative_inputs), negative.y, negative.margin, negative.strength)
         if np.isnan(springs.X).any():
             raise ValueError("A negative example has a blank input.")
-    space = Space.of(X, encoder.names, encoder.owners, centred=wishes.degree >= 0, scaled=wishes.lam is None)
+    # With one input, a line's or a spline's λ absorbs the unit, so it can be learned in the user's.
+    scaled = wishes.lam is None and not (X.shape[1] == 1 and isinstance(wishes.kernel, Linear | Spline))
+    space = Space.of(X, encoder.names, encoder.owners, centred=wishes.degree >= 0, scaled=scaled)
     problem = pose(X, y, sigma, space, springs, centred=wishes.degree >= 0, rounded=automatic)
     dates = tuple(column for column, owner in enumerate(encoder.owners) if encoder.kinds[owner] == "date")
     return replace(problem, dates=dates), positions

@@ -214,6 +214,11 @@ class BandedConditioned(LowRankConditioned):
         loadings = (self.form.design(X) - B @ self.coupling) @ self.root
         return B @ self._solve(B.T) + loadings @ loadings.T
 
+    def draw(self, rng: np.random.Generator) -> Array:
+        own = lapack.dtbtrs(self.factor, rng.standard_normal(self.banded.grid.size), uplo="L", trans="T")[0]
+        parts = zip(self.banded.stencils, self.banded.matrices, strict=True)
+        return super().draw(rng) + np.concatenate([B @ own[stencil.knots] for stencil, B in parts])
+
     def curve(self) -> Curve:
         count = self.banded.order + 1
         ends = np.array([band_to_dense(self.covariance[:, part]) for part in (slice(count), slice(-count, None))])

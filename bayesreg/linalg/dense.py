@@ -87,6 +87,23 @@ class DenseConditioned:
         loadings = np.hstack([features, curve.trend(X)]) @ curve.root
         return (self.kernel(X, X) - features @ features.T) / (2 * self.lam) + loadings @ loadings.T
 
+    @cached_property
+    def _prior(self) -> tuple[Array, Array]:
+        """G with its nugget, and a square root of it. Pivoting finds one even where G is singular."""
+        G = with_nugget(self.G, NUGGET)
+        factor, order, rank, _ = lapack.dpstrf(G, lower=True)
+        return G, np.tril(factor)[np.argsort(order), :rank]
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """Matheron's rule: a draw from the prior, plus the fit to what a noisy copy of that draw leaves of y."""
+        G, root = self._prior
+        prior = root @ rng.standard_normal(root.shape[1]) / np.sqrt(2 * self.lam)
+        rest = self.y - prior - rng.standard_normal(len(prior)) / np.sqrt(self.weights)
+        z = lapack.dtrtrs(self.factor, rest, lower=True)[0]
+        along = z @ self.trend_directions
+        c = lapack.dtrtrs(self.factor, z - self.trend_directions @ along, lower=True, trans=1)[0]
+        return prior + G @ c + self.form.T @ (self.trend_root @ along)
+
     def curve(self) -> Curve:
         root = np.vstack([-self.trend_directions, self.trend_root]) / np.sqrt(2 * self.lam)
         basis = Basis(self.kernel, self.form.X, self.factor)

@@ -37,6 +37,9 @@ class Conditioned(Protocol):
     def covariance_at(self, X: Array) -> Array:
         """The covariance of f between some of the form's rows."""
 
+    def draw(self, rng: np.random.Generator) -> Array:
+        """One draw of f at the form's rows."""
+
     def curve(self) -> Curve:
         """f at any input."""
 

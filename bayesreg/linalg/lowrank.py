@@ -176,5 +176,9 @@ class LowRankConditioned:
         absorbed = pushes @ self.unit_root
         return gradient, 0.5 * (pushes @ pushes.T - absorbed @ absorbed.T)
 
+    def draw(self, rng: np.random.Generator) -> Array:
+        change = self.root @ rng.standard_normal(self.form.width)
+        return self.mean + np.concatenate([design @ change for _, design, _ in self._blocks()])
+
     def curve(self) -> Curve:
         return Curve(self.form.basis, self.form.trend, self.lam, self.coefficients, self.root)

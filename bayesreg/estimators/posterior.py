@@ -1,0 +1,220 @@
+"""A regression's full posterior, which predicts, scores and reports as the fit does."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.estimators.predictive import Predictive
+from bayesreg.posterior import basis, diagnostics, sampling
+from bayesreg.posterior.averages import Averages, draws_for
+from bayesreg.posterior.target import Target
+from bayesreg.posterior.tree import tree_of
+from bayesreg.reports.findings import Findings
+from bayesreg.terms import Array, Prior
+
+if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
+
+    from bayesreg.estimators.regressor import RobustRegressor
+
+MAX_ROWS = 1_000_000  # the kept draws then take 2 GB
+MAX_SWEEPS = 10_000_000
+LEAST_DRAWS = 8  # R-hat halves each chain, and ArviZ wants four draws in a half
+SHARED = ("table_", "fit_", "positions_", "negative_inputs_", "n_features_in_", "feature_names_in_")
+CLEAR = 0.9  # the gap between the fit's probability and the posterior's at which they plainly contradict each other
+
+
+class Posterior(Predictive):
+    """What `RobustRegressor.sample` returns.
+
+    Attributes
+    ----------
+    idata : xarray.DataTree
+        The draws, for ArviZ.
+    outlier_proba_, outliers_ : ndarray
+        One entry a training row, in input order. A row with a blank has NaN and False.
+    converged_ : bool
+        Whether every check passed. ``warnings_`` says which did not.
+    """
+
+    idata: "xr.DataTree"
+    positions_: Array
+    priors_: dict[str, Prior]
+    vectors_: Array
+    """The sampler's own coordinates of the draws in ``idata.rows``."""
+    proba_squares_: Array
+    sampled_: tuple[tuple[str, str], ...]
+    diagnostics_: tuple[str, ...]
+
+    @property
+    def row_labels_(self) -> pd.Index:
+        return self.table_.inputs.index
+
+    @property
+    def outlier_count_(self) -> pd.Series:
+        """The posterior probability of each number of outliers."""
+        counts = pd.Series(self.idata["outliers"]["n_outliers"].values.ravel(), name="n_outliers")
+        return counts.value_counts(normalize=True).sort_index().rename("probability")
+
+    def __repr__(self) -> str:
+        return f"Posterior({dict(self.sampled_)['Draws']})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_averages", "_row_checks")}
+
+    def __copy__(self) -> "Posterior":
+        return self  # nothing changes it, and a copy would lose the curves that it has made
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from bayesreg.estimators.regressor import RobustRegressor
+
+        return RobustRegressor().__sklearn_tags__()
+
+    def fit(self, *_: Any, **__: Any) -> None:
+        """A posterior is not refitted; scikit-learn's checks of new rows only ask that the method exist."""
+        raise TypeError("A posterior cannot be refitted: fit a RobustRegressor, and call its sample().")
+
+    @cached_property
+    def _averages(self) -> Averages:
+        target, rows = Target(self.fit_, self.priors_), _distinct(self)[0]
+        x = self.vectors_.reshape(np.prod(self.vectors_.shape[:2]), -1)
+        chosen = np.unique(np.linspace(0, len(x) - 1, draws_for(target.size)).round().astype(int))
+        f = np.empty((len(chosen), len(target.X)))
+        f[:, rows] = self.idata["rows"]["f"].values.reshape(len(x), -1)[chosen]
+        if target.springs:
+            f[:, target.size :] = self.idata["negative_examples"]["f"].values.reshape(len(x), -1)[chosen]
+        return Averages(target, x[chosen], f - self.fit_.problem.offset)
+
+    def _moments(self, X: Array, with_sd: bool) -> Array:
+        moments = self._averages.moments(X, with_sd)
+        moments[:, 0] += self.fit_.problem.offset
+        return moments
+
+    def _interval(self, X: Array, prob: float, scales: Array | None) -> Array:
+        return self._averages.interval(X, prob, scales) + self.fit_.problem.offset
+
+    def _proba(self, X: Array, y: Array, scales: Array) -> Array:
+        return self._averages.proba(X, y - self.fit_.problem.offset, scales)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return list(self.sampled_)
+
+    def _per_row(self, values: Array) -> Array:
+        """From the rows of ``idata`` to those of the table."""
+        return np.where(self.table_.used, values[np.argsort(_distinct(self)[0])][self.positions_], np.nan)
+
+    @cached_property
+    def _row_checks(self) -> dict[str, Array]:
+        proba = self.idata["rows"]["outlier_proba"].values
+        columns = diagnostics.row_diagnostics(proba, self.proba_squares_, diagnostics.REPORTED_ROWS)
+        names = ("outlier_proba_mcse", "outlier_proba_ess", "outlier_proba_rhat")
+        return {name: self._per_row(column) for name, column in zip(names, columns, strict=True)}
+
+    def _findings(self) -> Findings:
+        findings = self._findings_of(self.table_, self.outlier_proba_, self._row_checks)
+        counts = self.idata["outliers"]["n_outliers"].values.ravel()
+        return replace(findings, outlier_counts=counts, diagnostics=self.diagnostics_)
+
+
+def _distinct(fitted: "Posterior | RobustRegressor") -> tuple[Array, pd.Index]:
+    """The problem's rows in the user's order, and their labels. A pasted copy goes by its first appearance."""
+    used = np.flatnonzero(fitted.table_.used)
+    first = used[np.sort(np.unique(fitted.positions_[used], return_index=True)[1])]
+    return fitted.positions_[first], fitted.table_.inputs.index[first]
+
+
+def settings_of(
+    draws: Any, chains: Any, tune: Any, target_accept: Any, cores: Any, progress: bool
+) -> sampling.Settings:
+    counts = [("draws", draws, LEAST_DRAWS), ("chains", chains, 1), ("tune", tune, 0)]
+    for name, value, least in counts + [("cores", cores, 1)] * (cores is not None):
+        if not isinstance(value, Integral) or int(value) < least:
+            raise ValueError(f"{name} must be a whole number from {least}; got {value!r}.")
+    if chains * (draws + tune) > MAX_SWEEPS:
+        raise ValueError(f"chains × (tune + draws) may be at most {MAX_SWEEPS:,}; got {chains * (draws + tune):,}.")
+    if not isinstance(target_accept, Real) or not 0 < float(target_accept) < 1:
+        raise ValueError(f"target_accept must lie between 0 and 1; got {target_accept!r}.")
+    return sampling.Settings(int(draws), int(chains), int(tune), float(target_accept), cores, progress)
+
+
+def sample(
+    estimator: "RobustRegressor", settings: sampling.Settings, priors: Mapping[str, Prior] | None, random_state: Any
+) -> Posterior:
+    """See `RobustRegressor.sample`."""
+    if (size := len(estimator.fit_.problem.y)) > MAX_ROWS:
+        raise ValueError(
+            f"sample takes at most {MAX_ROWS:,} rows, but the fit has {size:,}. With so many, the fit's own "
+            "probabilities and intervals are as good."
+        )
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31, size=4)
+    target, (rows, labels), table = Target(estimator.fit_, priors), _distinct(estimator), estimator.table_
+    copies = np.bincount(estimator.positions_[table.used], minlength=size)
+    trace, form, error = sampling.run(target, settings, copies, np.random.default_rng(random_state))
+    thinning = settings.thinning(size)
+
+    posterior = Posterior()
+    vars(posterior).update({name: getattr(estimator, name) for name in SHARED if hasattr(estimator, name)})
+    posterior.idata = tree_of(trace, target, table.encoder, rows, labels, thinning)
+    posterior.priors_, posterior.vectors_ = dict(priors or {}), trace.x[:, thinning - 1 :: thinning].copy()
+    posterior.proba_squares_ = trace.proba_squares.mean(axis=0)[rows]
+    posterior.outlier_proba_ = posterior._per_row(np.minimum(trace.proba.mean(axis=(0, 1), dtype=float)[rows], 1.0))
+    checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
+    posterior.diagnostics_ = checks.sentences
+    algebra = form.name + f", with an error of {error:.1g} in the log density" * bool(error)
+    posterior.sampled_ = _described(posterior, estimator, settings, algebra, not checks.doubts)
+    contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))
+    posterior._conclude(
+        *checks.doubts,
+        f"The curve's basis is too coarse for some of the draws (the log density is off by {error:.2g}), so they are "
+        "only close to the posterior." * (error > basis.TOLERANCE or not form.resolved),
+        f"The posterior contradicts the fit on {contradicted:,} of the rows. The fit allows for bad rows that come in "
+        "groups or lie far out; the posterior takes every row's mishap as independent. Look at both."
+        * bool(contradicted),
+    )
+    return posterior
+
+
+def _described(
+    posterior: Posterior, estimator: "RobustRegressor", settings: sampling.Settings, algebra: str, mixed: bool
+) -> tuple[tuple[str, str], ...]:
+    """The facts of a posterior. Each learned value is given as its median and central 90% interval."""
+    of_fit, tree = dict(estimator._facts()), posterior.idata
+    low, middle, high = np.quantile(tree["outliers"]["n_outliers"], [0.05, 0.5, 0.95], method="nearest")
+    lines = [
+        ("Rows", of_fit["Rows"]),
+        ("Flagged", f"{posterior.outliers_.sum():,} with an outlier probability above 0.5"),
+        ("Number of outliers", f"{middle:,} (90% interval {low:,} to {high:,})"),
+        *((f"{name}, as fitted", of_fit[name]) for name in ("Curve", "Trend", "Noise model") if name in of_fit),
+    ]
+    for name, draws in tree["posterior"].data_vars.items():
+        if name not in ("rises", "n_outliers"):
+            owners = [f" in {owner}" for owner in draws[draws.dims[2]].values] if draws.ndim == 3 else [""]
+            ranges = np.quantile(draws.values, [0.05, 0.5, 0.95], axis=(0, 1)).reshape(3, -1).T
+            for owner, (low, middle, high) in zip(owners, ranges, strict=True):
+                lines.append((f"{name}{owner}", f"{middle:.4g} (90% interval {low:.4g} to {high:.4g})"))
+    if posterior.fit_.model.level:
+        held = "its shape is sampled; the curve's height that it reads, and the variances of its prior, are the fit's"
+        lines.append(("Uneven noise", held))
+    return (
+        *lines,
+        ("Draws", f"{settings.chains} chains of {settings.draws:,} draws"),
+        ("Linear algebra", algebra),
+        ("Converged", f"{'yes' if mixed else 'no'}. {' '.join(posterior.diagnostics_)}"),
+    )
+
+
+def to_pymc(estimator: "RobustRegressor", priors: Mapping[str, Any] | None, betas: bool) -> "pm.Model":
+    """See `RobustRegressor.to_pymc`."""
+    from bayesreg.posterior.generative import generative_model
+
+    return generative_model(estimator.fit_, estimator.table_.encoder, *_distinct(estimator), dict(priors or {}), betas)

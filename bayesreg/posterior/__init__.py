@@ -1,0 +1,1 @@
+"""The full posterior: the PyMC model, the sampler and its diagnostics. Nothing else imports PyMC or ArviZ."""
