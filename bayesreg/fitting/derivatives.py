@@ -7,6 +7,7 @@ found by projected gradient steps. Each costs O(n²d), and the (nd)² matrix of 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from bayesreg.terms import Array
 
 PATH_RATIO = 0.88  # inputs enter in quick succession: often all of them while τ halves
 PATH_STEPS = 30
-DEEP = 0.05  # of the τ at which the first input enters: the fit is close there, so derivative norms rank the inputs
+CLOSE = 0.01  # a τ, in sds of y, at which the fit is so close that its derivatives' norms rank the inputs
 SMALL_NU = 0.03  # ν‖f‖² as a share of the derivative penalty, for a typical f: more blurs the choice, less is slow
 PATH_TOLERANCE, FINAL_TOLERANCE = 1e-3, 1e-7  # duality gaps, as a share of the objective
 PATH_MAX_STEPS, FINAL_MAX_STEPS = 150, 50_000  # the path only ranks the inputs, which settles long before the gap does
@@ -104,12 +105,16 @@ class DerivativeProblem:
         self.values, self.vectors = np.maximum(values, 0), vectors * roots[:, None]
         self.sd = float(np.sqrt(np.mean(self.weights * self.y**2))) or 1.0
         self.nu = nu or SMALL_NU * (gradients.strength() or 1.0) / self.sd
+        # A narrow kernel can pass through every row with no slope there, unless ν makes that dear.
         for _ in range(6 if nu is None and gradients.radial else 0):
-            # A narrow kernel can pass through every row with no slope there, unless ν makes that dear.
-            loose = self.solve(1e-3 * self.sd, final=False)
-            if loose.support.any() or not loose.tension.any():
+            if self.close.support.any() or not self.close.tension.any():
                 break
             self.nu *= 4
+            del self.close
+
+    @cached_property
+    def close(self) -> Solution:
+        return self.solve(CLOSE * self.sd, final=False)
 
     def solve(self, tau: float, start: Array | None = None, *, final: bool = True) -> Solution:
         gradients, rows, norm = self.gradients, len(self.y), self.norm
@@ -144,8 +149,8 @@ class DerivativeProblem:
 
     def entry(self) -> Solution:
         """A rough solution near the τ at which the first input enters."""
-        found = self.solve(1e3 * self.sd, final=False)
-        for _ in range(8):
+        found = self.solve(30 * self.sd, final=False)
+        for _ in range(4):
             if found.tension.max() > PATH_RATIO:
                 break
             found = self.onward(found, max(found.tension.max(), 1e-2))  # inside the balls the dual grows about as 1/τ
@@ -168,5 +173,4 @@ class DerivativeProblem:
 
     def ranking(self) -> Array:
         """The inputs, from the one that a close fit leans on most."""
-        found = self.onward(self.entry(), DEEP)
-        return np.lexsort([-found.tension, -found.norms * found.support])
+        return np.lexsort([-self.close.tension, -self.close.norms * self.close.support])

@@ -46,13 +46,14 @@ class Features:
     """The Cholesky factor of G at the centres."""
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Array) -> "Features":
+    def of(cls, kernel: Kernel, X: Array, tolerance: float = RANK_TOLERANCE) -> "Features":
+        """Features that leave out no more than this share of G(x, x)."""
         candidates = X[spaced(len(X), MAX_CENTRES)]
         gram = kernel(candidates, candidates)
         # Pivoting on the correlations keeps one far row, where a polynomial is huge, from hiding all the others.
         sizes = np.sqrt(np.maximum(np.diag(gram), 1e-300))
         gram = gram / sizes / sizes[:, None]
-        factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, tol=RANK_TOLERANCE, lower=True, overwrite_a=True)
+        factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, tol=tolerance, lower=True, overwrite_a=True)
         if rank == 0:
             return cls(np.zeros((len(X), 1)), kernel, X[:1], np.ones((1, 1)))
         factor = np.tril(factor[:, :rank]) * sizes[order - 1, None]

@@ -102,20 +102,16 @@ class NonlinearProblem:
         if self.tau is not None:
             solution = penalised.solve(self.tau, last.solution.dual if last else None)
             return NonlinearChoice(self, refits.tuned(solution.support), solution)
-        best, solutions = refits.tuned(np.zeros(len(self.space.names), dtype=bool)), []
-        for found in penalised.path():
-            subset = refits.tuned(found.support, best.rung)
-            solutions.append((subset.surprise, found))
-            best = min(best, subset, key=_surprise)
-            if found.support.sum() >= best.support.sum() + PATIENCE:
-                break
+        if last and self.refine:  # the weights have only been adjusted, so the last choice is a better start
+            best, solution = refits.tuned(last.support, last.subset.rung), last.solution
+        else:
+            best, solution = refits.along(penalised)
         if self.refine:
             order = self._narrowed(weights, penalised)
             leaders = (np.isin(np.arange(len(order)), order[: size + 1]) for size in range(min(len(order), LEADERS)))
-            starts = [best, min(map(refits.tuned, leaders), key=_surprise)]
-            starts += [refits.tuned(last.support, last.subset.rung)] if last else []
+            starts = best, min(map(refits.tuned, leaders), key=_surprise)
             best = min((refits.refined(start, order) for start in starts), key=_surprise)
-        return NonlinearChoice(self, best, min(solutions, key=lambda pair: pair[0])[1])
+        return NonlinearChoice(self, best, solution)
 
     def _narrowed(self, weights: Array, penalised: DerivativeProblem) -> Array:
         """The inputs, best first: drop those with the smallest derivatives, solve again without them, and so on."""
@@ -153,6 +149,17 @@ class Refits:
         if self.problem.scalable and support.any():
             rung += climb(lambda step: self.at(support, int(np.clip(rung + step, -8, 8))).surprise, 0.1)
         return self.at(support, rung)
+
+    def along(self, penalised: DerivativeProblem) -> tuple[Subset, Solution]:
+        """The best set on the penalty's path, or none; and the solution whose set is best."""
+        best, solutions = self.tuned(np.zeros(len(self.problem.space.names), dtype=bool)), []
+        for found in penalised.path():
+            subset = self.tuned(found.support, best.rung)
+            solutions.append((subset.surprise, found))
+            best = min(best, subset, key=_surprise)
+            if found.support.sum() >= best.support.sum() + PATIENCE:
+                break
+        return best, min(solutions, key=lambda pair: pair[0])[1]
 
     def refined(self, subset: Subset, order: Array) -> Subset:
         """Drop one input, or else add one, for as long as the evidence rises."""
