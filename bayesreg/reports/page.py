@@ -54,7 +54,7 @@ def headline(flagged: int, used: int) -> str:
 
 def sureness(proba: np.ndarray, missed: float) -> list[str]:
     """How sure we are, given the flagged rows' probabilities and the number of outliers expected among the rest."""
-    unnoticed = f"Expected number of outliers too slight to be flagged: {about(missed)}."
+    unnoticed = f"Expected number of outliers among the rows not called suspect: {about(missed)}."
     if not len(proba):
         return [unnoticed]
     sure = int(np.sum(proba > SURE))

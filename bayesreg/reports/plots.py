@@ -157,7 +157,7 @@ def plot_outlier_count(report: "Report", ax: Axes | None = None) -> Axes:
     ax.hist(counts, list(edges), weights=np.full(len(counts), 1 / len(counts)), color=marks.CURVE, rwidth=0.85)
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    ax.set(xlabel="Number of outliers", ylabel="Probability")
+    ax.set(xlim=(max(edges[0], -0.5), edges[-1]), xlabel="Number of outliers", ylabel="Probability")
     return ax
 
 

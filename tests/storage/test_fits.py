@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -57,3 +58,19 @@ def test_files_of_every_format_give_the_results_recorded_with_them(path):
                 np.testing.assert_allclose(found[key], values, rtol=1e-6, atol=1e-8, err_msg=f"{name}: {key}")
             else:
                 assert found[key] == values, f"{name}: {key}"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_loaded_fit_is_sampled_and_its_posterior_saved(tmp_path):
+    import arviz as az
+
+    fit, path = CASES["dates and categories"](), tmp_path / "fit.nc"
+    fit.save(path)
+    posterior, from_file = (one.sample(20, 2, random_state=0, tune=30, cores=1) for one in (fit, load(path)))
+    xr.testing.assert_identical(from_file.idata, posterior.idata)
+    expected = results(posterior)
+    posterior.save(path)
+    np.testing.assert_equal(results(load(path)), expected)
+    with az.from_netcdf(path) as opened:
+        assert az.summary(opened).equals(az.summary(posterior.idata))
+        assert opened["rows"]["row"].values[0] == "S0"

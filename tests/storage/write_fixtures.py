@@ -110,3 +110,4 @@ def write(name, fits):
 if __name__ == "__main__":
     FIXTURES.mkdir(exist_ok=True)
     write("fits", {name: make() for name, make in CASES.items()})
+    write("posterior", {"posterior": CASES["dates and categories"]().sample(draws=50, chains=2, random_state=0)})
