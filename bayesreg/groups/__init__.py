@@ -53,7 +53,7 @@ def fit_groups(
         x=list(x) if isinstance(x, Iterable) and not isinstance(x, str) else [x],
         by=by,
         sigma=sigma,
-        estimator=RobustRegressor() if estimator is None else clone(estimator),
+        estimator=RobustRegressor(progress=False) if estimator is None else clone(estimator),
         sampling=None if sample is False else {"random_state": 0} | ({} if sample is True else dict(sample)),
     )
     frame, client = job.select(frame), active_client() if n_jobs is None else None
