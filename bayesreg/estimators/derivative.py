@@ -17,7 +17,7 @@ from bayesreg.estimators.supervised import (
     noise_or_default,
     require_number,
 )
-from bayesreg.fitting.choosing import WARY, select_robustly, tamed
+from bayesreg.fitting.choosing import LENIENT, WARY, select_robustly, tamed
 from bayesreg.fitting.ridge import spaced
 from bayesreg.fitting.subsets import NonlinearProblem
 from bayesreg.inputs.table import read_training
@@ -92,7 +92,7 @@ class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressorMixin, BaseEst
         space, few = Space.of(X, self.table_.encoder.names, self.table_.encoder.owners), spaced(len(X), self.max_rows)
         problem = NonlinearProblem(X[few], y[few], space, kernel.bind(space), self.tau, self.nu, bool(self.refine))
 
-        found = select_robustly(problem.choose, noise, X[few], y[few], (WARY,))
+        found = select_robustly(problem.choose, noise, X[few], y[few], (WARY, LENIENT))
         solution, penalised = found.choice.solution, problem.penalised(found.rows.weights)
         path = list(penalised.path()) if self.tau is None else [solution]
         self.support_, self.tau_, self.nu_ = found.choice.support, solution.tau, penalised.nu

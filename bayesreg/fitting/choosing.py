@@ -12,9 +12,11 @@ from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.terms import Array, robust_spread
 
+ALIKE = 0.5  # a start is skipped if no row's weight differs by this much from an earlier start's
 MAX_ROUNDS = 12  # the choice usually repeats in the second or third
 NOISE_FLOOR = 1e-7  # as a share of y's spread; smaller residuals are the solvers' own error
 WARY = 2.5  # robust sds from the middle, at which a start distrusts a row
+LENIENT = 7.0  # the same for a start that must keep the peaks of a skewed function
 HARSH = 1.2  # the same for a start that must survive many outliers on one side
 
 
@@ -90,19 +92,20 @@ def select_robustly[C: Choice](
     # Rows with remote inputs have no vote between the starts, since a few false variables can always fit them.
     votes = even if plain else nearness(X)
     outcomes: list[Selected[C]] = []
-    for start, trust in [*((centrality(y, reach), votes) for reach in reaches if not plain), (even, even)]:
+    starts = [*((centrality(y, reach) * votes, votes) for reach in reaches if not plain), (even, even)]
+    for position, (start, trust) in enumerate(starts):
+        if any(np.abs(start - earlier).max() < ALIKE for earlier, _ in starts[:position]):
+            continue
         visited: dict[bytes, Selected[C]] = {}
-        weights = start * trust / noise.good_sd**2
+        weights = start / noise.good_sd**2
         choice, settled = choose(weights, None), False
         for _ in range(MAX_ROUNDS):
             sd = robust_spread(choice.residuals(weights).residual)
             rows = reweight(choice.residuals, noise.restarted(sd), weights)
             outcome = Selected(choice, rows, float(votes @ rows.verdict.log_density) - choice.cost)
-            key, earlier = choice.support.tobytes(), list(visited)
-            visited[key] = outcome
-            if settled := plain or key in earlier or any(_same(outcome, other) for other in outcomes):
-                # The choices from this one's first visit on form a cycle, nearly always of length one.
-                visited = dict(list(visited.items())[list(visited).index(key) :])
+            repeated = choice.support.tobytes() in visited
+            visited[choice.support.tobytes()] = outcome
+            if settled := plain or repeated or any(_same(outcome, other) for other in outcomes):
                 break
             weights = rows.weights
             choice = choose(weights * trust, choice)
