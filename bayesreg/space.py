@@ -57,6 +57,8 @@ class Space:
         positions = [self._position(name) for name in ([inputs] if isinstance(inputs, str | int) else inputs)]
         if not positions:
             raise ValueError("A kernel's inputs must name at least one input.")
+        if len(set(positions)) < len(positions):
+            raise ValueError(f"A kernel's inputs name one input twice: {inputs!r}.")
         groups = [np.flatnonzero(self.owners == position) for position in positions]
         columns, owners = np.concatenate(groups), np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         names = tuple(self.names[position] for position in positions)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from bayesreg.fitting.minimum import Fit
+from bayesreg.fitting.network import is_plane, plane_of
 from bayesreg.fitting.seasons import CALENDAR
 from bayesreg.inputs.encoding import Encoder
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import Gaussian, Kernel, Linear, Matern, Periodic, Polynomial, Product, Spline, Step, Sum
 from bayesreg.terms import Array
 
+WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
 ROUGHNESS = {0.5: "very rough", 1.5: "rough", 2.5: "fairly smooth"}
 
 
@@ -61,6 +63,27 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
     return f"uneven: sd from {low:.3g} to {high:.3g}, varying with {drivers}"
 
 
+def _equation(fit: Fit, table: Table) -> list[tuple[str, str]]:
+    """A linear fit, written out if it is short and has no category."""
+    encoder = table.encoder
+    if not is_plane(fit.model.kernel) or "category" in encoder.kinds or len(encoder.names) > WRITTEN_TERMS:
+        return []
+    slopes, intercept = plane_of(fit)
+    units = {"date": " (days since 1970)", "duration": " (days)"}
+    terms = (
+        f" {'−' if slope < 0 else '+'} {abs(slope):.4g}·{name}{units.get(kind, '')}"
+        for slope, name, kind in zip(slopes, encoder.names, encoder.kinds, strict=True)
+    )
+    return [("Equation", f"{table.y_name} = {intercept:.4g}{''.join(terms)}")]
+
+
+def _negatives(fit: Fit) -> list[tuple[str, str]]:
+    if (springs := fit.problem.springs) is None:
+        return []
+    overruled = springs.overruled(fit.curve.mean(springs.X))
+    return [("Negative examples", f"{len(overruled):,} given; {overruled.sum():,} overruled by the data")]
+
+
 def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> list[tuple[str, str]]:
     """(name, text) pairs. ``chosen`` says whether the kernel and the noise model were left to the data."""
     model, problem, used = fit.model, fit.problem, int(table.used.sum())
@@ -78,6 +101,8 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
         ("Rows", rows),
         ("Flagged", f"{np.sum(proba > 0.5):,} with an outlier probability above 0.5"),
         ("Curve", f"{_shape(model.kernel, table.encoder)}; {kernel_source}"),
+        *_equation(fit, table),
+        *_negatives(fit),
         ("Trend", ("none", "constant", "linear")[degree + 1] if degree < 2 else f"polynomial of degree {degree}"),
         ("Regularisation", f"lam = {model.lam:.4g} ({_source(model.lam_prior is not None)})"),
         ("Noise of good rows", _noise(fit, table.encoder) + rounding),

@@ -18,13 +18,12 @@ if TYPE_CHECKING:
     from bayesreg.reports import Report
 
 REPORT_PROB = 0.9
-OVERRULED = 0.8  # of a negative example's margin: a curve that is nearer has been held there by the data
 
 
 class Predictive(RobustMixin):
     """The user-facing methods, on top of three that take encoded rows without blanks.
 
-    `_moments`, `_interval` and `_proba` are written for the MAP fit; a posterior replaces them with averages over draws.
+    `_moments`, `_interval` and `_proba` are the MAP fit's; a posterior replaces them with averages over draws.
     """
 
     table_: Table
@@ -35,7 +34,7 @@ class Predictive(RobustMixin):
     def _moments(self, X: Array, with_sd: bool) -> Array:
         """The curve and, if asked, its sd, as columns."""
         mean = self.fit_.curve.mean(X) + self.fit_.problem.offset
-        return np.column_stack([mean, np.sqrt(self.fit_.curve.variance(X))]) if with_sd else mean[:, None]
+        return np.column_stack([mean, np.sqrt(self.fit_.variance_factor * self.fit_.curve.variance(X))]) if with_sd else mean[:, None]
 
     def _interval(self, X: Array, prob: float, scales: Array | None) -> Array:
         """The interval of the curve or, given the factors on the noise sd, of a good observation."""
@@ -80,6 +79,8 @@ class Predictive(RobustMixin):
             raise ValueError(f"prob must lie between 0 and 1; got {prob!r}.")
         encoded = self._encoded(X)
         if kind == "curve":
+            if sigma is not None:
+                raise ValueError("sigma is an observation's error bar, so kind='curve' does not take it.")
             return _on_complete(lambda rows: self._interval(rows, prob, None), encoded)
         labels = sigma.index if isinstance(sigma, pd.Series) and len(sigma) == len(encoded) else range(len(encoded))
         return self._expected_range(encoded, prob, read_sigma(sigma, pd.Index(labels)))
@@ -104,7 +105,7 @@ class Predictive(RobustMixin):
 
     def _outside(self, X: Array) -> Array:
         seen, encoder = self.fit_.problem.X, self.table_.encoder
-        outside = np.any((X < seen.min(axis=0)) | (X > seen.max(axis=0)), axis=1)
+        outside = np.any((seen.min(axis=0) > X) | (seen.max(axis=0) < X), axis=1)
         for position in np.flatnonzero(np.array(encoder.kinds) == "category"):
             outside |= X[:, encoder.owners == position].sum(axis=1) == 0
         return outside
@@ -117,7 +118,7 @@ class Predictive(RobustMixin):
         from bayesreg.reports import Report
 
         self._require_fit()
-        if X is None and y is None:
+        if X is None and y is None and sigma is None:
             return Report(self._findings(), fdr=fdr)
         if X is None or y is None:
             raise ValueError("A report on new rows needs both X and y.")
@@ -173,7 +174,7 @@ class Predictive(RobustMixin):
         if problem.springs is None or self.negative_inputs_ is None:
             return None
         springs = problem.springs
-        overruled = np.abs(self.fit_.curve.mean(springs.X) - springs.y) < OVERRULED * springs.margin
+        overruled = springs.overruled(self.fit_.curve.mean(springs.X))
         return Negatives(self.negative_inputs_, springs.y + problem.offset, springs.margin, overruled)
 
 

@@ -215,12 +215,11 @@ def _problem(
     if len(used) < LEAST_ROWS:
         raise ValueError(f"Too few rows: a fit needs {LEAST_ROWS} without a blank, but got n_samples = {len(used)}.")
     refuse_oversized(len(used), len(encoder.names), table.X.shape[1])
-    columns = [
-        column if column is None or table.used.all() else column[used] for column in (table.X, table.y, table.sigma)
-    ]
+    rows = slice(None) if table.used.all() else used
+    X, y, sigma = table.X[rows], table.y[rows], None if table.sigma is None else table.sigma[rows]
     positions = np.zeros(len(table.y), dtype=np.intp)
-    order, positions[used] = arrange(*columns, merge_copies=automatic)
-    X, y, sigma = (None if column is None else column[order] for column in columns)
+    order, positions[used] = arrange(X, y, sigma, merge_copies=automatic)
+    X, y, sigma = X[order], y[order], None if sigma is None else sigma[order]
     springs = None
     if negative is not None:
         springs = Springs(encoder.encode(negative_inputs), negative.y, negative.margin, negative.strength)

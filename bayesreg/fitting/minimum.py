@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesreg.fitting.doubt import outlier_proba, variance_factor
 from bayesreg.fitting.learning import Attempt, noise_variance
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
@@ -15,10 +16,11 @@ from bayesreg.fitting.repulsion import settle
 from bayesreg.fitting.reweighting import Residuals, reweight
 from bayesreg.linalg.curve import Curve, chunks
 from bayesreg.linalg.forms import MAX_DENSE, choose_form
-from bayesreg.linalg.interface import Conditioned
+from bayesreg.linalg.interface import Conditioned, Form
 from bayesreg.noise import NoiseModel
 from bayesreg.terms import Array
 
+FELT = 1e-3  # force × margin, in log probability, below which a negative example has no effect
 SLACK = 1e-7  # the weight of a row that only carries a negative example's force, as a share of 1/spread²
 
 
@@ -33,6 +35,8 @@ class Fit:
     scales: Array | float
     """The factor on each row's noise sd."""
     proba: Array
+    variance_factor: float
+    """On the curve's variance, for the uncertainty of the weights and of the learned values."""
     forces: Array
     """−dH/df at each negative example."""
     energy: float
@@ -74,13 +78,12 @@ class Solver:
 
     conditioned: Conditioned
 
-    def __init__(self, problem: Problem, attempt: Attempt, tick: Callable[[], object]) -> None:
-        self.problem, self.model, self.form, self.tick = problem, attempt.model, attempt.form, tick
+    def __init__(self, problem: Problem, model: Model, form: Form, near: Curve, tick: Callable[[], object]) -> None:
+        self.problem, self.model, self.form, self.tick = problem, model, form, tick
         self.forces = np.zeros(0)
-        X = problem.X if problem.springs is None else np.vstack([problem.X, problem.springs.X])
-        if problem.springs or self.form.name == "low-rank" and len(X) <= MAX_DENSE:  # a basis for the final kernel
-            model = self.model
-            self.form = choose_form(X, model.trend, model.kernel, model.lam, noise_variance(attempt.weights))
+        if problem.springs:
+            self.heights = near.mean(problem.springs.X)
+            self.slack = SLACK / np.maximum(problem.spread, problem.springs.margin) ** 2
 
     def _condition(self, weights: Array, y: Array) -> Array:
         self.conditioned = self.form.condition(self.model.kernel, self.model.lam, weights, y)
@@ -91,17 +94,35 @@ class Solver:
         y, springs = self.problem.y, self.problem.springs
         if springs is None:
             return Residuals(y - self._condition(weights, y))
-        slack = np.full(len(springs.y), SLACK / max(self.problem.spread, springs.margin.max()) ** 2)
-        free = self._condition(np.r_[weights, slack], np.r_[y, springs.y])[len(y) :]
+        weights = np.r_[weights, self.slack]
+        free = self._condition(weights, np.r_[y, self.heights])[len(y) :]
         self.forces = settle(springs, free, self.conditioned.covariance_at(springs.X), self.forces)
-        return Residuals(
-            y - self._condition(np.r_[weights, slack], np.r_[y, springs.y + self.forces / slack])[: len(y)]
-        )
+        mean = self._condition(weights, np.r_[y, self.heights + self.forces / self.slack])
+        self.heights = mean[len(y) :]
+        return Residuals(y - mean[: len(y)])
+
+    def left_out(self, weights: Array) -> tuple[Array, Array]:
+        """Each row's residual from the curve without it, and the variance there, with the springs as they now rest."""
+        y, springs = self.problem.y, self.problem.springs
+        assert springs is not None
+        stiffness = self.slack + np.maximum(springs.stiffness(self.heights), 0.0)
+        weights, targets = np.r_[weights, stiffness], np.r_[y, self.heights + self.forces / stiffness]
+        residual, variance = self.form.condition(self.model.kernel, self.model.lam, weights, targets).left_out()
+        return residual[: len(y)], variance[: len(y)]
+
+
+def form_for(problem: Problem, model: Model, weights: Array) -> Form:
+    """A form for the problem's rows, followed by its negative examples."""
+    X = problem.X if problem.springs is None else np.vstack([problem.X, problem.springs.X])
+    return choose_form(X, model.trend, model.kernel, model.lam, noise_variance(weights))
 
 
 def minimise(problem: Problem, attempt: Attempt, rivals: list[Array], tick: Callable[[], object]) -> Fit:
     """Descend on H from the attempt's weights, with the learned parameters held."""
-    model, solver = attempt.model, Solver(problem, attempt, tick)
+    model, form = attempt.model, attempt.form
+    if problem.springs or form.name == "low-rank" and len(problem.y) <= MAX_DENSE:  # a basis for the final kernel
+        form = form_for(problem, model, attempt.weights)
+    solver = Solver(problem, model, form, attempt.conditioned.curve(), tick)
     descent = Descent(model.noise, attempt.scales)
     # A flagged row starts with its spring broken, or a flexible curve could creep back to it.
     weights = np.where(attempt.flagged, descent.judge(attempt.residual, 0.0).weight, attempt.weights)
@@ -110,14 +131,19 @@ def minimise(problem: Problem, attempt: Attempt, rivals: list[Array], tick: Call
         reweight(solver, descent, end.verdict.weight, tolerance=1e-7, max_passes=40)
     fitted, at_springs = np.split(solver.conditioned.mean, [len(problem.y)])
     energy = model.noise.potential((problem.y - fitted) / attempt.scales).sum() + solver.conditioned.penalty
-    energy += problem.springs.repulsion(at_springs).sum() if problem.springs else 0.0
+    residual, variance = attempt.residual, attempt.variance
+    if springs := problem.springs:
+        energy += springs.repulsion(at_springs).sum()
+        if np.any(np.abs(solver.forces) * springs.margin > FELT):  # the search judged the rows without the springs
+            residual, variance = solver.left_out(end.verdict.weight)
     return Fit(
         problem=problem,
         model=model,
         curve=solver.conditioned.curve(),
         fitted=fitted,
         scales=attempt.scales,
-        proba=attempt.verdict.proba,
+        proba=outlier_proba(model, residual, variance, attempt.scales),
+        variance_factor=variance_factor(problem, attempt),
         forces=solver.forces,
         energy=float(energy),
         log_evidence=attempt.log_evidence,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.fitting.minimum import Fit
-from bayesreg.kernels import Kernel, Spline, monomials
+from bayesreg.fitting.minimum import Fit, Solver, form_for
+from bayesreg.kernels import Kernel, Linear, Spline, monomials
 from bayesreg.linalg.curve import chunks
 from bayesreg.terms import Array
 
@@ -38,10 +38,13 @@ class Network:
 
 def network_of(fit: Fit, positions: Array) -> Network:
     """At a stationary point of H each c_i is the force on the curve at its centre, over 2λ."""
-    problem, model = fit.problem, fit.model
-    pulls = fit.weights() * (problem.y - fit.fitted) / np.bincount(positions)  # pasted copies share one pull
+    problem, model, weights = fit.problem, fit.model, fit.weights()
+    # One more solve balances the forces exactly: G/(2λ) would magnify whatever the last pass left over.
+    solver = Solver(problem, model, form_for(problem, model, weights), fit.curve, lambda: None)
+    solver.forces = fit.forces
+    pulls = weights * solver(weights).residual / np.bincount(positions)  # pasted copies share one pull
     centres = np.vstack([problem.X[positions], *([problem.springs.X] if problem.springs else [])])
-    c = np.r_[pulls[positions], fit.forces] / (2 * model.lam)
+    c = np.r_[pulls[positions], solver.forces] / (2 * model.lam)
     origin, sample = problem.space.centre, problem.space.sample[:: 1 + len(problem.space.sample) // 500]
     hidden = Network(centres, c, np.zeros(0), fit.energy, model.kernel, origin, -1)
     rest = fit.curve.mean(sample) + problem.offset - hidden(sample)
@@ -49,3 +52,17 @@ def network_of(fit: Fit, positions: Array) -> Network:
     sizes = np.abs(terms).max(axis=0, initial=1e-300)
     alpha = np.linalg.lstsq(terms / sizes, rest)[0] / sizes
     return Network(centres, c, alpha, fit.energy, model.kernel, origin, model.trend.degree)
+
+
+def is_plane(kernel: Kernel) -> bool:
+    """Whether all the kernel's functions are linear in the inputs."""
+    return all(isinstance(part, Linear) for _, part in kernel.summands())
+
+
+def plane_of(fit: Fit) -> tuple[Array, float]:
+    """A linear fit's slope in each encoded column, and its intercept."""
+    space = fit.problem.space
+    steps = space.spreads[space.owners]
+    heights = fit.curve.mean(np.vstack([space.centre, space.centre + np.diag(steps)]))
+    slopes = (heights[1:] - heights[0]) / steps
+    return slopes, float(heights[0] + fit.problem.offset - slopes @ space.centre)

@@ -10,6 +10,7 @@ from bayesreg.space import Space
 from bayesreg.terms import Array, LogNormal, Tensor, Term, require_positive
 
 type Inputs = Sequence[int | str] | None
+type PerInput = float | Sequence[float] | None
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,7 @@ class Kernel(Term):
         """A copy for inputs in this ``space``, in which each parameter left out starts at its prior's median."""
         columns, part = space.select(self.inputs)
         priors = self.defaults(part)
-        require_positive(self, *priors)
-        values = {}
-        for name, prior in priors.items():
-            value = np.asarray(prior.median if getattr(self, name) is None else getattr(self, name), dtype=float)
-            if value.ndim > 1 or value.size not in (1, np.size(prior.median)):
-                raise ValueError(
-                    f"{type(self).__name__}: {name} has {value.size} values, but takes {np.size(prior.median)}."
-                )
-            values[name] = np.broadcast_to(value, np.size(prior.median)).copy()
+        values = {name: self._given_or(name, prior.median) for name, prior in priors.items()}
         learned = tuple(name for name in priors if getattr(self, name) is None)
         return self.replace(
             **values, learned=learned, priors=priors, columns=columns, owners=part.owners, names=part.names
@@ -85,6 +78,14 @@ class Kernel(Term):
     def summands(self) -> list[tuple[Tensor, "Kernel"]]:
         """The kernel as a weighted sum of kernels that are not sums."""
         return [(1.0, self)]
+
+    def _given_or(self, name: str, default: Tensor) -> Array:
+        """A positive parameter, as a vector that is as long as its default."""
+        require_positive(self, name)
+        value = np.asarray(default if getattr(self, name) is None else getattr(self, name), dtype=float)
+        if value.ndim > 1 or value.size not in (1, np.size(default)):
+            raise ValueError(f"{type(self).__name__}: {name} has {value.size} values, but takes {np.size(default)}.")
+        return np.broadcast_to(value, np.size(default)).copy()
 
     def _per_input(self, name: str) -> bool:
         return np.ndim(self.priors[name].median) == 1

@@ -1,24 +1,30 @@
 """Kernels whose functions a few features span: lines, polynomials and steps."""
 
 from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
-from bayesreg.kernels.base import Inputs, Kernel
+from bayesreg.kernels.base import Inputs, Kernel, PerInput
 from bayesreg.space import Space
 from bayesreg.terms import Array, LogNormal, Tensor
 
 
 class Polynomial(Kernel):
-    """G = (offset + u·v)^degree, where u and v are the inputs, centred and divided by their spreads."""
+    """G = (offset + u·v)^degree, where u and v are the inputs, centred and divided by their ``unit``.
+
+    Left out, an input's unit is its spread, or 1 if λ is given.
+    """
 
     finite = True
+    origin: Array
 
-    def __init__(self, degree: int = 2, offset: float = 1.0, inputs: Inputs = None) -> None:
+    def __init__(self, degree: int = 2, offset: float = 1.0, inputs: Inputs = None, unit: PerInput = None) -> None:
         self.degree = degree
         self.offset = offset
         self.inputs = inputs
+        self.unit: Tensor = unit
 
     def standardised(self, A: Array) -> Array:
         return (A[:, self.columns] - self.origin) / self.unit
@@ -30,24 +36,22 @@ class Polynomial(Kernel):
         return (self.offset + np.sum(self.standardised(A) ** 2, axis=1)) ** self.degree
 
     def bind(self, space: Space) -> Self:
-        if not isinstance(self.degree, int | np.integer) or self.degree < 1 or not 0 <= self.offset < np.inf:
+        numeric = isinstance(self.degree, Integral) and isinstance(self.offset, Real)
+        if not (numeric and self.degree >= 1 and 0 <= self.offset < np.inf):
             raise ValueError(
                 f"Polynomial: degree must be a whole number from 1, and offset at least 0; got {self.degree!r} and "
                 f"{self.offset!r}."
             )
         bound = super().bind(space)
-        bound.origin, bound.unit = space.origin[bound.columns], space.unit[bound.columns]
+        bound.origin, bound.unit = space.origin[bound.columns], self._given_or("unit", space.unit[bound.columns])
         return bound
-
-    origin: Array
-    unit: Array
 
 
 class Linear(Polynomial):
     """G = u·v: straight lines and planes."""
 
-    def __init__(self, inputs: Inputs = None) -> None:
-        super().__init__(1, 0.0, inputs)
+    def __init__(self, inputs: Inputs = None, unit: PerInput = None) -> None:
+        super().__init__(1, 0.0, inputs, unit)
 
 
 class Step(Kernel):
@@ -71,4 +75,7 @@ class Step(Kernel):
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         if len(space.owners) != 1:
             raise ValueError("Step reads one numeric input: name it with inputs=[...].")
+        at = np.asarray(self.at)
+        if at.dtype.kind not in "iuf" or at.ndim > 1 or not at.size or not np.isfinite(at).all():
+            raise ValueError(f"Step: at must be finite numbers (for a date, days since 1970); got {self.at!r}.")
         return {}

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from bayesreg.kernels.base import Inputs, Kernel
+from bayesreg.kernels.base import Inputs, Kernel, PerInput
 from bayesreg.space import Space
 from bayesreg.terms import Array, Tensor
 
@@ -24,17 +24,19 @@ class Spline(Kernel):
     """‖Pf‖² is the integral of f's squared derivatives of this ``order``, so lower polynomials are free.
 
     Order 2 gives the cubic smoothing spline in one input and the thin-plate spline in two. In d inputs the order must
-    exceed d/2; left out, it is the smallest such order from 2 up.
+    exceed d/2; left out, it is the smallest such order from 2 up. Each input is measured in its ``unit``. Left out,
+    that is 1, unless λ is learned and there are other inputs or kernels to balance: then it is the input's spread.
     """
 
     anchors: Array
     centre: Array
-    unit: Array
+    extent: Array
     cardinal: Array
 
-    def __init__(self, order: int | None = None, inputs: Inputs = None) -> None:
+    def __init__(self, order: int | None = None, inputs: Inputs = None, unit: PerInput = None) -> None:
         self.order: Any = order
         self.inputs = inputs
+        self.unit: Tensor = unit
 
     def green(self, A: Array, B: Array) -> Array:
         """The Green's function of P̂P: a constant times r^(2m − d), and times ln r for even d."""
@@ -73,11 +75,9 @@ class Spline(Kernel):
             )
         if math.comb(bound.order - 1 + d, d) >= len(space.sample):
             raise ValueError(f"Spline: order {bound.order} in {d} inputs leaves more free terms than there are rows.")
-        bound.null_degree, bound.unit = bound.order - 1, space.unit[bound.columns]
+        bound.null_degree, bound.unit = bound.order - 1, self._given_or("unit", space.unit[bound.columns])
         bound.centre, bound.extent = space.centre[bound.columns], space.spreads[space.owners[bound.columns]]
         polynomials = bound._polynomials(space.sample)
         chosen = linalg.qr(polynomials.T, mode="r", pivoting=True)[1][: polynomials.shape[1]]
         bound.anchors, bound.cardinal = space.sample[chosen], np.linalg.pinv(polynomials[chosen])
         return bound
-
-    extent: Array

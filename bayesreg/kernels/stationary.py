@@ -1,12 +1,12 @@
 """Kernels that depend only on the difference between two inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bayesreg.kernels.base import Inputs, Kernel
+from bayesreg.kernels.base import Inputs, Kernel, PerInput
 from bayesreg.space import Space
 from bayesreg.terms import Array, LogNormal, Tensor
 
@@ -65,7 +65,7 @@ def _decay(x: Tensor, xp: Any) -> Tensor:
 class Gaussian(Stationary):
     """G = exp(−r²/2): infinitely smooth curves."""
 
-    def __init__(self, scale: float | Sequence[float] | None = None, inputs: Inputs = None) -> None:
+    def __init__(self, scale: PerInput = None, inputs: Inputs = None) -> None:
         self.scale = scale
         self.inputs = inputs
 
@@ -79,7 +79,7 @@ class Gaussian(Stationary):
 class Matern(Stationary):
     """With s = √(2ν)·r, G = e⁻ˢ for ``nu`` = 0.5, (1 + s)e⁻ˢ for 1.5 and (1 + s + s²/3)e⁻ˢ for 2.5."""
 
-    def __init__(self, nu: float = 2.5, scale: float | Sequence[float] | None = None, inputs: Inputs = None) -> None:
+    def __init__(self, nu: float = 2.5, scale: PerInput = None, inputs: Inputs = None) -> None:
         self.nu = nu
         self.scale = scale
         self.inputs = inputs
@@ -108,9 +108,7 @@ class Matern(Stationary):
 class Periodic(Kernel):
     """G = exp(−2 Σ sin²(π(a − b)/period)/scale²). ``scale`` has no unit: the smaller, the more detail in a cycle."""
 
-    def __init__(
-        self, period: float | Sequence[float] | None = None, scale: float | None = None, inputs: Inputs = None
-    ) -> None:
+    def __init__(self, period: PerInput = None, scale: float | None = None, inputs: Inputs = None) -> None:
         self.period: Tensor = period
         self.scale: Tensor = scale
         self.inputs = inputs

@@ -1,14 +1,16 @@
 """What every noise model offers: its potential, its verdict on residuals, and a way to learn."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import optimize
 
 from bayesreg.terms import Array, LogNormal, Prior, Tensor, Term, require_positive
 
 MIN_CONTRAST = 3.0  # a learned outlier sd is at least this many good sds; nearer, the two kinds cannot be told apart
+NUDGE = 1e-3  # in the log of a parameter: large enough that second differences keep their digits
 TYPICAL_NOISE = 0.2  # the prior's median for the good rows' sd, as a share of y's spread
 
 
@@ -65,6 +67,9 @@ class NoiseModel(Term):
 
     def bind(self, spread: float, sd: float, floor: float = 0.0) -> Self:
         """A copy that is ready to learn: y has this ``spread``; the noise starts at ``sd`` and stays over ``floor``."""
+        for name, value in self.get_params(deep=False).items():
+            if np.ndim(value) and name in self.start(1.0):
+                raise ValueError(f"{type(self).__name__}: {name} must be one number. Pass error bars as sigma to fit.")
         self.check()
         floor = max(floor, 1e-12 * spread)
         missing = {name: value for name, value in self.start(max(sd, floor)).items() if getattr(self, name) is None}
@@ -96,7 +101,7 @@ class NoiseModel(Term):
         noise = 0.5 / betas[:, None]
         inverse = 1.0 / (noise + variance)
         shares = inverse * (-0.5 * residual**2)
-        shares += 0.5 * np.log(inverse * (probabilities[:, None] ** 2 / (2 * np.pi) + 1e-300))
+        shares += 0.5 * np.log(inverse * (probabilities[:, None] ** 2 / (2 * np.pi) + 1e-200))
         peak = shares.max(axis=0)
         shares -= peak
         np.exp(np.maximum(shares, -600.0, out=shares), out=shares)  # an underflowing exp is many times slower
@@ -120,12 +125,31 @@ class NoiseModel(Term):
 
         def cost(change: Array) -> float:
             other = moved(change)
-            return -(other.judge(sample, variances).log_density.sum() + other.log_prior()) / len(sample)
+            return -(other.judge(sample, variances).log_density.sum() + other.log_prior())
 
         priors = self.priors()
         limits = np.array([(getattr(priors[name], "lower", 0.0), priors[name].upper) for name in self.learned])
-        bounds = np.log(np.clip(limits / now[:, None], 0.1, 10.0))
-        return moved(optimize.minimize(cost, np.zeros(len(now)), bounds=bounds, options={"maxiter": 4}).x)
+        return moved(_newton_step(cost, *np.log(np.clip(limits / now[:, None], 0.1, 10.0)).T))
 
     def _precision_prior(self) -> LogNormal:
         return LogNormal(0.5 / (TYPICAL_NOISE * self.spread) ** 2, 4.0, upper=0.5 / max(self.floor, 1e-150) ** 2)
+
+
+def _newton_step(cost: Callable[[Array], float], lower: Array, upper: Array) -> Array:
+    """A step from 0 that lowers the cost and stays within bounds, by finite differences.
+
+    It costs seven evaluations for two parameters, and unlike a line search it does not magnify rounding errors.
+    """
+    nudges, here = NUDGE * np.eye(len(lower)), cost(np.zeros(len(lower)))
+    up, down = (np.array([cost(sign * nudge) for nudge in nudges]) - here for sign in (1, -1))
+    gradient, curvature = (up - down) / (2 * NUDGE), np.diag(up + down) / NUDGE**2
+    for i, j in itertools.combinations(range(len(lower)), 2):
+        curvature[i, j] = curvature[j, i] = (cost(nudges[i] + nudges[j]) - here - up[i] - up[j]) / NUDGE**2
+    free = np.where(gradient > 0, lower < -1e-9, upper > 1e-9)
+    sizes, directions = np.linalg.eigh(curvature[np.ix_(free, free)])
+    slopes, step = gradient[free] @ directions, np.zeros(len(lower))
+    step[free] = -directions @ (slopes / (np.abs(sizes) + 0.2 * np.abs(slopes) + 1e-9))
+    for share in (1.0, 0.3, 0.1):
+        if cost(tried := np.clip(share * step, lower, upper)) < here:
+            return tried
+    return np.clip(0.0, lower, upper)

@@ -8,6 +8,9 @@ from scipy import special
 from bayesreg.noise.base import MIN_CONTRAST, TYPICAL_NOISE, NoiseModel
 from bayesreg.terms import Array, LogNormal, Prior, Tensor
 
+CELLS = 64  # give a row's log density to about 0.002 and its probability to 0.01
+LOG_RANGE = (-60.0, 12.0)  # of β over the typical one: sds from 1e13 typical ones down to 0.002
+
 
 class ContinuousNoise(NoiseModel):
     """A noise model with a continuous P(β). A row counts as an outlier if its sd exceeds three typical sds."""
@@ -23,11 +26,14 @@ class ContinuousNoise(NoiseModel):
         raise NotImplementedError
 
     def components(self) -> tuple[Array, Array, Array]:
-        # The midpoint rule in t, with log β = 1.5·sinh(t): fine near the middle, and out to sds of 1e13 typical ones.
-        step = 0.1
-        threshold = np.arcsinh(-2 * np.log(MIN_CONTRAST) / 1.5)
-        t = threshold + step * (np.arange(-32, 32) + 0.5)
-        betas = self.typical_beta() * np.exp(1.5 * np.sinh(t))
+        """The midpoint rule in t, with log β = width·sinh(t): fine where P(β) has its mass, and coarse in its tails."""
+        typical = self.typical_beta()
+        below, middle, above = self.log_prior_of_beta(typical * np.exp([-0.1, 0.0, 0.1]))
+        width = 3 / np.sqrt(max(100 * (2 * middle - below - above), 4.0))  # three sds of log β, or at most 1.5
+        low, threshold, high = np.arcsinh(np.array([LOG_RANGE[0], -2 * np.log(MIN_CONTRAST), LOG_RANGE[1]]) / width)
+        step = (high - low) / CELLS
+        t = threshold + step * (np.arange(CELLS) + 0.5 - round((threshold - low) / step))  # no cell straddles it
+        betas = typical * np.exp(width * np.sinh(t))
         return special.softmax(self.log_prior_of_beta(betas) + np.log(betas * np.cosh(t))), betas, t < threshold
 
 
@@ -88,7 +94,7 @@ class SmoothAbsolute(ContinuousNoise):
         return -2 * np.log(beta) - 0.25 / beta - self.alpha**2 * beta
 
     def typical_beta(self) -> float:
-        return 0.5 / (self.scale**2 * (1 + np.hypot(1, self.alpha)))
+        return 0.5 / (self.scale**2 * (0.4 + np.hypot(1, self.alpha)))  # close to P(β)'s median
 
     def priors(self) -> dict[str, Prior]:
         scale = LogNormal(TYPICAL_NOISE * self.spread, 2.0, lower=self.floor)
