@@ -34,7 +34,11 @@ class Predictive(RobustMixin):
     def _moments(self, X: Array, with_sd: bool) -> Array:
         """The curve and, if asked, its sd, as columns."""
         mean = self.fit_.curve.mean(X) + self.fit_.problem.offset
-        return np.column_stack([mean, np.sqrt(self.fit_.variance_factor * self.fit_.curve.variance(X))]) if with_sd else mean[:, None]
+        return (
+            np.column_stack([mean, np.sqrt(self.fit_.variance_factor * self.fit_.curve.variance(X))])
+            if with_sd
+            else mean[:, None]
+        )
 
     def _interval(self, X: Array, prob: float, scales: Array | None) -> Array:
         """The interval of the curve or, given the factors on the noise sd, of a good observation."""

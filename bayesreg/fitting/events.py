@@ -142,3 +142,16 @@ def group_credit(problem: Problem, attempt: Attempt) -> float:
         together = -len(rows) * (0.5 + np.log(np.sqrt(2 * np.pi) * scatter)) - cost
         credit += max(together - attempt.verdict.log_density[rows].sum(), 0.0)
     return float(credit)
+
+
+def sharpened(whole: Problem, sample: Problem, steps: tuple[float, ...]) -> tuple[float, ...]:
+    """Steps that were found between the rows of a sample, placed between the rows of the whole."""
+    x, sampled, places = whole.X[:, whole.axis], sample.X[:, sample.axis], []
+    for step in steps:
+        at = np.searchsorted(sampled, step)
+        before, after = slice(max(at - 5, 0), at), slice(at, at + 5)
+        rows = slice(np.searchsorted(x, sampled[before][0]), np.searchsorted(x, sampled[after][-1], side="right"))
+        left, right, y = np.median(sample.y[before]), np.median(sample.y[after]), whole.y[rows]
+        last = rows.start + np.argmax(np.cumsum(np.sign(np.abs(y - right) - np.abs(y - left)))[:-1])
+        places.append(float(x[last] + x[last + 1]) / 2)
+    return tuple(places)

@@ -48,6 +48,8 @@ class Attempt:
     converged: bool
     form: Form
     conditioned: Conditioned
+    doubts: Array
+    """Steps of one posterior sd in the model's `log_values`, one a row, in independent directions."""
 
     @property
     def flagged(self) -> Array:
@@ -146,6 +148,12 @@ class Newton:
         self.step = np.clip(now + self.pace * step, self.lower, self.upper) - now
         return float(0.5 * abs(gradient @ self.step))
 
+    def doubts(self) -> Array:
+        free = self.lower < self.upper
+        steps = np.zeros((free.sum(), len(free)))
+        steps[:, free] = np.linalg.inv(np.linalg.cholesky(self.curvature[np.ix_(free, free)]))
+        return steps if self.gain < np.inf else steps[:0]
+
     def log_prior(self) -> float:
         """The prior of λ and the kernel's parameters, integrated over them by Laplace's method."""
         free = self.lower < self.upper
@@ -175,14 +183,5 @@ def learn(
     swap = end.verdict.log_density.sum() + 0.5 * np.sum(np.log(2 * np.pi * total) + residual**2 / total)
     evidence = float(newton.conditioned.log_evidence + swap + newton.log_prior() + model.noise_prior())
     assert newton.form is not None
-    scales, state = end.noise.scales(residual), (end.converged, newton.form, newton.conditioned)
+    scales, state = end.noise.scales(residual), (end.converged, newton.form, newton.conditioned, newton.doubts())
     return Attempt(model, end.verdict.weight, residual, variance, scales, end.verdict, evidence, *state)
-
-
-def relearn_noise(problem: Problem, old: Model, new: Model, residual: Array, variance: Array) -> tuple[Model, float]:
-    """Fit a ``new`` model's noise to an ``old`` one's residuals, at no cost in algebra. Also gives the gain."""
-    held, before = Residuals(residual, variance), RowNoise(problem, old).judge(residual, variance)
-    end = reweight(lambda _: held, RowNoise(problem, new), 2 * before.weight, tolerance=0.05, max_passes=12)
-    learned = end.noise.model
-    gain = np.sum(end.verdict.log_density - before.log_density) + learned.noise_prior() - old.noise_prior()
-    return learned, float(gain)

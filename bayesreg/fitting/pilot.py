@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage, special
+from scipy.spatial import KDTree
 
 from bayesreg.fitting.problem import Problem
 from bayesreg.terms import Array, robust_spread
@@ -64,12 +65,11 @@ def far_rows(problem: Problem) -> Array:
     return distances > cutoff
 
 
-def detached(problem: Problem, rows: Array) -> Array:
-    """Those of ``rows`` that empty space separates from all the rest."""
-    from scipy.spatial import KDTree
-
+def detached(problem: Problem, rows: Array, far: Array) -> Array:
+    """Those of ``rows`` that empty space separates from all the rest, in sds of the rows that are not ``far``."""
     U, apart = _measurements(problem), np.zeros(len(rows), dtype=bool)
     if rows.any():
+        U /= U[~far].std(axis=0) + 1e-9
         apart[rows] = KDTree(U[~rows]).query(U[rows])[0] > DETACHED * np.sqrt(U.shape[1])
     return apart
 

@@ -81,8 +81,11 @@ def _pasted(X: Array, y: Array, sigma: Array | None) -> Array:
     group = np.cumsum(~same_x)
     all_alike = 1 - len(np.unique(group[same_x & ~same_y])) / len(np.unique(group[same_x]))
     distinct = y[np.r_[True, ~copies]]
-    by_chance = all_alike < 0.5 and (resolution_of(distinct) > 0 or np.sum(~same_x) < 0.2 * len(distinct))
-    return copies & (not by_chance and same_y[~same_x].mean() < 0.5 and len(distinct) >= 5)
+    ties = same_y[~same_x].mean()
+    coarse = resolution_of(distinct) > 0 or np.sum(~same_x) < 0.2 * len(distinct)
+    few_digits = len(np.unique(distinct)) < 0.99 * len(distinct)
+    by_chance = (coarse and all_alike < 0.5) or (few_digits and copies.mean() < 0.1) or ties >= 0.5
+    return copies & (not by_chance and len(distinct) >= 5)
 
 
 def resolution_of(y: Array) -> float:

@@ -24,6 +24,6 @@ def working(rows: int, show: bool) -> Iterator[Callable[[], object]]:
     layout = f"Fitting {rows:,} rows: pass {{n}}, {{elapsed}}"
     with (
         _thread_pools().limit(limits=1, user_api="blas"),
-        tqdm(bar_format=layout, delay=QUIET_SECONDS, leave=False, disable=not show, miniters=1) as bar,
+        tqdm(bar_format=layout, delay=QUIET_SECONDS, leave=False, disable=None if show else True, miniters=1) as bar,
     ):
         yield bar.update

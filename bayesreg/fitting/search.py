@@ -11,12 +11,21 @@ from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, ignored, 
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import Pilot, far_rows, running_median
 from bayesreg.fitting.problem import Problem
+from bayesreg.kernels import Kernel
 from bayesreg.noise import Normal
 from bayesreg.terms import Array, robust_spread
 
 SUSPECT = 3.0  # pilot sds beyond which a row sits out the first passes
 TRUSTED = 0.6  # the share of the rows that a trimmed start keeps
 TRIMS = 3
+MANY_BAD = 0.12  # the share of flagged rows from which bad ones often lie side by side
+UNSURE = 0.15  # the share of the good rows that a cautious start sets aside
+CAUTIOUS_ROUNDS = 2
+TRIMMED_SHRINKAGE = 1.5  # the sd of a normal over that of its middle 60%, by their MADs
+SKEWED = 0.08  # Bowley's skewness at the outer deciles
+ONE_SIDED_TRIMS = 6
+LARGE = 3000  # rows from which the pilot alone is a safe start, and the others would be slow
+GROUP_ROWS = 300_000  # beyond, groups are not credited: that takes several arrays of each row's neighbours
 WINDOWS_A_SCALE = 1.5  # a Gaussian kernel's scale, in best windows of a running mean
 
 
@@ -38,8 +47,18 @@ class Search:
     def far(self) -> Array:
         return far_rows(self.problem)
 
+    @property
+    def large(self) -> bool:
+        return len(self.problem.y) > LARGE
+
+    @cached_property
+    def typical_bar(self) -> float:
+        return 1.0 if self.problem.sigma is None else float(np.median(self.problem.sigma))
+
     def score(self, attempt: Attempt) -> float:
         """The attempt's log evidence, with each group of bad rows charged as one mishap."""
+        if len(self.problem.y) > (LARGE if self.problem.axis is None else GROUP_ROWS):
+            return attempt.log_evidence
         if attempt.log_evidence not in self._scores:
             self._scores[attempt.log_evidence] = attempt.log_evidence + group_credit(self.problem, attempt)
         return self._scores[attempt.log_evidence]
@@ -58,18 +77,47 @@ class Search:
         """Fit the other rows from scratch, taking their noise sd to be about ``sd``."""
         problem = self.problem
         bars = 1.0 if problem.sigma is None else problem.sigma
-        model = replace(model, noise=model.noise.restarted(sd / float(np.median(bars))))
+        model = replace(model, noise=model.noise.restarted(sd / self.typical_bar))
         weights = np.where(rows, ignored(problem, problem.y), (model.noise.good_sd * bars) ** -2.0)
         return learn(problem, model, weights, effort, excluded=rows, tick=self.tick)
 
-    def trimmed(self, attempt: Attempt, barred: Array) -> Attempt:
-        """Refit the best-fitting rows a few times over, which escapes a fit that has made room for many outliers."""
-        for _ in range(TRIMS):
-            size = np.abs(attempt.residual) / attempt.scales
+    def trimmed(self, attempt: Attempt, barred: Array, side: int = 0) -> Attempt:
+        """Refit the best-fitting rows a few times over, which escapes a fit that has made room for many outliers.
+
+        With a ``side`` of 1 or −1, the first trims drop the rows farthest above the curve, or below it.
+        """
+        for lean in [side] * ONE_SIDED_TRIMS * abs(side) + [0] * TRIMS:
+            size = attempt.residual / attempt.scales
+            size = lean * size if lean else np.abs(size)
             worst = barred | (size > np.quantile(size[~barred], TRUSTED))
-            attempt = self.resume(attempt, replace(GLANCE, passes=2), worst)
-        sd = robust_spread((attempt.residual / attempt.scales)[~worst]) * 1.5
+            attempt = self.resume(attempt, replace(GLANCE, passes=1 if lean else 2), worst)
+        sd = robust_spread((attempt.residual / attempt.scales)[~worst]) * TRIMMED_SHRINKAGE
         return replace(attempt, model=replace(attempt.model, noise=attempt.model.noise.restarted(sd)))
+
+    def retrimmed(self, found: Attempt, barred: Array | None = None) -> Attempt:
+        """The best of an attempt and its trimmed starts. One side is trimmed too where many rows may be bad."""
+        none = np.zeros(len(self.problem.y), dtype=bool) if barred is None else barred
+        if self.large or np.sum(~none) * TRUSTED <= found.model.trend.size + 3:
+            return found
+        best = self.best if barred is None else lambda *attempts: max(attempts, key=lambda one: one.log_evidence)
+        other = self.resume(self.trimmed(found, none), excluded=barred)
+        chosen = best(found, other)
+        residual = (chosen.residual / chosen.scales)[~none]
+        low, middle, high = np.quantile(residual, [0.1, 0.5, 0.9])
+        skewed = abs(high + low - 2 * middle) > SKEWED * (high - low)
+        if skewed and (self.pilot is None or np.any(found.flagged != other.flagged) or not found.flagged.any()):
+            side = 1 if high + low > 2 * middle else -1
+            start = replace(found, model=replace(found.model, kernel=self.reopened(found.model)))
+            chosen = best(chosen, self.resume(self.trimmed(start, none, side), excluded=barred))
+        return chosen
+
+    @staticmethod
+    def reopened(model: Model) -> Kernel:
+        """The kernel with no scale longer than its prior's median: an input that was given up gets another chance."""
+        parameters = model.kernel.parameters()
+        return model.kernel.with_values(
+            [np.minimum(one.value, one.prior.median) if one.inputs else one.value for one in parameters]
+        )
 
     def flexible(self, model: Model) -> Model:
         """The model with a first scale that suits the pilot's window."""
@@ -96,21 +144,36 @@ class Search:
         if isinstance(model.noise, Normal):
             return self.resume(self.first(model))
         far = self.far
-        found = self.resume(self.first(model, far), excluded=far)
-        other = self.resume(self.trimmed(found, far), excluded=far)
-        return self.best(self.resume(max(found, other, key=lambda attempt: attempt.log_evidence)))
+        return self.best(self.resume(self.retrimmed(self.resume(self.first(model, far), excluded=far), far)))
 
     def curved(self, model: Model) -> Attempt:
         """For any kernel: a start from the pilot, a trimmed one, and one without the suspect groups."""
         found = self.resume(self.first(model))
         if isinstance(model.noise, Normal):
             return self.best(found, self.resume(self.without(model, found.flagged, 0.1 * self.problem.spread)))
-        found = self.best(found, self.resume(self.trimmed(found, np.zeros_like(self.far))))
+        found = self.retrimmed(found)
         self.breaks = self.breaks or find_breaks(self.problem, found)
         suspects = self.breaks.suspects
         if np.any(suspects & ~found.flagged):
             other = self.resume(self.first(model, suspects), excluded=suspects)
             found = self.best(found, self.resume(other))
+        return self.cautious(found)
+
+    def cautious(self, found: Attempt) -> Attempt:
+        """Where many rows are bad, a few in an edge or a corner can vouch for each other. Fit without the rows that
+        the others predict least surely, then let them back in by degrees."""
+        for _ in range(CAUTIOUS_ROUNDS):
+            if self.large or found.flagged.mean() < MANY_BAD or np.sum(~found.flagged) < 20:
+                break
+            doubt = found.variance / found.scales**2
+            unsure = doubt >= np.quantile(doubt[~found.flagged], 1 - UNSURE)
+            other = self.resume(found, GLANCE, unsure | found.flagged)
+            for share in (0.5, 0.2):
+                rest = unsure & (other.variance >= np.quantile(other.variance[unsure], 1 - share))
+                other = self.resume(other, replace(GLANCE, passes=3), rest)
+            earlier, found = found, self.best(found, self.resume(other))
+            if self.score(found) < self.score(earlier) + 1:
+                break
         return found
 
     def thorough(self, model: Model) -> Attempt:

@@ -1,8 +1,12 @@
 """Finding seasons: peaks of the periodogram that stand far above the spectrum around them."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy import fft, ndimage, optimize
 
+from bayesreg.fitting.problem import Problem
+from bayesreg.kernels import Kernel, Pair, Periodic
 from bayesreg.terms import Array
 
 CALENDAR = {"day": 1.0, "week": 7.0, "year": 365.2425}
@@ -10,6 +14,7 @@ MAX_BINS = 2**18
 LEAST_CYCLES = 4  # a smooth kernel follows fewer at no extra cost; a calendar season needs half as many
 HARMONICS = 6
 PADDING = 4
+PERIOD_ROWS = 1000  # up to here a period is learned, in the dense form; beyond, the periodogram's is precise enough
 
 
 class Spectrum:
@@ -73,3 +78,38 @@ class Spectrum:
 
         best = optimize.minimize_scalar(weakness, bounds=(-1, 1), method="bounded", options={"xatol": 1e-3})
         return float(1 / (frequency + best.x * width))
+
+
+@dataclass(frozen=True)
+class Seasons:
+    """The periods that all of a problem's rows show. ``tame`` is y without its wildest values."""
+
+    problem: Problem
+    tame: Array
+
+    def spectrum(self, column: int) -> Spectrum:
+        return Spectrum(self.problem.X[:, column], self.tame)
+
+    def proposals(self) -> list[Periodic]:
+        """A kernel for each calendar season that shows; or else for one clear period, if there is one input."""
+        problem, found = self.problem, []
+        for column in problem.dates if problem.axis is None else [problem.axis]:
+            spectrum = self.spectrum(column)
+            periods = spectrum.calendar_periods() if column in problem.dates else []
+            if not periods and (period := spectrum.period()):
+                periods = [period]
+            found += [Periodic(period, inputs=[int(problem.space.owners[column])]) for period in periods]
+        return found
+
+    def tuned(self, kernel: Kernel) -> Kernel:
+        """A bound kernel in which each period that is to be learned starts at the periodogram's peak."""
+        if isinstance(kernel, Pair):
+            return kernel.replace(k1=self.tuned(kernel.k1), k2=self.tuned(kernel.k2))
+        if not isinstance(kernel, Periodic) or "period" not in kernel.learned:
+            return kernel
+        period = kernel.period.copy()
+        for column, owner in zip(kernel.columns, kernel.owners, strict=True):
+            period[owner] = self.spectrum(column).period(1.5, insist=True) or period[owner]
+        priors = {**kernel.priors, "period": replace(kernel.priors["period"], median=period, sd=0.2)}
+        learned = tuple(name for name in kernel.learned if name != "period" or len(self.problem.y) <= PERIOD_ROWS)
+        return kernel.replace(period=period, priors=priors, learned=learned)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Basis, Curve, Trend, chunks
@@ -109,7 +109,8 @@ class LowRankConditioned:
         self.rank = len(knots)
         self.G = kernel(knots, knots) if self.rank else np.empty((0, 0))
         self.knot_factor = cholesky(with_nugget(self.G, NUGGET))
-        self.colouring = block_diag(form.whitener @ self.knot_factor / np.sqrt(2 * lam), np.eye(form.trend.size))
+        self.colouring = np.eye(form.width)
+        self.colouring[: self.rank, : self.rank] = form.whitener @ self.knot_factor / np.sqrt(2 * lam)
         gram = self._gram()
         precision = self.colouring.T @ gram[:-1, :-1] @ self.colouring
         precision.flat[:: len(precision) + 1] *= 1 + 1e-14

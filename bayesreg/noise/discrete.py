@@ -7,7 +7,7 @@ import numpy as np
 from bayesreg.noise.base import MIN_CONTRAST, NoiseModel, Verdict
 from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positive
 
-TYPICAL_CONTRAST = 15.0  # the prior's median for that ratio
+TYPICAL_CONTRAST = 20.0  # the prior's median for that ratio
 
 
 def _next_beta(beta: float, prior: Prior, residual: Array, variance: Array | float, shares: Array, by: Array) -> float:
@@ -86,8 +86,8 @@ class Mixture(NoiseModel):
         good = self._precision_prior()
         if "beta2" not in self.learned and self.beta2 is not None:
             good = LogNormal(good.median, good.sd, self.beta2, good.upper)
-        wide = LogNormal(self.beta1 / TYPICAL_CONTRAST**2, 3.0, upper=self.beta1 / MIN_CONTRAST**2)
-        return {"eps": Beta(1.0, 9.0, upper=0.5), "beta1": good, "beta2": wide}
+        wide = LogNormal(self.beta1 / TYPICAL_CONTRAST**2, 2.0, upper=self.beta1 / MIN_CONTRAST**2)
+        return {"eps": Beta(0.5, 7.0, upper=0.5), "beta1": good, "beta2": wide}
 
     def start(self, sd: float) -> dict[str, float]:
         beta1 = self.beta1 if self.beta1 is not None and "beta1" not in self.learned else 0.5 / sd**2

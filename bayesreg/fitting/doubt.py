@@ -1,0 +1,87 @@
+"""Allowances for what the fit only estimates: the learned values are uncertain too."""
+
+import itertools
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesreg.fitting.learning import Attempt
+from bayesreg.fitting.model import Model
+from bayesreg.fitting.problem import Problem
+from bayesreg.noise import NoiseModel
+from bayesreg.terms import Array, Beta
+
+CERTAIN_ROWS = 500  # from here on the noise is known well enough to take at its best value
+SCALE_NODES = np.linspace(-3.6, 3.6, 9)  # in sds; the level gets more nodes, as a second basin may hide along it
+OTHER_NODES = np.array([-3.0, -1.5, 0.0, 1.5])
+MAX_PROBES = 400_000  # rows × parameters, for measuring how the curve moves with the kernel's parameters
+
+
+def outlier_proba(model: Model, residual: Array, variance: Array, scales: Array | float) -> Array:
+    """Each row's probability, averaged over the learned noise parameters on a grid.
+
+    At their best values a row would be judged by an ε, a β₂ and a noise level that it has itself drawn its way.
+    """
+    best = model.noise
+    if len(residual) > CERTAIN_ROWS or not best.learned:
+        return model.judge(residual, variance, scales).proba
+    residual, variance = residual / scales, variance / scales**2
+
+    def judged(changes: dict[str, float]) -> tuple[float, Array]:
+        noise = best.replace(**{name: getattr(best, name) * np.exp(change) for name, change in changes.items()})
+        if not _possible(noise, slack=1.5):
+            return -np.inf, np.zeros(len(residual))
+        verdict = noise.judge(residual, variance * (noise.good_sd / best.good_sd) ** 2)
+        return verdict.log_density.sum() + noise.log_prior(), verdict.proba
+
+    middle, axes = judged({})[0], []
+    for name in best.learned[:3]:
+        bend = np.array([middle - judged({name: step})[0] for step in (-0.2, 0.2)])
+        sd = 0.2 / np.sqrt(max(np.sum(bend[np.isfinite(bend)]), 0.01))
+        axes.append(sd * (SCALE_NODES if name == best.scale_parameter else OTHER_NODES))
+    nodes = [judged(dict(zip(best.learned, changes, strict=False))) for changes in itertools.product(*axes)]
+    log_densities, probas = zip(*nodes, strict=True)
+    return np.minimum(softmax(log_densities) @ np.array(probas), 1.0)
+
+
+def _possible(noise: NoiseModel, slack: float) -> bool:
+    """Whether the learned values are within their priors' bounds; a best value may sit on one, hence the slack."""
+    for name, prior in noise.priors().items():
+        low, high = (
+            (0.0, min(slack * prior.upper, 0.999))
+            if isinstance(prior, Beta)
+            else (prior.lower / slack, prior.upper * slack)
+        )
+        if name in noise.learned and not low <= getattr(noise, name) <= high:
+            return False
+    return True
+
+
+def variance_factor(problem: Problem, attempt: Attempt) -> float:
+    """How much larger the curve's variance is than that of a Gaussian fit with the same weights and parameters.
+
+    A row that may be an outlier tells less than its weight says, since a nearer curve would raise that weight. And the
+    curve moves with λ and the kernel's parameters, which adds to its variance by the delta method.
+    """
+    model, weights, rows = attempt.model, attempt.weights, slice(None, None, 1 + len(attempt.weights) // 20_000)
+    residual, variance = attempt.residual[rows], attempt.variance[rows]
+    scales = np.broadcast_to(attempt.scales, weights.shape)[rows]
+
+    def pull(shift: Array | float) -> Array:
+        weight = model.judge(residual + shift, variance, scales).weight
+        return scales**2 * (residual + shift) / (variance + 1 / weight)
+
+    nudge = 0.3 * model.noise.good_sd * scales
+    claimed = np.sum(scales**2 / (variance + 1 / weights[rows]))
+    factor = float(np.clip(claimed / max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-300), 1.0, 1.5))
+    if not 0 < len(attempt.doubts) * len(weights) <= MAX_PROBES or not attempt.form.resolved:
+        return factor
+
+    def mean(step: Array) -> Array:
+        moved = model.at(model.log_values() + step)
+        return attempt.form.condition(moved.kernel, moved.lam, weights, problem.y).mean
+
+    centre = mean(0 * model.log_values())
+    moves = sum(weights @ ((mean(0.5 * step) - centre) / 0.5) ** 2 for step in attempt.doubts)
+    freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
+    return factor + float(min(moves / max(freedom, 1.0), 1.0))

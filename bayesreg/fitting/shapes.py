@@ -1,0 +1,157 @@
+"""Choosing the curve's shape by the evidence: linear, smooth or rough, with any seasons and steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.fitting.enrichment import with_richer_noise
+from bayesreg.fitting.events import sharpened
+from bayesreg.fitting.learning import SEARCH, Attempt, learn
+from bayesreg.fitting.model import Model
+from bayesreg.fitting.pilot import detached
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.search import Search
+from bayesreg.fitting.seasons import Seasons
+from bayesreg.kernels import Gaussian, Kernel, Linear, Matern, Periodic, Stationary, Step
+from bayesreg.noise import Mixture, NoiseModel
+
+MARGIN = 2.0  # log odds against each departure from a smooth curve
+STRETCH = {np.inf: 1.0, 2.5: 1.6, 1.5: 2.5, 0.5: 10.0}  # by smoothness: scales that tend to suit the same data
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user fixed. None leaves a term to be chosen."""
+
+    kernel: Kernel | None
+    noise: NoiseModel | None
+    lam: float | None
+    degree: int
+
+
+@dataclass
+class Chooser:
+    """The search among models, on rows that are few enough to fit many times."""
+
+    search: Search
+    wishes: Wishes
+    seasons: Seasons
+
+    @property
+    def problem(self) -> Problem:
+        return self.search.problem
+
+    def attempt(self) -> Attempt:
+        if self.wishes.kernel is None:
+            return self.shape()
+        return self.enriched(self.search.thorough(self.model(self.wishes.kernel)))
+
+    def model(self, kernel: Kernel) -> Model:
+        """The model with this kernel, at its first guesses."""
+        problem, noise, bar = self.problem, self.wishes.noise or Mixture(), self.search.typical_bar
+        if problem.sigma is not None:
+            name = noise.scale_parameter
+            if getattr(noise, name) is None:  # error bars are known, so their own scale is not learned
+                noise = noise.replace(**{name: noise.start(1.0)[name]})
+        noise = noise.bind(problem.spread / bar, 0.3 * problem.spread / bar, problem.floor / bar)
+        model = Model.start(problem, kernel, noise, self.wishes.lam, self.wishes.degree)
+        return replace(model, kernel=self.seasons.tuned(model.kernel))
+
+    def enriched(self, found: Attempt) -> Attempt:
+        """With richer noise if that was left to us, and one factor on all error bars if the data contradict them."""
+        if self.wishes.noise is not None:
+            return found
+        search, noise = self.search, found.model.noise
+        if "beta1" not in noise.learned:
+            freed = noise.replace(learned=tuple(name for name in noise.priors() if name in (*noise.learned, "beta1")))
+            other = search.resume(search.first(replace(found.model, noise=freed)))
+            found = other if search.score(other) > search.score(found) + 2 * MARGIN else found
+        return with_richer_noise(search, found)
+
+    def rank(self, attempt: Attempt) -> float:
+        """The attempt's score, less the prior log odds against its kernel. A step pays for its place among the rows."""
+        parts = [part for _, part in attempt.model.kernel.summands()]
+        places = sum(np.size(part.at) for part in parts if isinstance(part, Step)) * np.log(len(self.problem.y))
+        return (
+            self.search.score(attempt) - places - MARGIN * sum(isinstance(p, Matern | Periodic | Step) for p in parts)
+        )
+
+    def shape(self) -> Attempt:
+        search, extras = self.search, list[Kernel]()
+        smooth = self.enriched(search.curved(self.model(Gaussian())))
+        found = self.best_smoothness(smooth, extras)
+        if step := self.step():
+            other = self.restarted(smooth, Gaussian() + step)
+            if self.rank(other) > self.rank(smooth):
+                other = self.best_smoothness(other, [step])
+                found, extras = (other, [step]) if self.rank(other) > self.rank(found) else (found, extras)
+        plain = found
+        for season in self.seasons.proposals():
+            # Beside a Matérn 3/2 a season loses nothing, whether the rest of the curve is smooth or rough.
+            other = self.varied(found, sum([*extras, season], Matern(1.5)))
+            if self.rank(other) < self.rank(found) + MARGIN and not search.large:
+                other = max(other, self.restarted(found, sum([*extras, season], Gaussian())), key=self.rank)
+            found, extras = (other, [*extras, season]) if self.rank(other) > self.rank(found) else (found, extras)
+        if found is not plain:
+            found = self.best_smoothness(found, extras)
+        line = search.straight(self.model(Linear()))
+        if self.holds_apart(line):
+            return self.enriched(line)
+        found = found if found is smooth else self.enriched(found)
+        # Richer noise can put a line ahead only if it predicts the rows about as well as the curve does.
+        near = np.median(np.abs(line.residual)) < 1.3 * np.median(np.abs(found.residual))
+        return max(found, self.enriched(line) if near else line, key=self.rank)
+
+    def varied(self, found: Attempt, kernel: Kernel) -> Attempt:
+        """Go on from an attempt with another kernel, which takes over the parameters that the two share."""
+        model = self.model(kernel)
+        known = {parameter.name: parameter.value for parameter in found.model.kernel.parameters()}
+        known["scale"] = known["scale"] * STRETCH[_smoothness(model)] / STRETCH[_smoothness(found.model)]
+        values = [known.get(parameter.name, parameter.value) for parameter in model.kernel.parameters()]
+        model = replace(found.model, kernel=model.kernel.with_values(values))
+        return learn(self.problem, model, found.weights, SEARCH, tick=self.search.tick)
+
+    def restarted(self, found: Attempt, kernel: Kernel) -> Attempt:
+        """Start a sum afresh and stiff, so that its added terms get to explain what they can."""
+        search = self.search
+        model = replace(self.model(kernel), noise=found.model.noise, level=found.model.level)
+        suspects = found.flagged | (search.breaks.suspects if search.breaks else False)
+        return search.resume(search.without(model, suspects, found.model.noise.good_sd * search.typical_bar))
+
+    def best_smoothness(self, found: Attempt, extras: Sequence[Kernel]) -> Attempt:
+        """The best of the Gaussian and the three Matérn kernels, climbing from Matérn 3/2 while that promises a gain."""
+        tried = {_smoothness(found.model): found}
+
+        def score(nu: float, near: float) -> float:
+            if nu not in tried:
+                tried[nu] = self.varied(tried[near], sum(extras, Gaussian() if nu == np.inf else Matern(nu)))
+            return self.search.score(tried[nu])
+
+        start = next(iter(tried))
+        if score(1.5, start) > score(np.inf, start) - MARGIN and score(1.5, start) > score(2.5, 1.5):
+            score(0.5, 1.5)
+        self.search.best(*tried.values())
+        return max(tried.values(), key=self.rank)
+
+    def step(self) -> Step | None:
+        problem, breaks = self.problem, self.search.breaks
+        if not breaks or not breaks.steps or problem.axis is None:
+            return None
+        return Step(sharpened(self.seasons.problem, problem, breaks.steps), [int(problem.space.owners[problem.axis])])
+
+    def holds_apart(self, line: Attempt) -> bool:
+        """Whether a line suits the bulk of the rows, and flags some far beyond them that a curve would simply reach."""
+        search = self.search
+        suspects = line.flagged & search.far
+        # A curve that bends beyond the bulk leaves the line gradually, on rows that no gap sets apart.
+        if detached(self.problem, suspects, search.far).sum() <= 0.7 * suspects.sum():
+            return False
+        curve = search.resume(search.first(self.model(Gaussian()), search.far), excluded=search.far)
+        return search.resume(line, excluded=search.far).log_evidence > curve.log_evidence - MARGIN
+
+
+def _smoothness(model: Model) -> float:
+    base = model.kernel.summands()[0][1]
+    assert isinstance(base, Stationary)
+    return base.smoothness
