@@ -91,7 +91,9 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
         if self.loss == "logistic" and self.noise_.rate == 0:
             self.noise_ = self.noise_.replace(sharpness=1.0)  # plain logistic regression's scores are its log odds
         self.eps_, self.outlier_proba_ = self.noise_.rate, self._per_row(found.rows.verdict.proba)
-        self.labels_ = np.array([*classes.tolist(), None], dtype=object)[np.nan_to_num(self.table_.y, nan=-1).astype(int)]
+        self.labels_ = np.array([*classes.tolist(), None], dtype=object)[
+            np.nan_to_num(self.table_.y, nan=-1).astype(int)
+        ]
         self.suggested_labels_ = self.labels_.copy()
         self.suggested_labels_[self.table_.used] = self.classes_[self.noise_.true_class(found.rows.residuals.residual)]
         self._conclude(

@@ -9,7 +9,9 @@ from scipy import special
 
 from bayesreg.fitting.problem import FARTHEST
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
+from bayesreg.fitting.ridge import spaced
 from bayesreg.noise import NoiseModel, Normal
+from bayesreg.space import SAMPLE_ROWS
 from bayesreg.terms import Array, robust_spread
 
 ALIKE = 0.5  # a start is skipped if no row's weight differs by this much from an earlier start's
@@ -63,8 +65,9 @@ def tamed(y: Array) -> Array:
 
 def nearness(X: Array) -> Array:
     """1 for a row among the others, falling towards 0 for one whose inputs are far from theirs."""
-    deviations = np.abs(X - np.median(X, axis=0))
-    reach = np.quantile(deviations, 0.75, axis=0)
+    sample = spaced(len(X), SAMPLE_ROWS)
+    deviations = np.abs(X - np.median(X[sample], axis=0))
+    reach = np.quantile(deviations[sample], 0.75, axis=0)
     distances = np.linalg.norm(deviations[:, reach > 0] / reach[reach > 0], axis=1)
     remote = distances / (np.median(distances) + WARY * robust_spread(distances) or np.inf)
     return np.clip(remote, 1.0, 1e10) ** -8.0
@@ -100,8 +103,7 @@ def select_robustly[C: Choice](
         weights = start / noise.good_sd**2
         choice, settled = choose(weights, None), False
         for _ in range(MAX_ROUNDS):
-            sd = robust_spread(choice.residuals(weights).residual)
-            rows = reweight(choice.residuals, noise.restarted(sd), weights)
+            rows = _judged(choice, noise, weights, trust)
             outcome = Selected(choice, rows, float(votes @ rows.verdict.log_density) - choice.cost)
             repeated = choice.support.tobytes() in visited
             visited[choice.support.tobytes()] = outcome
@@ -111,6 +113,14 @@ def select_robustly[C: Choice](
             choice = choose(weights * trust, choice)
         outcomes.append(replace(max(visited.values(), key=lambda found: found.score), settled=settled))
     return max(outcomes, key=lambda found: found.score)
+
+
+def _judged(choice: Choice, noise: NoiseModel, weights: Array, trust: Array) -> Reweighted:
+    noise = noise.restarted(robust_spread(choice.residuals(weights).residual))
+    if trust.min() < 0.5:  # remote rows would vouch for each other, so the near ones judge them first
+        wary = reweight(lambda weights: choice.residuals(weights * trust), noise, weights, tolerance=0.1)
+        noise, weights = wary.noise, wary.weights
+    return reweight(choice.residuals, noise, weights)
 
 
 def _same(new: Selected, old: Selected) -> bool:

@@ -58,9 +58,14 @@ def classify(
         # The squared loss has exact leave-one-out scores at little cost, so it takes out most wrong labels first.
         start = _best_squared(spectrum, noise)[1]
         rows = judged(Squared(leading, labels), start, noise, weights)
-        noise, weights, start = rows.noise, rows.verdict.weight, start * loss.curvature
-        rung = climb(lambda rung: _surprise(noise, held.held_out(weights, start * TAU_RATIO**-rung)), LEAST_GAIN)
-        tau = start * TAU_RATIO**-rung
+        noise, weights = rows.noise, rows.verdict.weight
+        start = max(start * loss.curvature, held.least_tau)
+
+        def surprise(rung: int) -> float:
+            at = start * TAU_RATIO**-rung
+            return _surprise(noise, held.held_out(weights, at)) if at >= held.least_tau else np.inf
+
+        tau = start * TAU_RATIO ** -climb(surprise, LEAST_GAIN)
     rows = judged(held, tau, noise, weights)
     final = loss(rotated, labels)
     coef, intercept = final.solve(rows.weights, tau)

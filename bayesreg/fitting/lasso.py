@@ -140,7 +140,9 @@ class LinearProblem:
         sizes = np.linalg.norm(X, axis=0)
         varies = sizes > 1e-13 * np.abs(problem.feature_trend).sum(axis=0)  # else only rounding error is left
         unit = np.where(varies & self.standardise, sizes, 1.0)
-        return Design(X * (varies / unit), problem.y[:, 0] * roots, unit, len(X) - self.intercept)
+        both = np.column_stack([X * (varies / unit), problem.y[:, 0] * roots])
+        both = _condensed(both) if len(both) > 4 * both.shape[1] else both
+        return Design(both[:, :-1], both[:, -1].copy(), unit, len(X) - self.intercept)
 
     def choose(self, weights: Array, last: "LinearChoice | None" = None) -> "LinearChoice":
         """Stage one: the support at the given τ, or the one on the path whose refit has the most evidence."""
@@ -201,6 +203,15 @@ class LinearProblem:
         for mu in mus:
             solutions.append(design.solve(self.norm, tau, mu, solutions[-1][0], FINAL_TOLERANCE))
         return np.array([coef for coef, _ in solutions[1:]]) / design.unit, all(done for _, done in solutions)
+
+
+def _condensed(columns: Array) -> Array:
+    """A square matrix whose columns have the same inner products, which are all that a least-squares problem reads."""
+    gram = columns.T @ columns
+    sizes = np.sqrt(np.diag(gram))
+    divisors = np.where(sizes > 0, sizes, 1.0)
+    values, vectors = np.linalg.eigh(gram / divisors / divisors[:, None])
+    return (vectors * np.sqrt(np.maximum(values, 0))).T * sizes
 
 
 def _likeliest_ridge(design: Design) -> float:

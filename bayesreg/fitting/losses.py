@@ -3,17 +3,20 @@
 Each takes weights between 0 and 1. With two classes there is one function f, and the scores are −f and f.
 """
 
+import warnings
 from functools import cached_property
 
 import numpy as np
 from scipy import optimize, special
 from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from bayesreg.fitting.ridge import Centred
 from bayesreg.terms import Array
 
 FOLDS = 5
+HARDEST = 300.0  # the largest C that is tried, for features of variance 1: beyond it libsvm crawls and little changes
 MAX_ITERATIONS = 2000  # of L-BFGS; libsvm's are far cheaper, and it gets this many for each row
 
 
@@ -39,6 +42,11 @@ class Loss:
         self.converged = True
         # Dealing each class out in turn keeps the folds alike, and the fit repeatable.
         self.folds = np.argsort(np.argsort(labels, kind="stable")) % FOLDS
+
+    @property
+    def least_tau(self) -> float:
+        """Where a search stops."""
+        return 0.0
 
     def solve(self, weights: Array, tau: float, fold: int | None = None) -> tuple[Array, Array]:
         """b and b₀. Naming the ``fold`` whose weights are zero allows a rougher answer."""
@@ -76,6 +84,10 @@ class Hinge(Loss):
 
     curvature = 0.5
 
+    @property
+    def least_tau(self) -> float:
+        return float(self.features.var(axis=0).sum()) / (2 * len(self.features) * HARDEST)
+
     @cached_property
     def gram(self) -> Array:
         return self.features @ self.features.T
@@ -88,7 +100,10 @@ class Hinge(Loss):
         machine = SVC(kernel="precomputed", C=0.5 / (len(weights) * tau), tol=tolerance, max_iter=limit)
         for column, y in enumerate(self.signs[rows].T):
             if np.ptp(y):
-                with config_context(assume_finite=True, skip_parameter_validation=True):
+                with (
+                    config_context(assume_finite=True, skip_parameter_validation=True),
+                    warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+                ):  # the caller reports it
                     machine.fit(gram, y, sample_weight=weights[rows])
                 dual[rows[machine.support_], column], intercept[column] = machine.dual_coef_[0], machine.intercept_[0]
                 self.converged &= fold is not None or machine.fit_status_ == 0

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_breast_cancer, make_blobs
+from sklearn.datasets import load_breast_cancer, load_iris, make_blobs
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
@@ -58,6 +58,12 @@ def test_a_rare_class_is_not_taken_for_wrong_labels(loss):
     X, y = make_blobs([130, 60, 10], centers=[[0, 0], [6, 0], [0, 6]], random_state=0)
     model = RobustClassifier(loss).fit(X, flipped(y, 0.1)[0])
     assert np.mean(model.predict(X[y == 2]) == 2) >= 0.8
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_search_for_tau_stays_where_libsvm_converges():
+    X, y = load_iris(return_X_y=True)
+    assert RobustClassifier("hinge", kernel=Linear()).fit(X[30:], y[30:]).score(X, y) > 0.9
 
 
 def test_overlap_is_not_taken_for_wrong_labels_and_probabilities_are_calibrated():

@@ -71,6 +71,14 @@ def test_a_missing_value_code_in_an_input_is_flagged():
     assert model.outliers_[:5].all()
 
 
+def test_a_cluster_of_remote_bad_rows_brings_in_no_false_variables():
+    X, y, _ = problem(3, 150, share=0)
+    X[:15], y[:15] = 0.3 * X[:15] + 4, -15
+    model = SparseRegressor().fit(X, y)
+    assert model.get_support(indices=True).tolist() == [0, 1, 2, 3]
+    assert model.outliers_[:15].all()
+
+
 def test_raising_mu_takes_in_the_correlated_variables():
     X, y, _ = problem(columns=30)
     X[:, 10:13] = X[:, [0]] + 0.15 * X[:, 10:13]
