@@ -12,6 +12,7 @@ import pandas as pd
 from bayesreg.estimators.predictive import Predictive
 from bayesreg.posterior import basis, diagnostics, sampling
 from bayesreg.posterior.averages import Averages, draws_for
+from bayesreg.posterior.sampling import Settings
 from bayesreg.posterior.target import Target
 from bayesreg.posterior.tree import tree_of
 from bayesreg.reports.findings import Findings
@@ -132,24 +133,22 @@ def _distinct(fitted: "Posterior | RobustRegressor") -> tuple[Array, pd.Index]:
     return fitted.positions_[first], fitted.table_.inputs.index[first]
 
 
-def settings_of(
-    draws: Any, chains: Any, tune: Any, target_accept: Any, cores: Any, progress: bool
-) -> sampling.Settings:
-    counts = [("draws", draws, LEAST_DRAWS), ("chains", chains, 1), ("tune", tune, 0)]
-    for name, value, least in counts + [("cores", cores, 1)] * (cores is not None):
-        if not isinstance(value, Integral) or int(value) < least:
+def _check(settings: Settings) -> None:
+    for name, least in (("draws", LEAST_DRAWS), ("chains", 1), ("tune", 0), ("cores", 1), ("thin", 1)):
+        value = getattr(settings, name)
+        if not (isinstance(value, Integral) and int(value) >= least or value is None and name in ("cores", "thin")):
             raise ValueError(f"{name} must be a whole number from {least}; got {value!r}.")
-    if chains * (draws + tune) > MAX_SWEEPS:
-        raise ValueError(f"chains × (tune + draws) may be at most {MAX_SWEEPS:,}; got {chains * (draws + tune):,}.")
-    if not isinstance(target_accept, Real) or not 0 < float(target_accept) < 1:
-        raise ValueError(f"target_accept must lie between 0 and 1; got {target_accept!r}.")
-    return sampling.Settings(int(draws), int(chains), int(tune), float(target_accept), cores, progress)
+    if settings.sweeps > MAX_SWEEPS:
+        raise ValueError(f"chains × (tune + draws × thin) may be at most {MAX_SWEEPS:,}; got {settings.sweeps:,}.")
+    if not isinstance(settings.target_accept, Real) or not 0 < settings.target_accept < 1:
+        raise ValueError(f"target_accept must lie between 0 and 1; got {settings.target_accept!r}.")
 
 
 def sample(
-    estimator: "RobustRegressor", settings: sampling.Settings, priors: Mapping[str, Prior] | None, random_state: Any
+    estimator: "RobustRegressor", settings: Settings, priors: Mapping[str, Prior] | None, random_state: Any
 ) -> Posterior:
     """See `RobustRegressor.sample`."""
+    _check(settings)
     if (size := len(estimator.fit_.problem.y)) > MAX_ROWS:
         raise ValueError(
             f"sample takes at most {MAX_ROWS:,} rows, but the fit has {size:,}. With so many, the fit's own "
@@ -159,19 +158,19 @@ def sample(
         random_state = random_state.randint(2**31, size=4)
     target, (rows, labels), table = Target(estimator.fit_, priors), _distinct(estimator), estimator.table_
     copies = np.bincount(estimator.positions_[table.used], minlength=size)
-    trace, form, error = sampling.run(target, settings, copies, np.random.default_rng(random_state))
-    thinning = settings.thinning(size)
+    run = sampling.run(target, settings, copies, np.random.default_rng(random_state))
+    trace, form, error, stretch = run.trace, run.form, run.error, settings.stretch(size)
 
     posterior = Posterior()
     vars(posterior).update({name: getattr(estimator, name) for name in SHARED if hasattr(estimator, name)})
-    posterior.idata = tree_of(trace, target, table.encoder, rows, labels, thinning)
-    posterior.priors_, posterior.vectors_ = dict(priors or {}), trace.x[:, thinning - 1 :: thinning].copy()
+    posterior.idata = tree_of(trace, target, table.encoder, rows, labels, stretch)
+    posterior.priors_, posterior.vectors_ = dict(priors or {}), trace.x[:, stretch - 1 :: stretch].copy()
     posterior.proba_squares_ = trace.proba_squares.mean(axis=0)[rows]
     posterior.outlier_proba_ = posterior._per_row(np.minimum(trace.proba.mean(axis=(0, 1), dtype=float)[rows], 1.0))
     checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
     posterior.diagnostics_ = checks.sentences
     algebra = form.name + f", with an error of {error:.1g} in the log density" * bool(error)
-    posterior.sampled_ = _described(posterior, estimator, settings, algebra, not checks.doubts)
+    posterior.sampled_ = _described(posterior, estimator, run.settings, algebra, not checks.doubts)
     contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))
     posterior._conclude(
         *checks.doubts,
@@ -185,10 +184,10 @@ def sample(
 
 
 def _described(
-    posterior: Posterior, estimator: "RobustRegressor", settings: sampling.Settings, algebra: str, mixed: bool
+    posterior: Posterior, estimator: "RobustRegressor", settings: Settings, algebra: str, mixed: bool
 ) -> tuple[tuple[str, str], ...]:
     """The facts of a posterior. Each learned value is given as its median and central 90% interval."""
-    of_fit, tree = dict(estimator._facts()), posterior.idata
+    of_fit, tree, thin = dict(estimator._facts()), posterior.idata, settings.thin or 1
     low, middle, high = np.quantile(tree["outliers"]["n_outliers"], [0.05, 0.5, 0.95], method="nearest")
     lines = [
         ("Rows", of_fit["Rows"]),
@@ -207,7 +206,7 @@ def _described(
         lines.append(("Uneven noise", held))
     return (
         *lines,
-        ("Draws", f"{settings.chains} chains of {settings.draws:,} draws"),
+        ("Draws", f"{settings.chains} chains of {settings.draws:,} draws" + f", {thin} sweeps apart" * (thin > 1)),
         ("Linear algebra", algebra),
         ("Converged", f"{'yes' if mixed else 'no'}. {' '.join(posterior.diagnostics_)}"),
     )

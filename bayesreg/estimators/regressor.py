@@ -124,19 +124,21 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
         tune: int = 200,
         target_accept: float = 0.8,
         priors: Mapping[str, Prior] | None = None,
+        thin: int | None = None,
         cores: int | None = None,
         progress: bool | None = None,
     ) -> "Posterior":
         """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves for the rows' βs.
 
         ``priors`` replaces hyperpriors by name, each with a `bayesreg.terms.LogNormal` or, for a share, a ``Beta``.
+        ``thin`` is the sweeps a draw; by default a small problem that mixes slowly is run again with a few more.
         Chains run on ``cores`` processes, by default as many as pay; the draws depend on ``random_state`` alone.
         """
-        from bayesreg.estimators.posterior import sample, settings_of
+        from bayesreg.estimators.posterior import Settings, sample
 
         self._require_fit()
         progress = self.progress if progress is None else progress
-        return sample(self, settings_of(draws, chains, tune, target_accept, cores, progress), priors, random_state)
+        return sample(self, Settings(draws, chains, tune, target_accept, cores, progress, thin), priors, random_state)
 
     def to_pymc(self, *, priors: Mapping[str, Any] | None = None, betas: bool = False) -> "pm.Model":
         """The generative model, to read, draw from or extend.

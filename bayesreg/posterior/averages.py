@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
-from threadpoolctl import threadpool_limits
 
 from bayesreg.fitting.model import Model
+from bayesreg.fitting.progress import one_thread
 from bayesreg.linalg.curve import Curve, chunks
 from bayesreg.posterior.target import Target
 from bayesreg.terms import Array
@@ -43,7 +43,7 @@ class Averages:
         """Each draw's mean and variance, with shape (draws, rows), for some rows at a time."""
         for rows in chunks(len(X), len(self.x)):
             means, variances = np.zeros((2, len(self.x), rows.stop - rows.start))
-            with threadpool_limits(1, "blas"):
+            with one_thread():
                 for index, curve in enumerate(self._curves()):
                     means[index] = curve.mean(X[rows])
                     if with_variance:

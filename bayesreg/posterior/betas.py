@@ -111,7 +111,7 @@ class NoiseLikelihood:
         self.size = size = len(parameters.noise_variables)
         self.steps = DIFFERENCE * np.eye(size, size + 1, 1)[:, :, None]
         self.ramp_totals = ramps.sum(axis=0)
-        self.built_in = type(parameters.fitted.noise).__module__ == NoiseModel.__module__
+        self.built_in = type(parameters.fitted.noise).__module__.startswith("bayesreg.")
 
     def scales(self, level: Array) -> Array:
         return self.bars * np.exp(self.ramps @ level) if len(level) else self.bars

@@ -15,13 +15,14 @@ import numpy as np
 
 from bayesreg.fitting.learning import ignored
 from bayesreg.linalg.interface import Conditioned, Form
+from bayesreg.noise import Mixture
 from bayesreg.posterior import sides
 from bayesreg.posterior.betas import draw_betas, opposites
 from bayesreg.posterior.evidence import Evidence
-from bayesreg.posterior.flips import Flips
+from bayesreg.posterior.flips import Flips, Odds, Rescaling, Share
 from bayesreg.posterior.nuts import Nuts
 from bayesreg.posterior.target import Target
-from bayesreg.terms import Array
+from bayesreg.terms import Array, Beta
 
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
 TETHERS = (0.03, 3.0)  # the range of sds, in margins, with which the curve is tied to its values at negative examples
@@ -32,18 +33,23 @@ class Chain:
         self.target, self.form, self.rng = target, form, rng
         self.parameters = parameters = target.parameters
         self.evidence = Evidence(form, target.fit.model)
-        self.q = parameters.coordinates.free(target.start)
-        self._adopt(self.q)
+        self._adopt(parameters.coordinates.free(target.start))
         scale, entries = parameters.common_scale(), np.arange(parameters.size)
         self.power = scale[1] if scale else 0.0
         self.curve_entries = np.r_[entries[parameters.curve], entries[[scale[0]]] if scale else entries[:0]]
         self.noise_entries = entries[parameters.curve.stop :]
         self.curve_coordinates = parameters.coordinates[self.curve_entries]
         self.noise_coordinates = parameters.coordinates[self.noise_entries]
+        self.level_entries = np.r_[self.curve_entries[:1], self.curve_entries[-1:]]  # λ and the noise level
+        self.level_coordinates = parameters.coordinates[self.level_entries]
         self.curve_nuts, self.noise_nuts = (
             Nuts(len(own), steps, target_accept, rng) if len(own) else None
             for own, steps in ((self.curve_entries, tune + SETTLING), (self.noise_entries, tune))
         )
+        self.share = None
+        for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
+            if variable.own_name == "eps" and isinstance(variable.prior, Beta):
+                self.share = Share(variable.entries.start, variable.prior, target.size)
         self.stats: dict[str, dict[str, Any]] = {}
 
     def _adopt(self, q: Array) -> None:
@@ -85,7 +91,7 @@ class Chain:
             self._adopt(q)
         scales = target.scales(self.x)
         betas = draw_betas(self.model.noise, residual / scales, self.rng)
-        self.betas, self.per_beta = betas, 2 / scales**2
+        self.bad, self.per_beta = betas.bad, 2 / scales**2
         self.weights = betas.values * self.per_beta
         # What is recorded: one moment of the sweep at which all of these belong together.
         self.recorded = (self.x, self.f, self.model.noise, scales, betas)
@@ -121,21 +127,43 @@ class Chain:
 
     def _move_kinds(self, weights: Array, y: Array) -> tuple[Array, Conditioned]:
         """New weights, and the curve's law under them."""
-        weights = np.concatenate([self.weights, weights[self.target.size :]])
         conditioned = self._condition(weights, y)
         if self.flips is None:
             return weights, conditioned
-        rows = self.flips.rows
-        own, per_beta = weights[rows], self.per_beta[rows]
-        others, odds = opposites(self.model.noise, own / per_beta, self.betas.bad[rows], self.rng)
-        others = others * per_beta
-        residual, covariance = y[rows] - conditioned.mean[rows], conditioned.covariance_at(self.target.X[rows])
-        flipped = self.flips.sweep(residual, covariance, own, others, odds, self.rng)
+        rows, share = self.flips.rows, self.share
+        own, per_beta, bad, count = weights[rows], self.per_beta[rows], self.bad[rows], int(self.bad.sum())
+        others, prior_odds = opposites(self.model.noise, own / per_beta, bad, self.rng)
+        others, residual, steps = others * per_beta, y - conditioned.mean, 1 - 2 * bad
+        odds = Odds(
+            residual=residual[rows],
+            covariance=conditioned.covariance_at(self.target.X[rows]),
+            change=others - own,
+            gain=0.5 * np.log(others / own) + (0.0 if share else prior_odds),
+            steps=steps,
+            count=count,
+            of_count=share.of_count if share else np.zeros(len(y) + 1),
+            rescaling=self._rescaling(0.5 * weights @ residual**2 + conditioned.penalty),
+        )
+        flipped, log_factor = self.flips.sweep(odds, self.rng)
         if not flipped.any():
             return weights, conditioned
-        weights = weights.copy()
+        weights, q, coordinates = weights.copy(), self.q.copy(), self.parameters.coordinates
         weights[rows[flipped]] = others[flipped]
+        if share:
+            q[share.entry] = coordinates[[share.entry]].free(share.draw(count + steps @ flipped, self.rng))[0]
+        if odds.rescaling:
+            q[self.level_entries] = self.level_coordinates.free(
+                odds.rescaling.x + log_factor * odds.rescaling.direction
+            )
+            weights *= np.exp(log_factor)
+        self._adopt(q)
         return weights, self._condition(weights, y)
+
+    def _rescaling(self, misfit: float) -> Rescaling | None:
+        if not self.power or not self.model.lam_prior or self.target.springs:
+            return None
+        free, direction = self.target.size - self.model.trend.size, np.array([1.0, 1 / self.power])
+        return Rescaling(misfit, free, self.level_coordinates, self.x[self.level_entries], direction)
 
     def _among_springs(self) -> None:
         """Moves 3 and 4 propose a curve that is tied loosely to the present one; the springs' factor then judges it."""
@@ -162,9 +190,11 @@ class Chain:
             else:
                 self._adopt(before)
         if self.flips:
-            weights, conditioned = self._move_kinds(*tethered())
+            before, (weights, conditioned) = self.q, self._move_kinds(*tethered())
             if accepted(conditioned.draw(rng)):
                 self.weights = weights[: target.size]
+            else:
+                self._adopt(before)
         weights, y = target.idle(self.weights)
         free = self._condition(weights, y)
         self.f = sides.slide(springs, self.f, free, rng)

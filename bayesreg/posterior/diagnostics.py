@@ -51,18 +51,22 @@ def row_diagnostics(proba: Array, squares: Array, limit: int) -> tuple[Array, Ar
     return error, ess, rhat
 
 
+def mixing(draws: Array) -> tuple[float, float]:
+    """The largest R-hat and the smallest bulk ESS among draws with the axes chain, draw and entry."""
+    draws = np.moveaxis(draws, -1, 0).astype(float)
+    draws = draws[np.ptp(draws, axis=(1, 2)) > 0]
+    if not len(draws):
+        return 1.0, np.inf
+    with np.errstate(all="ignore"):
+        return float(np.fmax.reduce(_rhat(draws), initial=1.0)), float(array_stats.ess(draws, method="bulk").min())
+
+
 def _of_parameters(tree: xr.DataTree) -> dict[str, tuple[float, float]]:
-    """R-hat and bulk ESS, at the worst entry of each variable."""
-    found = {}
     variables = dict(tree["posterior"].data_vars) | dict(tree["outliers"].data_vars)
     if "negative_examples" in tree:
         variables["the curve at a negative example"] = tree["negative_examples"]["f"][..., :WATCHED_ROWS]
-    for name, variable in variables.items():
-        draws = variable.transpose(..., "chain", "draw").values.astype(float)
-        if np.ptp(draws) > 0:
-            with np.errstate(all="ignore"):
-                found[str(name)] = float(np.nanmax(_rhat(draws))), float(np.min(array_stats.ess(draws, method="bulk")))
-    return found
+    found = {str(name): mixing(np.atleast_3d(variable.values)) for name, variable in variables.items()}
+    return {name: figures for name, figures in found.items() if figures[1] < np.inf}
 
 
 def check(tree: xr.DataTree, squares: Array) -> Checks:
@@ -83,7 +87,7 @@ def check(tree: xr.DataTree, squares: Array) -> Checks:
     sentences.append(f"Divergent transitions: {divergences:,}.")
     if divergences:
         doubts.append(
-            f"NUTS diverged in {divergences:,} of the draws, so part of the posterior may be missed. Raise target_accept."
+            f"NUTS diverged in {divergences:,} draws, so part of the posterior may be missed. Raise target_accept."
         )
     proba = tree["rows"]["outlier_proba"]
     error, _, rhats = row_diagnostics(proba.values, squares, WATCHED_ROWS)
@@ -92,7 +96,7 @@ def check(tree: xr.DataTree, squares: Array) -> Checks:
     if (unsure := (error > MAX_PROBA_ERROR) | ((rhats > MAX_RHAT) & (gaps > MAX_PROBA_GAP))).any():
         worst = int(np.argmax(gaps * unsure + error))
         doubts.append(
-            f"Some outlier probabilities are not settled: for row {proba.indexes['row'][worst]} the Monte Carlo error is "
-            f"{error[worst]:.2f}, and the chains differ by {gaps[worst]:.2f}. Take more draws."
+            f"Some outlier probabilities are not settled: for row {proba.indexes['row'][worst]} the Monte Carlo "
+            f"error is {error[worst]:.2f}, and the chains differ by {gaps[worst]:.2f}. Take more draws."
         )
     return Checks(tuple(sentences), tuple(doubts))

@@ -60,8 +60,7 @@ def generative_model(
 def _hyperparameters(
     parameters: Parameters, start: Array, dims: dict[str, str], makers: dict[str, Any]
 ) -> tuple[Tensor, Kernel, NoiseModel]:
-    fitted, coordinates = parameters.fitted, parameters.coordinates
-    initial = parameters.named(coordinates.limited(coordinates.free(start)))
+    fitted, initial = parameters.fitted, parameters.named(start)
     lam, values, noise = fitted.lam, [], fitted.noise.replace()
     for variable in parameters.variables:
         name, of_noise = variable.name, variable.entries.start >= parameters.curve.stop

@@ -23,18 +23,20 @@ class Coordinates:
     """Entries x with limits, as functions of free numbers q. Far from its limits, x is q."""
 
     def __init__(self, table: Array) -> None:
-        """``table`` has a column an entry. Its rows: a normal prior's mean and precision, a Beta's a and b, the limits."""
+        """Each column of ``table``: a normal prior's mean and precision, a Beta's a and b, and the limits."""
         self.table = table
         self.mean, self.precision, self.a, b, self.lower, self.upper = table
         self.total = self.a + b
         self.any_shares = bool(self.total.any())
 
-    def __getitem__(self, entries: Array) -> "Coordinates":
+    def __getitem__(self, entries: Array | list[int]) -> "Coordinates":
         return Coordinates(self.table[:, entries])
 
     def free(self, x: Array) -> Array:
-        x = np.clip(x, self.lower + INSIDE, self.upper - INSIDE)
         return x + np.log(-np.expm1(self.lower - x)) - np.log(-np.expm1(x - self.upper))
+
+    def inside(self, x: Array) -> Array:
+        return np.clip(x, self.lower + INSIDE, self.upper - INSIDE)
 
     def limited(self, q: Array) -> Array:
         return q - np.logaddexp(0.0, q - self.upper) + np.logaddexp(0.0, self.lower - q)
@@ -176,7 +178,7 @@ class Parameters:
         return values | ({"rises": x[..., self.level] @ self.root.T} if len(self.root) else {})
 
     def common_scale(self) -> tuple[int, float] | None:
-        """The entry, if there is one, that does nothing but multiply every row's β; and the power with which it does."""
+        """The entry, if any, that does nothing but multiply every row's β; and the power with which it does."""
         for position, variable in enumerate(self.noise_variables):
             if variable.own_name == self.fitted.noise.scale_parameter:
                 entries = self.vector(self.fitted)[self.noise]

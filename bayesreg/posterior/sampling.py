@@ -4,23 +4,26 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from bayesreg.fitting.progress import one_thread
 from bayesreg.linalg.interface import Form
-from bayesreg.posterior import basis
+from bayesreg.posterior import basis, diagnostics
 from bayesreg.posterior.betas import draw_residuals
 from bayesreg.posterior.target import Target
 from bayesreg.terms import Array
 
 ROW_CELLS = 4_000_000  # draws × rows that are kept of each per-row quantity; about 100 MB in all
 LEAST_KEPT = 20  # draws a chain, however many rows there are
-ATTEMPTS = 3
+MAX_WIDENINGS = 2
+ENOUGH = 1000  # effective draws with which R-hat is rarely above 1.01 by chance
+MAX_THIN = 8
+PATIENT_ROWS = 500  # up to which a second, longer run takes minutes at most
 WORTH_WORKERS = 2000  # sweeps in all: fewer take less time than starting a process
 STATISTICS = {
     "diverging": "diverging",
@@ -39,8 +42,14 @@ class Settings:
     target_accept: float
     cores: int | None
     progress: bool
+    thin: int | None = None
+    """Sweeps for each draw. Left out, it is 1, unless a first run shows that a few more would mix the chains."""
 
-    def thinning(self, rows: int) -> int:
+    @property
+    def sweeps(self) -> int:
+        return self.chains * (self.tune + self.draws * (self.thin or 1))
+
+    def stretch(self, rows: int) -> int:
         """Per-row quantities are kept for one draw in this many."""
         return max(min(-(-self.draws * self.chains * rows // ROW_CELLS), self.draws // LEAST_KEPT), 1)
 
@@ -55,7 +64,7 @@ class Trace:
     statistics: Array
     """`STATISTICS`, for the step on the curve's parameters and for that on the noise's."""
     f: Array
-    """This and the next two are kept for the last draw of each stretch of `Settings.thinning` draws."""
+    """This and the next two are kept for the last draw of each stretch of `Settings.stretch` draws."""
     log_likelihood: Array
     replicate: Array
     proba: Array
@@ -69,44 +78,47 @@ def run_chain(
 ) -> Trace:
     from bayesreg.posterior.chain import Chain  # with worker processes, the caller's need not load PyMC
 
-    draws, size, thinning = settings.draws, target.size, settings.thinning(target.size)
-    kept = draws // thinning
+    draws, size, stretch = settings.draws, target.size, settings.stretch(target.size)
+    kept = draws // stretch
     x, count = np.empty((draws, target.parameters.size)), np.empty(draws, dtype=np.int64)
     statistics, f = np.zeros((draws, 2, len(STATISTICS))), np.empty((kept, len(target.X)))
     log_likelihood, replicate, proba = (np.zeros((kept, size), dtype=np.float32) for _ in range(3))
     squares = np.zeros(size)
-    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+    with one_thread(), np.errstate(all="ignore"):
         chain = Chain(target, form, settings.tune, settings.target_accept, rng)
         chain.start(target.modes[index % len(target.modes)])
-        for draw in range(-settings.tune, draws):
+        for _ in range(settings.tune):
             chain.sweep()
             done[index] += 1
-            if draw < 0:
-                continue
+        for draw in range(draws):
+            for _ in range(settings.thin or 1):
+                chain.sweep()
+                done[index] += 1
+                for step, stats in chain.stats.items():
+                    line = statistics[draw, int(step == "noise")]
+                    line[:] = [stats["diverging"] or line[0], *(stats[name] for name in list(STATISTICS.values())[1:])]
             x[draw], curve, noise, scales, betas = chain.recorded
             count[draw] = copies @ betas.bad
-            for step, stats in chain.stats.items():
-                statistics[draw, int(step == "noise")] = [stats[name] for name in STATISTICS.values()]
-            if (stretch := draw // thinning) < kept:
-                proba[stretch] += betas.proba / thinning
+            if (slot := draw // stretch) < kept:
+                proba[slot] += betas.proba / stretch
                 squares += betas.proba**2
-                if (draw + 1) % thinning == 0:
-                    f[stretch] = curve
-                    log_likelihood[stretch] = noise.log_density((target.y - curve[:size]) / scales) - np.log(scales)
-                    replicate[stretch] = draw_residuals(noise, size, rng) * scales / target.fit.problem.spread
-    return Trace(x, count, statistics, f, log_likelihood, replicate, proba, squares / (kept * thinning))
+                if (draw + 1) % stretch == 0:
+                    f[slot] = curve
+                    log_likelihood[slot] = noise.log_density((target.y - curve[:size]) / scales) - np.log(scales)
+                    replicate[slot] = draw_residuals(noise, size, rng) * scales / target.fit.problem.spread
+    return Trace(x, count, statistics, f, log_likelihood, replicate, proba, squares / (kept * stretch))
 
 
 @contextmanager
 def _progress(settings: Settings) -> Iterator[Array]:
     """Yields a count of sweeps for each chain, in a file that worker processes share."""
-    total, finished = settings.chains * (settings.tune + settings.draws), threading.Event()
+    finished, title = threading.Event(), f"Sampling {settings.chains} chains" + ", thinned" * ((settings.thin or 1) > 1)
     if not settings.progress:
         yield np.zeros(settings.chains, dtype=np.int64)
         return
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        tqdm(total=total, desc=f"Sampling {settings.chains} chains", unit=" draws", delay=1.0, leave=False) as bar,
+        tqdm(total=settings.sweeps, desc=title, unit=" sweeps", delay=1.0, leave=False, disable=None) as bar,
     ):
         done = np.memmap(Path(folder) / "done", np.int64, "w+", shape=settings.chains)
 
@@ -126,8 +138,7 @@ def _workers(settings: Settings) -> int:
     if settings.cores is not None:
         return min(settings.cores, settings.chains)
     nested = joblib.parallel.get_active_backend()[0].nesting_level  # the caller has already shared out the cores
-    short = settings.chains * (settings.tune + settings.draws) < WORTH_WORKERS
-    return 1 if nested or short else min(joblib.cpu_count(), settings.chains)
+    return 1 if nested or settings.sweeps < WORTH_WORKERS else min(joblib.cpu_count(), settings.chains)
 
 
 def _run(target: Target, form: Form, settings: Settings, copies: Array, rng: np.random.Generator) -> Trace:
@@ -139,19 +150,44 @@ def _run(target: Target, form: Form, settings: Settings, copies: Array, rng: np.
     return Trace(*(np.array([getattr(trace, field.name) for trace in traces]) for field in fields(Trace)))
 
 
-def run(target: Target, settings: Settings, copies: Array, rng: np.random.Generator) -> tuple[Trace, Form, float]:
-    """The draws, the form that they were made in, and its error. A form that proves too coarse is replaced.
+@dataclass(frozen=True)
+class Run:
+    trace: Trace
+    settings: Settings
+    form: Form
+    error: float
+    """The form's: see `basis.error_of`."""
+
+
+def run(target: Target, settings: Settings, copies: Array, rng: np.random.Generator) -> Run:
+    """Sample; and sample again if the form proves too coarse, or if a few sweeps a draw would mix the chains.
 
     ``copies`` is the number of the user's rows that each of the target's stands for.
     """
-    thinning = settings.thinning(target.size)
-    with threadpool_limits(1, "blas"):
-        form = basis.first_form(target)
-        for attempt in range(1, ATTEMPTS + 1):
+    stretch = settings.stretch(target.size)
+    with one_thread():
+        form, widened = basis.first_form(target), 0
+        while True:
             trace = _run(target, form, settings, copies, rng)
-            x, f = np.vstack(trace.x[:, thinning - 1 :: thinning]), trace.f.reshape(-1, len(target.X))
+            x, f = np.vstack(trace.x[:, stretch - 1 :: stretch]), trace.f.reshape(-1, len(target.X))
             error = basis.error_of(form, target, x, f, rng)
-            if error <= basis.TOLERANCE or not form.resolved or attempt == ATTEMPTS:
-                break
-            form = basis.wider_form(target, x, attempt)
-    return trace, form, error
+            if error > basis.TOLERANCE and form.resolved and widened < MAX_WIDENINGS:
+                form = basis.wider_form(target, x, widened := widened + 1)
+            elif settings.thin is None and (thin := _thinning(trace, target.size)) > 1:
+                settings = replace(settings, thin=thin)
+            else:
+                return Run(trace, settings, form, error)
+
+
+def _thinning(trace: Trace, rows: int) -> int:
+    """The sweeps a draw that should bring R-hat down; 1 if it is low, or if that is out of reach."""
+    chains, draws = trace.count.shape
+    if rows > PATIENT_ROWS or chains * draws < 2 * ENOUGH:
+        return 1
+    watched = trace.proba[..., np.argsort(-np.ptp(trace.proba.mean(axis=1), axis=0))[:3]]
+    at_springs = trace.f[..., rows : rows + diagnostics.WATCHED_ROWS]
+    found = [diagnostics.mixing(own) for own in (trace.x, trace.count[..., None], watched, at_springs)]
+    rhat, ess = max(rhat for rhat, _ in found), min(ess for _, ess in found)
+    if rhat <= diagnostics.MAX_RHAT and ess >= diagnostics.LEAST_ESS * chains or ess * MAX_THIN < ENOUGH / 4:
+        return 1
+    return int(np.clip(np.ceil(ENOUGH / ess), 2, MAX_THIN))

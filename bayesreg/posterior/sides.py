@@ -34,7 +34,7 @@ def slide(springs: Springs, f: Array, free: Conditioned, rng: np.random.Generato
 
 
 def cross(springs: Springs, f: Array, mean: Array, response: Callable[[int], Array], rng: np.random.Generator) -> Array:
-    """A Metropolis move that mirrors the curve in one example. ``response(row)`` is f's covariance with f at that row."""
+    """A Metropolis move that mirrors the curve in one example. ``response(row)`` is f's covariance with that row."""
     example = int(rng.integers(len(springs.y)))
     row = len(f) - len(springs.y) + example
     column = response(row)

@@ -32,7 +32,7 @@ class Target:
         ramps = level.ramps(problem.X, fit.fitted) @ self.parameters.root if level else np.empty((self.size, 0))
         bars = np.ones(self.size) if problem.sigma is None else problem.sigma
         self.likelihood = NoiseLikelihood(self.parameters, bars, ramps)
-        self.start = self.parameters.vector(fit.model)
+        self.start = self.parameters.coordinates.inside(self.parameters.vector(fit.model))
         _require_consistent(fit.model)
 
     def scales(self, x: Array) -> Array:

@@ -40,14 +40,12 @@ def _ramp_names(level: NoiseLevel, encoder: Encoder) -> list[str]:
     return [f"{name} {count + 1}" for name, count in zip(owners, owners.groupby(owners).cumcount(), strict=True)]
 
 
-def tree_of(
-    trace: Trace, target: Target, encoder: Encoder, rows: Array, labels: pd.Index, thinning: int
-) -> xr.DataTree:
+def tree_of(trace: Trace, target: Target, encoder: Encoder, rows: Array, labels: pd.Index, stretch: int) -> xr.DataTree:
     """``rows`` are the target's rows in the user's order, and ``labels`` their labels."""
     (chains, draws), problem = trace.count.shape, target.fit.problem
     every = {"chain": np.arange(chains), "draw": np.arange(draws)}
     labelled = {"row": flat_labels(labels)}
-    kept = {"chain": every["chain"], "draw": every["draw"][thinning - 1 :: thinning], **labelled}
+    kept = {"chain": every["chain"], "draw": every["draw"][stretch - 1 :: stretch], **labelled}
     dims, coords = dimensions(target.parameters, encoder)
     values = {
         name: ((*SAMPLE, dims[name]) if name in dims else SAMPLE, value)
