@@ -26,13 +26,15 @@ def outlier_proba(model: Model, residual: Array, variance: Array, scales: Array 
     if len(residual) > CERTAIN_ROWS or not best.learned:
         return model.judge(residual, variance, scales).proba
     residual, variance = residual / scales, variance / scales**2
+    # The share of the rows that the curve uses up says nothing about the noise.
+    telling = max(np.mean(1 / (1 + variance * best.judge(residual, variance).weight)), 0.3)
 
     def judged(changes: dict[str, float]) -> tuple[float, Array]:
         noise = best.replace(**{name: getattr(best, name) * np.exp(change) for name, change in changes.items()})
         if not _possible(noise, slack=1.5):
             return -np.inf, np.zeros(len(residual))
         verdict = noise.judge(residual, variance * (noise.good_sd / best.good_sd) ** 2)
-        return verdict.log_density.sum() + noise.log_prior(), verdict.proba
+        return telling * verdict.log_density.sum() + noise.log_prior(), verdict.proba
 
     middle, axes = judged({})[0], []
     for name in best.learned[:3]:

@@ -136,14 +136,15 @@ def minimise(problem: Problem, attempt: Attempt, rivals: list[Array], tick: Call
         energy += springs.repulsion(at_springs).sum()
         if np.any(np.abs(solver.forces) * springs.margin > FELT):  # the search judged the rows without the springs
             residual, variance = solver.left_out(end.verdict.weight)
+    factor = variance_factor(problem, attempt)
     return Fit(
         problem=problem,
         model=model,
         curve=solver.conditioned.curve(),
         fitted=fitted,
         scales=attempt.scales,
-        proba=outlier_proba(model, residual, variance, attempt.scales),
-        variance_factor=variance_factor(problem, attempt),
+        proba=outlier_proba(model, residual, factor * variance, attempt.scales),
+        variance_factor=factor,
         forces=solver.forces,
         energy=float(energy),
         log_evidence=attempt.log_evidence,

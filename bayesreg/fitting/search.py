@@ -18,6 +18,8 @@ from bayesreg.terms import Array, robust_spread
 SUSPECT = 3.0  # pilot sds beyond which a row sits out the first passes
 TRUSTED = 0.6  # the share of the rows that a trimmed start keeps
 TRIMS = 3
+MILD = 6.0  # sds within which a flag may be self-fulfilling
+FEW_ROWS = 25  # at this many rows that reach is doubled, since the noise level is so uncertain
 MANY_BAD = 0.12  # the share of flagged rows from which bad ones often lie side by side
 UNSURE = 0.15  # the share of the good rows that a cautious start sets aside
 CAUTIOUS_ROUNDS = 2
@@ -157,7 +159,21 @@ class Search:
         if np.any(suspects & ~found.flagged):
             other = self.resume(self.first(model, suspects), excluded=suspects)
             found = self.best(found, self.resume(other))
-        return self.cautious(found)
+        return self.lenient(self.cautious(found))
+
+    def lenient(self, found: Attempt) -> Attempt:
+        """Flagging a row lowers the noise and stiffens the curve, which then confirms the flag. Admit the mild ones."""
+        noise = found.model.noise
+        size = np.abs(found.residual) / np.sqrt(found.variance + (noise.good_sd * found.scales) ** 2)
+        gross = found.flagged & (size > MILD * (1 + FEW_ROWS / len(size)))
+        if self.large or noise.scale_parameter not in noise.learned or np.all(gross == found.flagged):
+            return found
+        plain = replace(found.model, noise=Normal().bind(noise.spread, noise.good_sd, noise.floor))
+        other = self.without(plain, gross, 1.5 * noise.good_sd * self.typical_bar)
+        restarted = noise.restarted(other.model.noise.good_sd)
+        if gross.any():
+            restarted = noise.replace(**{noise.scale_parameter: getattr(restarted, noise.scale_parameter)})
+        return self.best(found, self.resume(replace(other, model=replace(other.model, noise=restarted))))
 
     def cautious(self, found: Attempt) -> Attempt:
         """Where many rows are bad, a few in an edge or a corner can vouch for each other. Fit without the rows that
