@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.completed import CompletedMatrix
 from bayesreg.estimators.supervised import listed, noise_or_default, require_number
-from bayesreg.estimators.unsupervised import UnsupervisedMixin, scattered
+from bayesreg.estimators.unsupervised import UnsupervisedMixin, refuse_vast, scattered
 from bayesreg.fitting.cells import Cells
 from bayesreg.fitting.completing import FittedRows, complete, complete_rows
 from bayesreg.noise import NoiseModel
@@ -113,10 +113,10 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         self.cells_, self.values_ = cells, values
         self.rows_ = replace(found, scores=scattered(found.scores, rows, 0.0))
         self.empty_rows_, self.empty_columns_ = np.flatnonzero(~rows), np.flatnonzero(~columns)
-        offset = model.centre + model.spread * model.columns.mean[:, -1]
+        offset = model.centre + model.spread * model.loadings[:, -1]
         self.offset_ = scattered(offset, columns, float(np.median(offset)))
-        self.components_ = scattered(model.spread[:, None] * model.columns.mean[:, :-1], columns, 0.0).T
-        self.scores_, self.rank_, self.tau_ = self.rows_.scores, model.columns.rank, model.tau
+        self.components_ = scattered(model.spread[:, None] * model.loadings[:, :-1], columns, 0.0).T
+        self.scores_, self.rank_, self.tau_ = self.rows_.scores, len(self.components_), model.tau
         self.noise_, self.noise_sd_ = model.noise, scattered(model.noise.good_sd * model.levels * model.spread, columns)
         self.outlier_proba_ = _per_cell(cells, found.proba, X)
         self.n_iter_ = found.passes
@@ -164,7 +164,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
     def _stored(self, X: Any, *, reset: bool) -> tuple[Cells, Array]:
         matrix = validate_data(self, X, reset=reset, accept_sparse=["coo"], dtype=float, ensure_all_finite="allow-nan")
         known = ~np.isnan(matrix.data)
-        rows, columns, values = matrix.row[known], matrix.col[known], matrix.data[known]
+        rows, columns, values = matrix.row[known], matrix.col[known], refuse_vast(matrix.data[known])
         order = np.argsort(rows.astype(np.int64) * matrix.shape[1] + columns, kind="stable")
         cells = Cells(rows[order].astype(np.intp), columns[order].astype(np.intp), matrix.shape)
         if (twice := np.flatnonzero(np.diff(cells.flat) == 0)).size:

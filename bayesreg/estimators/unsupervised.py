@@ -12,6 +12,8 @@ from bayesreg.inputs.encoding import Encoder, as_frame, kind_of
 from bayesreg.inputs.table import read_new
 from bayesreg.terms import Array
 
+LARGEST = 1e100  # squares of values, divided by small variances, must not overflow
+
 
 class UnsupervisedMixin(RobustMixin):
     """For an estimator whose X holds only numbers and blanks."""
@@ -35,15 +37,15 @@ class UnsupervisedMixin(RobustMixin):
             if (kind := kind_of(column)) in ("date", "duration"):
                 raise ValueError(f"Column {name!r} holds a {kind}, but only numbers can be used; make it the index.")
         values = np.array(X, dtype=float) if _plain(X) else _numbers(frame.columns).encode(frame)
-        return pd.DataFrame(values, frame.index, frame.columns, copy=False)
+        return pd.DataFrame(refuse_vast(values), frame.index, frame.columns, copy=False)
 
     def _read_new(self, X: Any) -> Array:
         """New rows as floats. A frame's columns are found by name."""
         check_is_fitted(self)
         if _plain(X):
-            return validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite=False)
+            return refuse_vast(validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite=False))
         names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])  # type: ignore[attr-defined]
-        return read_new(self, _numbers(names), X)
+        return refuse_vast(read_new(self, _numbers(names), X))
 
 
 def _plain(X: Any) -> bool:
@@ -53,6 +55,15 @@ def _plain(X: Any) -> bool:
 
 def _numbers(names: Any) -> Encoder:
     return Encoder(tuple(names), ("number",) * len(names), ((),) * len(names), ("",) * len(names))
+
+
+def refuse_vast(values: Array) -> Array:
+    if (vast := np.abs(values) > LARGEST).any():
+        raise ValueError(
+            f"X holds {values[vast][0]:g}, and values may be at most {LARGEST:g} in size. If that is a code for a "
+            "missing value, replace it with NaN."
+        )
+    return values
 
 
 def whole_rows(X: Array, least: int = 0) -> Array:

@@ -44,9 +44,9 @@ class Dictionary:
     def codes(self, X: Array) -> Array:
         return solve_codes(*self.lasso(X))
 
-    def residual(self, X: Array, codes: Array) -> tuple[Array, Array]:
+    def residual(self, X: Array, codes: Array, weights: Array | None = None) -> tuple[Array, Array]:
         """The rms of what the atoms leave of each sample, in that sample's own unit; and the unit."""
-        left = unexplained(X, self.atoms, codes, self.sparsity)
+        left = unexplained(X, self.atoms, codes, self.sparsity, weights)
         unit = np.sqrt(1 + self.growth * _squares(X - left))
         return np.sqrt(_squares(left) / (X.shape[1] - self.sparsity)) / unit, unit
 
@@ -83,17 +83,18 @@ def learn_dictionary(
         penalty = float(np.clip(NOISE_SDS * sd, min(LEAST_PENALTY * typical, model.penalty), model.penalty))
     model = replace(model, penalty=penalty)
     codes = improve_codes(*model.lasso(X), np.zeros((len(X), count)), 5 * CODE_STEPS)
-    residual, unit = model.residual(X, codes)
+    residual, unit = model.residual(X, codes, 1 / np.maximum(lengths / typical, 1.0) ** 2)
     entry = typical / np.sqrt(X.shape[1])
     judge = VectorNoise(noise.bind(entry, float(np.median(residual[lengths > 0])), NOISE_FLOOR * entry), model.freedom)
     weights = judge.judge(residual).weight
     model = replace(model, encoder=fit_encoder(X, codes, _capped(weights, unit)), coupling=coupling)
     solver = _Refine(X, model, codes, unit, tolerance)
     loop = reweight(solver, judge, weights, tolerance=0.05, max_passes=max_passes)
-    model = replace(solver.model, encoder=fit_encoder(X, solver.codes, _capped(loop.weights, solver.unit)))
-    order = np.argsort(-(loop.weights @ solver.codes**2), kind="stable")
+    weights = _capped(loop.weights, solver.unit)
+    model = replace(solver.model, encoder=fit_encoder(X, solver.codes, weights))
+    order = np.argsort(-(weights @ solver.codes**2), kind="stable")
     model = replace(model, atoms=model.atoms[order], encoder=model.encoder[order])
-    residual = model.residual(X, model.codes(X))[0]
+    residual = model.residual(X, model.codes(X), weights)[0]
     return Learned(model, loop.noise.model, residual, loop.noise.judge(residual), loop.passes, loop.converged)
 
 
@@ -200,5 +201,5 @@ class _Refine:
         for _ in range(ROUND):
             self.model, self.codes = _sweep(self.X, weights, self.model, self.codes)
         gain = before - weights @ _costs(self.X, self.model, self.codes)
-        residual, self.unit = self.model.residual(self.X, self.codes)
+        residual, self.unit = self.model.residual(self.X, self.codes, weights)
         return Residuals(residual, settled=bool(gain <= ROUND * self.tolerance * before))

@@ -95,8 +95,9 @@ class CentreSolver:
 
     def __call__(self, weights: Array) -> Residuals:
         pull = self.membership * weights
-        mass = pull.sum(axis=1, keepdims=True)
-        centres = np.divide(pull @ self.X, mass, out=self.clusters.centres.copy(), where=mass > 0)
+        centres = self.clusters.centres.copy()
+        for centre, pulls in zip(centres, pull, strict=True):  # as a move, which is exact where the points coincide
+            centre += pulls @ (self.X - centre) / max(pulls.sum(), 1e-300)
         if self.floors is None:
             self.clusters = replace(self.clusters, centres=centres)
         else:

@@ -8,6 +8,7 @@ from bayesreg.terms import Array
 CHECK_EVERY = 20  # steps between two looks at which samples are done
 PATIENCE = 25  # such looks, after which a sample is handed to the exact but slow path algorithm
 ACCURACY = 1e-4  # of the optimality conditions, as a share of the penalty
+NEGLIGIBLE = 1e-7  # a penalty under this share of a sample's size is lost in rounding
 BLOCK = 2**15  # numbers worked on at a time, so that they stay in the processor's cache
 
 
@@ -46,29 +47,36 @@ def solve_codes(gram: Array, target: Array, penalty: float) -> Array:
             break
     for row in open_rows:
         # The path stops within a fixed distance of its end, so the problem is put in units of the penalty.
+        unit = max(penalty, NEGLIGIBLE * np.abs(target[row]).max())
         path = lars_path_gram(
-            target[row] / penalty, gram, n_samples=1, alpha_min=1.0, method="lasso", max_iter=20 * len(gram)
+            target[row] / unit, gram, n_samples=1, alpha_min=1.0, method="lasso", max_iter=20 * len(gram)
         )
-        codes[row] = penalty * path[2][:, -1]
+        codes[row] = unit * path[2][:, -1]
     return codes
 
 
-def unexplained(X: Array, atoms: Array, codes: Array, count: int) -> Array:
+def unexplained(X: Array, atoms: Array, codes: Array, count: int, weights: Array | None = None) -> Array:
     """What is left of each sample after least squares on its ``count`` leading atoms.
 
-    The lasso's own residual would not do: it is never shorter than the shrinkage, and never much longer.
+    The lasso's own residual would not do: it is never shorter than the shrinkage, and never much longer. Given the
+    ``weights`` with which these samples shaped the atoms, a sample may not use an atom that is mostly its own making.
     """
     if not count:
         return X
     # Atoms in use rank by their coefficients, and the others by how near they came to being used.
     strength = np.abs(codes + (X - codes @ atoms) @ atoms.T)
+    if weights is not None:
+        pull = weights[:, None] * codes**2
+        strength[pull > 0.5 * pull.sum(axis=0)] = -1.0
     chosen = np.argpartition(-strength, count - 1, axis=1)[:, :count]
-    gram, target = atoms @ atoms.T + 1e-10 * np.eye(len(atoms)), np.take_along_axis(X @ atoms.T, chosen, axis=1)
+    allowed = np.take_along_axis(strength, chosen, axis=1)[..., None] >= 0
+    gram, target = atoms @ atoms.T, np.take_along_axis(X @ atoms.T, chosen, axis=1)
     refit = np.zeros_like(codes)
     size = 1 + 32 * BLOCK // count**2
     for start in range(0, len(X), size):
         part = slice(start, start + size)
-        solved = np.linalg.solve(gram[chosen[part, :, None], chosen[part, None, :]], target[part, :, None])
+        grams = gram[chosen[part, :, None], chosen[part, None, :]] * (allowed[part] & allowed[part].mT)
+        solved = np.linalg.solve(grams + 1e-10 * np.eye(count), target[part, :, None] * allowed[part])
         np.put_along_axis(refit[part], chosen[part], solved[..., 0], axis=1)
     return X - refit @ atoms
 

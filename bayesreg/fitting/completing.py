@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.fitting.cells import Cells
-from bayesreg.fitting.components import TOLERANCE, refitted, search
-from bayesreg.fitting.factors import Gaussians, fit_columns, fit_rows, left_out
-from bayesreg.fitting.joint_noise import ColumnNoise, Relative, ladder, least_sd
+from bayesreg.fitting.components import TOLERANCE, Candidate, offsets_only, refitted, search
+from bayesreg.fitting.factors import Gaussians, fit_rows, left_out
+from bayesreg.fitting.joint_noise import ColumnNoise, ladder, least_sd
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.fitting.trace_norm import LowRank, solve_trace_norm
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.terms import Array, robust_spread
 
 NOISE_FLOOR = 1e-4  # the least noise sd, in spreads of its column; it keeps exact data well conditioned
-STEPS_A_PASS = 100  # of the trace-norm solver, between two verdicts
+STEPS_A_PASS = 30  # steps of the trace-norm solver that are allowed for each pass of the loop
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,15 @@ class Completion:
     noise: NoiseModel
     levels: Array
     tau: float
-    precision: Array
-    """How hard a good cell of each column pulls on its row's scores, against their standard normal prior."""
+    shrunk: Array | None = None
+    """Without a refit: the trace-norm solution's loadings and offsets, which fill the gaps while ``columns`` judge."""
+    shrunk_precision: Array | float = 1.0
+    """How hard a good cell of each column then pulls on its row's scores, against their standard normal prior."""
 
-    def scaled(self, cells: Cells, values: Array) -> Array:
-        return (values - self.centre[cells.columns]) / self.spread[cells.columns]
+    @property
+    def loadings(self) -> Array:
+        """Those that fill the gaps, with the offsets as a last column."""
+        return self.columns.mean if self.shrunk is None else self.shrunk
 
 
 @dataclass(frozen=True)
@@ -61,115 +65,72 @@ def complete(
     """Fit cells that leave no row or column empty. A ``tau`` that is given holds in the units of ``values``."""
     centre, spread, floors = _column_scales(cells, values)
     scaled = (values - centre[cells.columns]) / spread[cells.columns]
-    plain = isinstance(noise, Normal)
+    plain, given = isinstance(noise, Normal), tau is not None
     judge = ColumnNoise(Normal(0.5) if plain else ladder(), np.ones(len(spread)), cells.columns, floors)
-    weights, given = np.ones(len(cells)), tau is not None
-    # With a given τ the search still supplies the first verdict, or a gross error would get a component of its own.
-    if tau is None or not plain:
+    if plain and tau is not None:
+        found = offsets_only(cells, scaled, judge.handed_to(noise, spread))
+    else:
+        # Cells are judged by an unshrunk fit even if a shrunk one is wanted: shrinkage would make large cells look bad.
         chosen, found = search(cells, scaled, judge, max_rank, random)
-        judge, weights, columns = found.loop.noise, found.loop.weights, found.fit.columns
-        tau = chosen if tau is None else tau
-    judge = judge.handed_to(noise, spread)
-    if given or not refit:
-        units, offset = (1 / spread, -centre / spread) if given else (judge.good_sd, columns.mean[:, -1])
-        shrunk = _Shrunk(cells, scaled, tau, units, offset, random, max_rank, tolerance, plain)
-        loop = shrunk.reweighted(judge, weights, max_passes)
-        judge, columns, precision = loop.noise.noise, shrunk.columns, 2 / (tau * units**2)
-        rows, weights = _rows(shrunk.scores, loop), loop.weights / loop.noise.good_variance
+        judge, tau = found.loop.noise.handed_to(noise, spread), chosen if tau is None else tau
+        found = refitted(cells, scaled, found.fit.columns, judge, found.loop.weights, max_passes)
+    if refit and not given:
+        return _record(centre, spread, tau, found)
+
+    sd = found.loop.noise.good_sd
+    units, offset = (1 / spread, -centre / spread) if given else (sd, found.fit.columns.mean[:, -1])
+    weights = np.ones(len(cells)) if plain else found.loop.weights * sd[cells.columns] ** 2
+    target = (scaled - offset[cells.columns]) / units[cells.columns]
+    zero = LowRank(np.empty((cells.shape[0], 0)), np.empty(0), np.empty((cells.shape[1], 0)))
+    solved = solve_trace_norm(cells, target, weights, tau, zero, random, max_rank, tolerance, STEPS_A_PASS * max_passes)
+    # ‖Z‖_* is the least ½(‖A‖² + ‖B‖²) with Z = ABᵀ, so each row of A is a ridge fit on B, as a new row will be.
+    scores = solved.left * np.sqrt(solved.singular)
+    loadings = np.c_[units[:, None] * solved.right * np.sqrt(solved.singular), offset]
+    model, rows = _record(centre, spread, tau, found)
+    judge = found.loop.noise
+    if plain and given:
+        residual = scaled - cells.product(np.c_[scores, np.ones(len(scores))], loadings)
+        judge = judge.learn(residual, 0.0, judge.judge(residual, 0.0))
+        model = replace(model, noise=judge.model, levels=judge.levels)
+        rows = replace(rows, size=residual / judge.good_sd[cells.columns], converged=True)
     if refit:
-        found = refitted(cells, scaled, columns, judge, weights, max_passes)
-        judge, columns, precision = found.loop.noise, found.fit.columns, found.loop.noise.good_sd**-2
-        rows = _rows(found.fit.rows.mean[:, :-1], found.loop)
-    return Completion(centre, spread, columns, judge.model, judge.levels, tau, precision), rows
+        start, weights = Gaussians.exactly(loadings[:, :-1], offset), weights / judge.good_sd[cells.columns] ** 2
+        return _record(centre, spread, tau, refitted(cells, scaled, start, judge, weights, max_passes))
+    model = replace(model, shrunk=loadings, shrunk_precision=2 / (tau * units**2))
+    return model, replace(rows, scores=scores, converged=rows.converged and solved.converged)
 
 
 def complete_rows(model: Completion, cells: Cells, values: Array, max_passes: int) -> FittedRows:
     """Fit the scores of new rows, and judge their cells."""
-    values, precision = model.scaled(cells, values), model.precision[cells.columns]
-    judge = Relative(ColumnNoise(model.noise, model.levels, cells.columns), learns=False)
-    rows = Gaussians.exactly(np.zeros((cells.shape[0], model.columns.rank)), 1.0)
     if not len(cells):
-        return FittedRows(rows.mean[:, :-1], np.empty(0), np.empty(0), 0, True)
+        return FittedRows(np.zeros((cells.shape[0], model.loadings.shape[1] - 1)), np.empty(0), np.empty(0), 0, True)
+    values = (values - model.centre[cells.columns]) / model.spread[cells.columns]
+    judge = ColumnNoise(model.noise.replace(learned=()), model.levels, cells.columns)
 
     def solve(weights: Array) -> Residuals:
-        nonlocal rows
-        rows = fit_rows(cells, values, weights * precision, model.columns)
+        rows = fit_rows(cells, values, weights, model.columns)
         residual = values - cells.product(rows.mean, model.columns.mean)
-        residual, variance = left_out(cells, residual, weights * precision, rows, model.columns, new_rows=True)
-        return Residuals(residual, variance * precision)
+        return Residuals(*left_out(cells, residual, weights, rows, model.columns, new_rows=True))
 
-    # The first verdict is on each cell alone, by how far it lies from its column's middle.
-    alone = judge.judge(values, 1 / judge.good_variance)
-    loop = reweight(solve, judge, alone.weight, tolerance=TOLERANCE / 5, max_passes=max_passes)
-    return _rows(rows.mean[:, :-1], loop)
-
-
-def _rows(scores: Array, loop: Reweighted) -> FittedRows:
-    found, noise = loop.residuals, loop.noise
-    if isinstance(noise, Relative):
-        variance = (1 + found.variance) * noise.good_variance
-    else:
-        variance = found.variance + noise.good_sd[noise.columns] ** 2
-    return FittedRows(scores, loop.verdict.proba, found.residual / np.sqrt(variance), loop.passes, loop.converged)
+    # The first verdict is on each cell alone, by how many spreads it lies from its column's middle.
+    loop = reweight(solve, judge, judge.judge(values, 1.0).weight, tolerance=TOLERANCE / 5, max_passes=max_passes)
+    weights, columns = loop.weights, model.columns
+    if model.shrunk is not None:
+        weights = weights * (judge.good_sd**2 * model.shrunk_precision)[cells.columns]
+        columns = Gaussians.exactly(model.shrunk[:, :-1], model.shrunk[:, -1])
+    return _rows(fit_rows(cells, values, weights, columns), loop)
 
 
-@dataclass
-class _Shrunk:
-    """The trace-norm problem for (values − offset)/units, as a solver for `reweight` with `Relative` weights."""
+def _record(centre: Array, spread: Array, tau: float, found: Candidate) -> tuple[Completion, FittedRows]:
+    noise = found.loop.noise
+    return Completion(centre, spread, found.fit.columns, noise.model, noise.levels, tau), _rows(
+        found.fit.rows, found.loop
+    )
 
-    cells: Cells
-    values: Array
-    tau: float
-    units: Array
-    offset: Array
-    random: np.random.RandomState
-    max_rank: int
-    tolerance: float
-    plain: bool
-    """Whether all the weights stay equal, so that no cell has to be judged by the fit without it."""
 
-    def __post_init__(self) -> None:
-        self.found = LowRank(np.empty((self.cells.shape[0], 0)), np.empty(0), np.empty((self.cells.shape[1], 0)))
-
-    @property
-    def scores(self) -> Array:
-        return self.found.left * np.sqrt(self.found.singular)
-
-    @property
-    def columns(self) -> Gaussians:
-        return Gaussians.exactly(self.units[:, None] * self.found.right * np.sqrt(self.found.singular), self.offset)
-
-    def reweighted(self, noise: ColumnNoise, precisions: Array, max_passes: int) -> Reweighted:
-        """Run the loop from the ``precisions`` of an earlier verdict."""
-        good_sd = noise.good_sd[self.cells.columns]
-        weights = np.ones(len(self.cells)) if self.plain else precisions * good_sd**2
-        first = self(weights)
-        if noise.floors is not None:  # shrinkage widens the residuals, which would otherwise all look like outliers
-            widened = robust_spread(first.residual / good_sd / np.sqrt(1 + first.variance))
-            noise = replace(noise, levels=noise.levels * max(widened, 1.0))
-        return reweight(self, Relative(noise), weights, tolerance=TOLERANCE, max_passes=max_passes)
-
-    def __call__(self, weights: Array) -> Residuals:
-        cells, unit = self.cells, self.units[self.cells.columns]
-        values = (self.values - self.offset[cells.columns]) / unit
-        self.found = solve_trace_norm(
-            cells, values, weights, self.tau, self.found, self.random, self.max_rank, self.tolerance, STEPS_A_PASS
-        )
-        # ‖Z‖_* is the least ½(‖A‖² + ‖B‖²) with Z = ABᵀ, so each row of A or B is a ridge fit with known leverages.
-        rows = Gaussians.exactly(self.scores, 0.0)
-        columns = Gaussians.exactly(self.found.right * np.sqrt(self.found.singular), 0.0)
-        residual = values - cells.product(rows.mean, columns.mean)
-        if self.plain:
-            return Residuals(residual * unit, 0.0, self.found.converged)
-        precisions = weights * 2 / self.tau
-        residual, variance = left_out(
-            cells,
-            residual,
-            precisions,
-            replace(fit_rows(cells, values, precisions, columns), mean=rows.mean),
-            replace(fit_columns(cells, values, precisions, rows, np.ones(rows.rank + 1)), mean=columns.mean),
-        )
-        return Residuals(residual * unit, variance * 2 / self.tau, self.found.converged)
+def _rows(rows: Gaussians, loop: Reweighted) -> FittedRows:
+    sd = np.sqrt(loop.residuals.variance + loop.noise.good_sd[loop.noise.columns] ** 2)
+    return FittedRows(rows.mean[:, :-1], loop.verdict.proba, loop.residuals.residual / sd, loop.passes, loop.converged)
 
 
 def _column_scales(cells: Cells, values: Array) -> tuple[Array, Array, Array]:

@@ -42,12 +42,16 @@ def refitted(
     return Candidate(fit, reweight(fit, noise, weights, tolerance=TOLERANCE, max_passes=passes))
 
 
+def offsets_only(cells: Cells, values: Array, noise: ColumnNoise) -> Candidate:
+    nothing = Gaussians.exactly(np.empty((cells.shape[1], 0)), 0.0)
+    return refitted(cells, values, nothing, noise, noise.judge(values, 0.0).weight, 3)
+
+
 def search(
     cells: Cells, values: Array, noise: ColumnNoise, max_rank: int, random: np.random.RandomState
 ) -> tuple[float, Candidate]:
     """Lower τ with the noise level, for as long as the components that it lets in predict left-out cells better."""
-    nothing = Gaussians.exactly(np.empty((cells.shape[1], 0)), 0.0)
-    best = refitted(cells, values, nothing, noise, noise.judge(values, 0.0).weight, 3)
+    best = offsets_only(cells, values, noise)
     limit = min(max_rank, min(cells.shape) - 1)
     while True:
         before = best
@@ -58,7 +62,7 @@ def search(
             continue
         if not isinstance(noise.model, Normal):
             best = _better(best, _suspicious(best))
-        if best.score < before.score + CLEAR_GAIN:
+        if not best.score > before.score + CLEAR_GAIN:
             return tau, best
 
 

@@ -11,6 +11,7 @@ from bayesreg.noise import MIN_CONTRAST, ContinuousNoise, LongTailedMixture, Noi
 from bayesreg.terms import Array, robust_spread
 
 COMMON_VALUE, FEWEST_TIES = 0.25, 10  # the share and count from which one value's repeats are no accident
+WIDEST_SDS = 10.0  # no residual that a model could have produced lies further out
 LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common one: a few cells outweigh it
 
 
@@ -33,6 +34,18 @@ def normalised(log_joint: Array) -> tuple[Array, Array]:
     shares = np.exp(np.maximum(log_joint - peak, -600.0))  # an underflowing exp is many times slower
     total = shares.sum(axis=0)
     return peak + np.log(total), shares / total
+
+
+def _within_reach(model: NoiseModel, residual: Array) -> tuple[Array, Array | float]:
+    """Residuals cut to what the model's widest component can explain, and the factor by which to cut their weights.
+
+    Further out the weight would stop falling, so that a fill value such as 1e36 would drag the fit after all.
+    """
+    _, betas, bad = model.components()
+    reach = WIDEST_SDS * np.sqrt(0.5 / betas.min())
+    if not bad.any() or np.abs(residual).max(initial=0.0) <= reach:
+        return residual, 1.0
+    return residual.clip(-reach, reach), (reach / np.maximum(np.abs(residual), reach)) ** 2
 
 
 def has_units(noise: NoiseModel) -> bool:
@@ -74,12 +87,15 @@ class ColumnNoise:
 
     def judge(self, residual: Array, variance: Array | float) -> Verdict:
         level = self.levels[self.columns]
-        plain = self.model.judge(residual / level, variance / level**2)
-        return replace(plain, weight=plain.weight / level**2, log_density=plain.log_density - np.log(level))
+        residual, cut = _within_reach(self.model, residual / level)
+        plain = self.model.judge(residual, variance / level**2)
+        return replace(plain, weight=cut * plain.weight / level**2, log_density=plain.log_density - np.log(level))
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
+        if self.floors is None and not self.model.learned:
+            return self
         level = self.levels[self.columns]
-        residual, variance = residual / level, variance / level**2
+        residual, variance = _within_reach(self.model, residual / level)[0], variance / level**2
         model = self.model.learn(residual, variance, verdict)
         if self.floors is None:
             return replace(self, model=model)
@@ -101,28 +117,6 @@ class ColumnNoise:
 
 
 @dataclass(frozen=True)
-class Relative:
-    """A `ColumnNoise` for a penalised problem: weights and variances are multiples of a good cell's."""
-
-    noise: ColumnNoise
-    learns: bool = True
-
-    @property
-    def good_variance(self) -> Array:
-        return self.noise.good_sd[self.noise.columns] ** 2
-
-    def judge(self, residual: Array, variance: Array | float) -> Verdict:
-        good = self.good_variance
-        verdict = self.noise.judge(residual, variance * good)
-        return replace(verdict, weight=verdict.weight * good)
-
-    def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
-        if not self.learns:
-            return self
-        return replace(self, noise=self.noise.learn(residual, variance * self.good_variance, verdict))
-
-
-@dataclass(frozen=True)
 class VectorNoise:
     """A noise model under which all the entries of a row share one β. A row's residual is their root mean square.
 
@@ -135,11 +129,14 @@ class VectorNoise:
 
     def judge(self, residual: Array, variance: Array | float = 0.0) -> Verdict:
         probabilities, betas, bad = self.model.components()
+        residual, cut = _within_reach(self.model, residual)
         constant = np.log(probabilities + 1e-300) + 0.5 * self.freedom * np.log(betas / np.pi)
         log_density, shares = normalised(constant[:, None] - self.freedom * betas[:, None] * residual**2)
-        return Verdict(np.minimum(bad @ shares, 1.0), 2 * self.model.good_sd**2 * betas @ shares, log_density, shares)
+        weight = cut * 2 * self.model.good_sd**2 * (betas @ shares)
+        return Verdict(np.minimum(bad @ shares, 1.0), weight, log_density, shares)
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
+        residual = _within_reach(self.model, residual)[0]
         if isinstance(self.model, ContinuousNoise) and self.freedom > 1:
             # These models judge single numbers afresh as they learn. So give them one entry of each row, turned to an
             # evenly spread direction: its share of the row's squared length follows a Beta distribution.

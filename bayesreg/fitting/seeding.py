@@ -17,6 +17,7 @@ CANDIDATES, CANDIDATES_EACH = 100, 10  # points that may become seeds
 TRIAL_PASSES = 10
 SEPARATED = 4.0  # sds between two centres; the halves of one cloud are under 3.5 apart
 STRONGER = 1.5  # the factor by which a clustering's weakest cluster must be stronger to overrule the likelihood
+RESEEDINGS, MOST_ASIDE = 2, 0.3  # how often, and up to what share, points of weak clusters are left out of seeding
 MOST_COUNTED, PATIENCE = 30, 4  # counting stops at this many clusters, or this many past the best
 LEAST_SHARE, FEWEST_POINTS = 0.02, 5  # a smaller group counts as strays, not as a cluster
 NOISE_FLOOR = 1e-4  # the least sd of a cluster, in spreads of the feature
@@ -31,7 +32,7 @@ def cluster(
         seeds = KMeans(count, n_init=starts, random_state=random).fit(X).cluster_centers_
         solver, weights = _started(X, seeds, np.ones(X.shape[1]), noise, None)
         return solver, solver.run(weights, passes)
-    best = _best(_trials(_sample(X, count, random), count, noise, floors, starts, random))
+    best = _best_start(_sample(X, count, random), count, noise, floors, starts, random)
     placed = best.clusters.place(X, best.noise)
     solver = CentreSolver(X, placed.membership, best.clusters.centres, best.noise, floors)
     return solver, solver.run(placed.verdict.weight, passes)
@@ -44,10 +45,10 @@ def count_clusters(X: Array, random: np.random.RandomState, starts: int) -> int:
     scores: list[float] = []
     allowed: list[bool] = []
     for count in range(1, min(MOST_COUNTED, max(len(sample) // FEWEST_POINTS, 1)) + 1):
-        best = _best(_trials(sample, count, LongTailedMixture(), floors, starts, random))
+        best = _best_start(sample, count, LongTailedMixture(), floors, starts, random)
         scores.append(best.score - count * price)
         least = max(LEAST_SHARE, FEWEST_POINTS / len(sample))
-        allowed.append(count == 1 or (_gap(best) > SEPARATED and _weakest(best) >= least))
+        allowed.append(count == 1 or (_gap(best) > SEPARATED and _strengths(best).min() >= least))
         if count - 1 - np.argmax(scores) >= PATIENCE:
             break
     return 1 + int(np.argmax(np.where(allowed, scores, -np.inf)))
@@ -65,15 +66,24 @@ def _floors(X: Array) -> Array:
     return np.maximum([least_sd(column) for column in X.T], NOISE_FLOOR * _spreads(X))
 
 
-def _trials(
+def _best_start(
     X: Array, count: int, noise: NoiseModel, floors: Array | None, starts: int, random: np.random.RandomState
-) -> list[CentreSolver]:
-    trials = []
-    for seeds, units in _seedings(X, count, np.ones(X.shape[1]) if floors is None else _spreads(X), starts, random):
-        solver, weights = _started(X, seeds, units, noise, floors)
-        solver.run(weights, TRIAL_PASSES)
-        trials.append(solver)
-    return trials
+) -> CentreSolver:
+    """Try several seedings; if the best has weak clusters, which may be clumps of strays, also seed without those."""
+    spread = np.ones(X.shape[1]) if floors is None else _spreads(X)
+    trials: list[CentreSolver] = []
+    aside = np.zeros(len(X), dtype=bool)
+    for _ in range(RESEEDINGS + 1):
+        for seeds, units in _seedings(X[~aside], count, spread, 2 if trials else starts, random):
+            solver, weights = _started(X, seeds, units, noise, floors)
+            solver.run(weights, TRIAL_PASSES)
+            trials.append(solver)
+        best = _best(trials)
+        weak = (_strengths(best) * STRONGER < np.mean(1 - best.placed.verdict.proba) / count)[best.placed.labels]
+        weak &= best.placed.verdict.proba < 0.5
+        if not (weak & ~aside).any() or (aside := aside | weak).mean() > MOST_ASIDE or (~aside).sum() < count:
+            break
+    return best
 
 
 def _seedings(
@@ -128,16 +138,16 @@ def _best(trials: list[CentreSolver]) -> CentreSolver:
     """The most likely clustering, unless it spends a centre on a few strays while another finds only large groups."""
     best = max(trials, key=lambda trial: trial.score)
     for trial in sorted(trials, key=lambda trial: -trial.score):
-        if _weakest(trial) > STRONGER * _weakest(best) and _gap(trial) > SEPARATED:
+        if _strengths(trial).min() > STRONGER * _strengths(best).min() and _gap(trial) > SEPARATED:
             best = trial
     return best
 
 
-def _weakest(trial: CentreSolver) -> float:
-    """The least share of a cluster, discounted where the cluster is wider than most."""
+def _strengths(trial: CentreSolver) -> Array:
+    """Each cluster's share of the points, discounted where the cluster is wider than most."""
     widths, verdict = trial.clusters.log_widths, trial.placed.verdict
     shares = trial.membership @ (1 - verdict.proba) / len(verdict.proba)
-    return float(np.min(shares * np.exp(-np.maximum(widths - np.median(widths), 0.0))))
+    return shares * np.exp(-np.maximum(widths - np.median(widths), 0.0))
 
 
 def _gap(trial: CentreSolver) -> float:
