@@ -54,7 +54,9 @@ class Space:
         """The columns of these inputs, given by name or position, and the space that they form."""
         if inputs is None:
             return np.arange(len(self.owners)), self
-        positions = [self._position(name) for name in ([inputs] if isinstance(inputs, str | int) else inputs)]
+        positions = [
+            self._position(name) for name in ([inputs] if isinstance(inputs, str | int | np.integer) else inputs)
+        ]
         if not positions:
             raise ValueError("A kernel's inputs must name at least one input.")
         if len(set(positions)) < len(positions):

@@ -1,4 +1,7 @@
+from datetime import timedelta
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -123,6 +126,11 @@ def test_inputs_far_from_zero_keep_their_digits():
     for kernel in (Gaussian(0.3), Matern(0.5, 0.3), Polynomial(), Spline(unit=1.0)):
         near, far = (kernel.bind(Space.of(rows))(rows, rows) for rows in (X, X + 2.0**40))
         assert_allclose(far, near, atol=1e-10)
+
+
+@pytest.mark.parametrize("period", [timedelta(hours=12), pd.Timedelta("12h"), np.timedelta64(12, "h")], ids=repr)
+def test_a_duration_counts_in_days(period, X):
+    assert Periodic(period, inputs=np.int64(0)).bind(Space.of(X)).period == 0.5
 
 
 def test_only_what_is_left_out_is_learned_and_names_are_unique(X):

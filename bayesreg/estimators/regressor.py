@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from bayesreg.estimators.posterior import Posterior
 
 TRENDS = {None: -1, "constant": 0, "linear": 1}
+FARTHEST_SPREAD = 1e120  # of y, or its inverse: beyond, squared residuals leave floating point
 LEAST_ROWS = 3  # with two, neither can contradict the other
 
 
@@ -231,5 +232,7 @@ def _problem(
     scaled = wishes.lam is None and not (X.shape[1] == 1 and isinstance(wishes.kernel, Linear | Spline))
     space = Space.of(X, encoder.names, encoder.owners, centred=wishes.degree >= 0, scaled=scaled)
     problem = pose(X, y, sigma, space, springs, centred=wishes.degree >= 0, rounded=automatic)
+    if not 1 / FARTHEST_SPREAD < problem.spread < FARTHEST_SPREAD:
+        raise ValueError(f"{table.y_name} varies by about {problem.spread:.0e}, too far from 1 to square. Rescale it.")
     dates = tuple(column for column, owner in enumerate(encoder.owners) if encoder.kinds[owner] == "date")
     return replace(problem, dates=dates), positions

@@ -8,6 +8,9 @@ from bayesreg.terms import Array
 
 TOGETHER = 0.6  # the correlation above which two examples change sides together
 MAX_FLIPS = 40
+PRESSED = 1.5  # margins within which a spring still pushes
+SCATTERED_STARTS = 24  # for tangles that no single flip undoes
+SCATTERED_UP_TO = 200  # examples; with more, such starts are slow and hardly ever win
 
 
 def settle(springs: Springs, mean: Array, covariance: Array, forces: Array) -> Array:
@@ -31,7 +34,7 @@ def settle(springs: Springs, mean: Array, covariance: Array, forces: Array) -> A
 
     def towards(f: Array, moved: Array, side: float) -> Array:
         """The cheapest curve that puts the ``moved`` examples just past their margins, and the pressed ones as in f."""
-        held = moved | (np.abs(f - springs.y) < 1.5 * springs.margin)
+        held = moved | (np.abs(f - springs.y) < PRESSED * springs.margin)
         target = np.where(moved, springs.y + 1.2 * side * springs.margin, f)
         loadings = root[held] / (0.1 * springs.margin[held, None])
         gaps = (target - mean)[held] / (0.1 * springs.margin[held])
@@ -39,13 +42,15 @@ def settle(springs: Springs, mean: Array, covariance: Array, forces: Array) -> A
 
     if len(forces):
         return springs.force(descend(forces @ root)[1])
-    near = np.abs(mean - springs.y) < 1.5 * springs.margin
+    near = np.abs(mean - springs.y) < PRESSED * springs.margin
     starts = [np.zeros(kept.sum()), towards(mean, near, 1.0), towards(mean, near, -1.0)]
+    if 2 < len(mean) <= SCATTERED_UP_TO and near.any():
+        starts += list(1.5 * np.random.default_rng(0).normal(size=(SCATTERED_STARTS, len(mean))) @ directions[:, kept])
     lowest, f = min((descend(start) for start in starts), key=lambda result: result[0])
     sd = np.sqrt(np.maximum(np.diagonal(covariance), 1e-300))
     tried = np.zeros(len(mean), dtype=bool)
     for _ in range(MAX_FLIPS):
-        pressed = np.abs(f - springs.y) < 1.5 * springs.margin
+        pressed = np.abs(f - springs.y) < PRESSED * springs.margin
         if not np.any(pressed & ~tried):
             break
         one = np.argmax(pressed & ~tried)

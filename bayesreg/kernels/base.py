@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayesreg.space import Space
 from bayesreg.terms import Array, LogNormal, Tensor, Term, require_positive
 
 type Inputs = Sequence[int | str] | None
-type PerInput = float | Sequence[float] | None
+type PerInput = float | timedelta | Sequence[float] | None
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,11 @@ class Kernel(Term):
 
     def _given_or(self, name: str, default: Tensor) -> Array:
         """A positive parameter, as a vector that is as long as its default."""
-        require_positive(self, name)
-        value = np.asarray(default if getattr(self, name) is None else getattr(self, name), dtype=float)
+        given = getattr(self, name)
+        if isinstance(given, timedelta | np.timedelta64):
+            given = given / np.timedelta64(1, "D") if isinstance(given, np.timedelta64) else given / timedelta(days=1)
+        require_positive(self.replace(**{name: given}), name)
+        value = np.asarray(default if given is None else given, dtype=float)
         if value.ndim > 1 or value.size not in (1, np.size(default)):
             raise ValueError(f"{type(self).__name__}: {name} has {value.size} values, but takes {np.size(default)}.")
         return np.broadcast_to(value, np.size(default)).copy()

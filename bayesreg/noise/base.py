@@ -120,7 +120,7 @@ class NoiseModel(Term):
         sample, variances = residual[::step], np.broadcast_to(variance, residual.shape)[::step]
         now = np.array([getattr(self, name) for name in self.learned])
 
-        def moved(change: Array) -> Self:
+        def moved(change: Array) -> Any:
             return self.replace(**dict(zip(self.learned, (now * np.exp(change)).tolist(), strict=True)))
 
         def cost(change: Array) -> float:

@@ -253,6 +253,7 @@ X5, Y5 = np.arange(10.0).reshape(5, 2) ** 2, np.arange(5.0)
         ({}, (X5, Y5[:4]), "X has 5 rows and y 4"),
         ({}, (X5, [0, 1, np.inf, 3, 4]), "(?i)inf"),
         ({}, (X5 - [np.inf, 0], Y5), "(?i)inf"),
+        ({}, (X5, Y5 * 1e200), "Rescale it"),
         ({}, (X5[:2], Y5[:2]), "Too few rows"),
         ({}, (pd.DataFrame(X5, columns=["a", "b"]), Y5 * np.nan), "blank"),
         ({}, (X5, Y5, [1, 1, 0, 1, 1]), "not positive"),

@@ -125,9 +125,8 @@ def test_probabilities_are_close_to_exact_enumeration(rng):
         exact = enumerated(X, y - 3, 1.5, 0.5, noise)
         errors.append(np.abs(model.outlier_proba_ - exact))
         wrong += np.sum((model.outliers_ != (exact > 0.5)) & (np.abs(exact - 0.5) > 0.3))
-    print(np.mean(errors), np.sort(np.max(errors, axis=1)).round(2), wrong)
-    assert np.mean(errors) < 0.02
-    assert np.median(np.max(errors, axis=1)) < 0.05
+    assert np.mean(errors) < 0.002
+    assert np.max(errors) < 0.05
     assert wrong == 0
 
 
