@@ -134,7 +134,7 @@ def run_real(options):
 
 
 def by_hand(X, y, fitted):
-    """The same model and hyperpriors, as PyMC's own examples would write them."""
+    """The same model and hyperpriors, as PyMC's own examples would write them; and the fit's values."""
     import pymc as pm
 
     model = fitted.fit_.model
@@ -149,28 +149,32 @@ def by_hand(X, y, fitted):
         beta2 = pm.Deterministic("beta2", beta1 * pm.math.exp(ratio))
         covariance = pm.gp.cov.ExpQuad(X.shape[1], ls=scale) * (0.5 / lam)
         gp = pm.gp.HSGP(m=[40], c=2.0, cov_func=covariance) if X.shape[1] == 1 else pm.gp.Latent(cov_func=covariance)
-        f = pm.Normal("constant", np.median(y), 10 * y.std()) + gp.prior("f", X)
+        f = pm.Normal("constant", np.median(y), y.std()) + gp.prior("f", X)
         sds = 1 / pm.math.sqrt(2 * pm.math.stack([beta1, beta2]))
         pm.NormalMixture("y", w=pm.math.stack([1 - eps, eps]), mu=f[:, None], sigma=sds, observed=y)
-    return written
+    start = {"lam": model.lam, "scale": model.kernel.scale, "eps": model.noise.eps, "beta1": model.noise.beta1}
+    return written, start | {"log_ratio": np.log(model.noise.beta2 / model.noise.beta1) - 1e-3}
 
 
 def contest(options):
-    """The whole call on a first data set and then on a second. On the first, the peer only fills its compiler's cache."""
+    """The whole call on a first data set and then on a second. On the first, the peer only warms its compiler."""
     name, rows, (chains, tune, draws) = CONTESTS[options.what]
     tasks = [synthetic(name, rows, 0.1, np.random.default_rng(options.seed + k)) for k in range(2)]
-    estimator, results = RobustRegressor(Gaussian(), Mixture(), progress=False), {}
+    fits, results = [], {}
 
     def ours(task, _):
-        return estimator.fit(task.X, task.y).sample(random_state=options.seed, cores=options.cores).idata
+        fits.append(RobustRegressor(Gaussian(), Mixture(), progress=False).fit(task.X, task.y))
+        return fits[-1].sample(random_state=options.seed, cores=options.cores).idata
 
     def peer(task, second):
         import pymc as pm
 
         sizes = {"chains": chains, "tune": tune, "draws": draws} if second else {"chains": 1, "tune": 5, "draws": 5}
         quiet = {"progressbar": False, "random_seed": options.seed, "var_names": HYPERPARAMETERS}
-        with by_hand(task.X, task.y, estimator):
-            return pm.sample(**sizes, **quiet, nuts_sampler="nutpie", cores=options.cores)
+        written, start = by_hand(task.X, task.y, fits[second])
+        with written:  # from the fit's values: from its own random starts, chains are often lost in different modes
+            start = {"initvals": start, "compile_kwargs": {"jitter_rvs": set()}}
+            return pm.sample(**sizes, **quiet, **start, nuts_sampler="nutpie", cores=options.cores)
 
     clock = time.process_time if options.cores == 1 else time.perf_counter
     for title, call in (("bayesreg", ours), ("pm.gp.HSGP" if name == "neal" else "pm.gp.Latent", peer)):
@@ -211,9 +215,11 @@ def run_sizes(options):
             model.sample(8, 1, tune=0)  # loads PyMC
         times = [time.perf_counter()]
         posterior = model.sample(100, 1, options.seed, tune=100)
-        for step in (lambda own: None, lambda own: own.predict_interval(task.X_test), lambda own: own.report()):
-            step(posterior)
-            times.append(time.perf_counter())
+        times.append(time.perf_counter())
+        posterior.predict_interval(task.X_test)
+        times.append(time.perf_counter())
+        posterior.report()
+        times.append(time.perf_counter())
         sweeps, *rest = np.diff(times)
         lines.append({"Rows": f"{rows:,}", "A sweep, ms": f"{5 * sweeps:.1f}"})
         lines[-1] |= {"1,000 intervals, s": f"{rest[0]:.2f}", "Report, s": f"{rest[1]:.2f}"}

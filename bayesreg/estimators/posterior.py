@@ -140,8 +140,8 @@ def _check(settings: Settings) -> None:
             raise ValueError(f"{name} must be a whole number from {least}; got {value!r}.")
     if settings.sweeps > MAX_SWEEPS:
         raise ValueError(f"chains × (tune + draws × thin) may be at most {MAX_SWEEPS:,}; got {settings.sweeps:,}.")
-    if not isinstance(settings.target_accept, Real) or not 0 < settings.target_accept < 1:
-        raise ValueError(f"target_accept must lie between 0 and 1; got {settings.target_accept!r}.")
+    if (rate := settings.target_accept) is not None and not (isinstance(rate, Real) and 0 < rate < 1):
+        raise ValueError(f"target_accept must lie between 0 and 1; got {rate!r}.")
 
 
 def sample(

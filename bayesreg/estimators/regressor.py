@@ -123,7 +123,7 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
         random_state: Any = None,
         *,
         tune: int = 200,
-        target_accept: float = 0.8,
+        target_accept: float | None = None,
         priors: Mapping[str, Prior] | None = None,
         thin: int | None = None,
         cores: int | None = None,
@@ -132,7 +132,7 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
         """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves for the rows' βs.
 
         ``priors`` replaces hyperpriors by name, each with a `bayesreg.terms.LogNormal` or, for a share, a ``Beta``.
-        ``thin`` is the sweeps a draw; by default a small problem that mixes slowly is run again with a few more.
+        ``thin`` is the sweeps a draw. Left out, it and ``target_accept`` are raised for a second run if one is needed.
         Chains run on ``cores`` processes, by default as many as pay; the draws depend on ``random_state`` alone.
         """
         from bayesreg.estimators.posterior import Settings, sample

@@ -46,7 +46,7 @@ class Chain:
             Nuts(len(own), steps, target_accept, rng) if len(own) else None
             for own, steps in ((self.curve_entries, tune + SETTLING), (self.noise_entries, tune))
         )
-        self.share = None
+        self.sweeps, self.share = 0, None
         for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
                 self.share = Share(variable.entries.start, variable.prior, target.size)
@@ -82,7 +82,7 @@ class Chain:
         return self.form.condition(self.model.kernel, self.model.lam, weights, y)
 
     def sweep(self) -> None:
-        target = self.target
+        target, self.sweeps = self.target, self.sweeps + 1
         residual = target.y - self.f[: target.size]
         if self.noise_nuts:
             q, own = self.q.copy(), self.noise_entries
@@ -128,7 +128,7 @@ class Chain:
     def _move_kinds(self, weights: Array, y: Array) -> tuple[Array, Conditioned]:
         """New weights, and the curve's law under them."""
         conditioned = self._condition(weights, y)
-        if self.flips is None:
+        if self.flips is None or self.sweeps % self.flips.period:
             return weights, conditioned
         rows, share = self.flips.rows, self.share
         own, per_beta, bad, count = weights[rows], self.per_beta[rows], self.bad[rows], int(self.bad.sum())

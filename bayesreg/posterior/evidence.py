@@ -7,7 +7,7 @@ from collections.abc import Callable
 from math import exp
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayesreg.fitting.model import Model
 from bayesreg.kernels import Stationary
@@ -35,7 +35,7 @@ class KernelMatrix:
                 self.gaps = np.array([sum(np.subtract.outer(c, c).ravel() ** 2 for c in own.T) for own in inputs])
 
     def at(self, log_values: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """G, and the function that takes a symmetric E to Σ E∘∂G/∂log θ for each θ."""
+        """G, and the function that takes a matrix E to Σ E∘∂G/∂log θ for each θ."""
         if self.fixed is not None:
             return self.fixed, lambda _: log_values
         if self.gaps is not None and isinstance(stationary := self.kernel, Stationary):
@@ -76,30 +76,31 @@ class Evidence:
         factor, ratio, size = exp(x[-1]), 0.5 * exp(x[-1] - x[0]), len(t)
         K = G * ratio
         diagonal = K.reshape(-1)[:: len(K) + 1]
-        diagonal += self.nugget * (diagonal + 1e-3 * diagonal.sum() / len(K))
-        if M is not None:
-            K = M @ K @ M.T
-        C = K.copy()
+        nugget = self.nugget * (diagonal + 1e-3 * diagonal.sum() / len(K))
+        diagonal += nugget
+        C = K if M is None else M @ K @ M.T
         C.reshape(-1)[:: size + 1] += noise
         L = cholesky(C)
         value = 0.5 * free * x[-1] - np.log(L.diagonal()).sum()
-        whitener = inverted(L)
-        z, P = whitener @ t, whitener.T @ whitener
+        z = lapack.dtrtrs(L, t, lower=True)[0]
         if T is not None and T.size:
-            T = whitener @ T
+            T = lapack.dtrtrs(L, T, lower=True)[0]
             root = cholesky(T.T @ T)
-            directions = T @ inverted(root).T
+            T = T @ inverted(root).T
             value -= np.log(root.diagonal()).sum()
-            z -= directions @ (z @ directions)
-            directions = whitener.T @ directions
-            P -= np.dot(directions, directions.T)
-        misfit, c = 0.5 * factor * (z @ z + rest), z @ whitener
-        excess = (factor * c)[:, None] * c
-        excess -= P
+            z -= T @ (z @ T)
+        misfit, pushes = 0.5 * factor * (z @ z + rest), exp(0.5 * x[-1]) * z[:, None]
+        pushes = lapack.dtrtrs(L, pushes if T is None else np.hstack([pushes, T]), lower=True, trans=1)[0]
+        # ∂value = ½ Σ E∘∂C for E = pushes·pushesᵀ − C⁻¹. One triangle, with half of the diagonal, stands for ½E.
+        E = lapack.dpotri(L, lower=True, overwrite_c=True)[0]
+        E = blas.dsyrk(1.0, pushes, -1.0, E, lower=True, overwrite_c=True).T
+        E.reshape(-1)[:: size + 1] *= 0.5
+        if M is not None:
+            E = M.T @ E @ M
         gradient = np.empty(len(x))
-        gradient[0] = -0.5 * np.vdot(excess, K)
+        gradient[0] = -ratio * np.vdot(E, G) - E.diagonal() @ nugget
         if len(x) > 2:
-            gradient[1:-1] = 0.5 * ratio * pull_back(excess if M is None else M.T @ excess @ M)
+            gradient[1:-1] = ratio * pull_back(E)
         gradient[-1] = 0.5 * free - misfit - gradient[0]
         return value - misfit, gradient
 

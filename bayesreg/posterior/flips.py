@@ -16,6 +16,7 @@ from bayesreg.posterior.parameters import Coordinates
 from bayesreg.terms import Array, Beta
 
 LOOSE = 0.25  # the left-out curve's variance, in good rows' variances, above which a row needs these moves
+URGENT = 2.0  # below this a row also changes kind given the curve, so that the moves are needed only now and then
 FEW_ROWS = 50  # with no more, any one row's kind moves the noise level, so all need them
 MAX_ROWS = 200
 SMALL = 4  # the most rows in one of the many cheap moves
@@ -93,6 +94,8 @@ class Flips:
     """Rows that may change together, one group a line, padded with −1."""
     tickets: Array
     """The rows to draw from. One that some mode flags has several tickets."""
+    period: int
+    """The moves are made once in so many sweeps."""
 
     @classmethod
     def of(cls, points: Array, looseness: Array, modes: list[Array]) -> "Flips":
@@ -108,7 +111,8 @@ class Flips:
         groups = np.full((len(members), max(map(len, members), default=0)), -1)
         for line, own in zip(groups, members, strict=True):
             line[: len(own)] = own
-        return cls(rows, neighbours, groups, np.repeat(np.arange(len(rows)), 1 + 2 * flagged[rows]))
+        tickets = np.repeat(np.arange(len(rows)), 1 + 2 * flagged[rows])
+        return cls(rows, neighbours, groups, tickets, 1 if need.max() > URGENT else 4)
 
     def _batches(self, rng: np.random.Generator) -> list[tuple[Array, Array]]:
         """Sets of rows to try, chosen without a look at the state: (indices, which of them take part)."""

@@ -23,6 +23,7 @@ LEAST_KEPT = 20  # draws a chain, however many rows there are
 MAX_WIDENINGS = 2
 ENOUGH = 1000  # effective draws with which R-hat is rarely above 1.01 by chance
 MAX_THIN = 8
+BOLD, CAREFUL = 0.75, 0.97  # acceptance rates
 PATIENT_ROWS = 500  # up to which a second, longer run takes minutes at most
 WORTH_WORKERS = 2000  # sweeps in all: fewer take less time than starting a process
 STATISTICS = {
@@ -39,7 +40,8 @@ class Settings:
     draws: int
     chains: int
     tune: int
-    target_accept: float
+    target_accept: float | None
+    """Left out, it is `BOLD`, unless a first run diverges."""
     cores: int | None
     progress: bool
     thin: int | None = None
@@ -85,7 +87,7 @@ def run_chain(
     log_likelihood, replicate, proba = (np.zeros((kept, size), dtype=np.float32) for _ in range(3))
     squares = np.zeros(size)
     with one_thread(), np.errstate(all="ignore"):
-        chain = Chain(target, form, settings.tune, settings.target_accept, rng)
+        chain = Chain(target, form, settings.tune, settings.target_accept or BOLD, rng)
         chain.start(target.modes[index % len(target.modes)])
         for _ in range(settings.tune):
             chain.sweep()
@@ -160,7 +162,7 @@ class Run:
 
 
 def run(target: Target, settings: Settings, copies: Array, rng: np.random.Generator) -> Run:
-    """Sample; and sample again if the form proves too coarse, or if a few sweeps a draw would mix the chains.
+    """Sample; and sample again if the form proves too coarse, or if the chains show a fault that has a remedy.
 
     ``copies`` is the number of the user's rows that each of the target's stands for.
     """
@@ -173,17 +175,26 @@ def run(target: Target, settings: Settings, copies: Array, rng: np.random.Genera
             error = basis.error_of(form, target, x, f, rng)
             if error > basis.TOLERANCE and form.resolved and widened < MAX_WIDENINGS:
                 form = basis.wider_form(target, x, widened := widened + 1)
-            elif settings.thin is None and (thin := _thinning(trace, target.size)) > 1:
-                settings = replace(settings, thin=thin)
+            elif (better := _remedied(settings, trace, target.size)) != settings:
+                settings = better
             else:
                 return Run(trace, settings, form, error)
 
 
+def _remedied(settings: Settings, trace: Trace, rows: int) -> Settings:
+    """The settings for another run. Those that the user gave stay, and so do all in a large problem or a trial run."""
+    if rows > PATIENT_ROWS or settings.chains * settings.draws < 2 * ENOUGH:
+        return settings
+    if settings.target_accept is None and trace.statistics[..., 0].any():
+        settings = replace(settings, target_accept=CAREFUL)
+    if settings.thin is None and (thin := _thinning(trace, rows)) > 1:
+        settings = replace(settings, thin=thin)
+    return settings
+
+
 def _thinning(trace: Trace, rows: int) -> int:
     """The sweeps a draw that should bring R-hat down; 1 if it is low, or if that is out of reach."""
-    chains, draws = trace.count.shape
-    if rows > PATIENT_ROWS or chains * draws < 2 * ENOUGH:
-        return 1
+    chains = len(trace.count)
     watched = trace.proba[..., np.argsort(-np.ptp(trace.proba.mean(axis=1), axis=0))[:3]]
     at_springs = trace.f[..., rows : rows + diagnostics.WATCHED_ROWS]
     found = [diagnostics.mixing(own) for own in (trace.x, trace.count[..., None], watched, at_springs)]

@@ -76,7 +76,7 @@ def test_continuous_noise_matches_quadrature(noise, name, prior):
 
 
 def gap(lam, examples):
-    """Rows on either side of a gap; and the curve's Gaussian law at the examples, and the log evidence, without them."""
+    """Rows beside a gap; and the curve's Gaussian law at the examples, and the log evidence, without them."""
     x, y = np.array([0.0, 0.1, 0.2, 0.8, 0.9, 1.0]), np.array([0.1, 0.0, 0.2, 0.1, -0.1, 0.0])
     both = np.r_[x, examples]
     K = np.exp(-0.5 * np.subtract.outer(both, both) ** 2 / 0.2**2) / (2 * lam)
