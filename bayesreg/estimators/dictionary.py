@@ -131,7 +131,7 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
         """For each new sample, the probability that the dictionary does not explain it."""
         X = self._read_new(X)
         used = whole_rows(X)
-        residual, _ = self.model_.residual(X[used], self.model_.codes(X[used]))
+        residual = self.model_.residual(X[used], self.model_.codes(X[used]))
         return scattered(VectorNoise(self.noise_, self.model_.freedom).judge(residual).proba, used)
 
     @property

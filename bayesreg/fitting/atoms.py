@@ -8,7 +8,7 @@ from bayesreg.fitting.codes import fit_encoder, improve_codes, solve_codes, unex
 from bayesreg.fitting.joint_noise import VectorNoise, has_units
 from bayesreg.fitting.reweighting import Residuals, reweight
 from bayesreg.noise import NoiseModel, Normal, Verdict
-from bayesreg.terms import Array
+from bayesreg.terms import Array, robust_spread
 
 SEARCH_PENALTY = 0.2  # as a share of a typical sample's length: atoms move in steps of about this size
 LEAST_PENALTY = 0.05  # the same; under it the codes fill up and the atoms all but stop
@@ -16,7 +16,6 @@ NOISE_SDS = 2.0  # the penalty in noise sds, which keeps out 95% of the atoms th
 SEARCH_SAMPLES = 70  # for each atom: enough to find it, before all the samples refine it
 SEARCH_ROUNDS, ROUND = 10, 5  # atoms are replaced between rounds of this many sweeps
 TRIES = 24  # places considered for an atom that is moved
-LONG = 4.0  # times the typical sample's unit, from which a sample's pull stops growing
 CODE_STEPS = 8  # in a sweep; the codes carry over, so they need not be solved
 NOISE_FLOOR = 0.01  # the least noise sd, as a share of a typical entry: the penalty's bias on the atoms is about that
 
@@ -33,6 +32,8 @@ class Dictionary:
     """The number of atoms with which a sample has to be explained."""
     growth: float = 0.0
     """A good sample's noise variance is (1 + growth·‖explained part‖²) times the noise model's."""
+    longest: float = np.inf
+    """The squared length at which that growth ends, so that being loud does not excuse a sample."""
     freedom: float = 1.0
     """The number of independent entries that a residual is worth."""
 
@@ -44,11 +45,11 @@ class Dictionary:
     def codes(self, X: Array) -> Array:
         return solve_codes(*self.lasso(X))
 
-    def residual(self, X: Array, codes: Array, weights: Array | None = None) -> tuple[Array, Array]:
-        """The rms of what the atoms leave of each sample, in that sample's own unit; and the unit."""
+    def residual(self, X: Array, codes: Array, weights: Array | None = None) -> Array:
+        """The rms of what the atoms leave of each sample, in that sample's own unit."""
         left = unexplained(X, self.atoms, codes, self.sparsity, weights)
-        unit = np.sqrt(1 + self.growth * _squares(X - left))
-        return np.sqrt(_squares(left) / (X.shape[1] - self.sparsity)) / unit, unit
+        unit = np.sqrt(1 + self.growth * np.minimum(_squares(X - left), self.longest))
+        return np.sqrt(_squares(left) / (X.shape[1] - self.sparsity)) / unit
 
 
 @dataclass(frozen=True)
@@ -83,28 +84,23 @@ def learn_dictionary(
         penalty = float(np.clip(NOISE_SDS * sd, min(LEAST_PENALTY * typical, model.penalty), model.penalty))
     model = replace(model, penalty=penalty)
     codes = improve_codes(*model.lasso(X), np.zeros((len(X), count)), 5 * CODE_STEPS)
-    residual, unit = model.residual(X, codes, 1 / np.maximum(lengths / typical, 1.0) ** 2)
+    residual = model.residual(X, codes, 1 / np.maximum(lengths / typical, 1.0) ** 2)
     entry = typical / np.sqrt(X.shape[1])
     judge = VectorNoise(noise.bind(entry, float(np.median(residual[lengths > 0])), NOISE_FLOOR * entry), model.freedom)
     weights = judge.judge(residual).weight
-    model = replace(model, encoder=fit_encoder(X, codes, _capped(weights, unit)), coupling=coupling)
-    solver = _Refine(X, model, codes, unit, tolerance)
+    model = replace(model, encoder=fit_encoder(X, codes, weights), coupling=coupling)
+    solver = _Refine(X, model, codes, tolerance)
     loop = reweight(solver, judge, weights, tolerance=0.05, max_passes=max_passes)
-    weights = _capped(loop.weights, solver.unit)
+    weights = loop.weights
     model = replace(solver.model, encoder=fit_encoder(X, solver.codes, weights))
     order = np.argsort(-(weights @ solver.codes**2), kind="stable")
     model = replace(model, atoms=model.atoms[order], encoder=model.encoder[order])
-    residual = model.residual(X, model.codes(X), weights)[0]
+    residual = model.residual(X, model.codes(X), weights)
     return Learned(model, loop.noise.model, residual, loop.noise.judge(residual), loop.passes, loop.converged)
 
 
 def _squares(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
-
-
-def _capped(weights: Array, unit: Array) -> Array:
-    """The weights, cut for samples so long that a residual which is ordinary for them would outweigh the others."""
-    return weights / np.maximum(unit / (LONG * np.median(unit)), 1.0) ** 2
 
 
 def _unit_rows(rows: Array) -> Array:
@@ -177,11 +173,15 @@ def _calibrated(model: Dictionary, X: Array, typical: float, *, grows: bool) -> 
     left = unexplained(shapes, model.atoms, codes, sparsity) * np.sqrt(_squares(X))[:, None] / typical
     variance = _squares(left) / (X.shape[1] - sparsity) + (NOISE_FLOOR * typical) ** 2 / X.shape[1]
     growths = np.append(0.0, np.logspace(-1, 2, 10) / typical**2) if grows else np.zeros(1)
-    logs = np.log(variance / (1 + growths[:, None] * _squares(X - left)))
+    sizes = np.log(_squares(X))
+    longest = float(np.exp(min(np.median(sizes) + 2 * robust_spread(sizes), np.quantile(sizes, 0.9))))
+    logs = np.log(variance / (1 + growths[:, None] * np.minimum(_squares(X - left), longest)))
     scatter = np.median(np.abs(logs - np.median(logs, axis=1, keepdims=True)), axis=1)
     # Real residuals scatter more than their number of entries allows: log χ²_f has about the variance 2/(f − 1).
     freedom = float(np.clip(1 + 2 / max(1.4826 * scatter.min(), 1e-6) ** 2, 1.0, X.shape[1] - sparsity))
-    model = replace(model, sparsity=sparsity, growth=float(growths[np.argmin(scatter)]), freedom=freedom)
+    model = replace(
+        model, sparsity=sparsity, growth=float(growths[np.argmin(scatter)]), longest=longest, freedom=freedom
+    )
     return model, float(np.sqrt(np.median(variance)))
 
 
@@ -192,14 +192,12 @@ class _Refine:
     X: Array
     model: Dictionary
     codes: Array
-    unit: Array
     tolerance: float
 
     def __call__(self, weights: Array) -> Residuals:
-        weights = _capped(weights, self.unit)
         before = weights @ _costs(self.X, self.model, self.codes)
         for _ in range(ROUND):
             self.model, self.codes = _sweep(self.X, weights, self.model, self.codes)
         gain = before - weights @ _costs(self.X, self.model, self.codes)
-        residual, self.unit = self.model.residual(self.X, self.codes, weights)
+        residual = self.model.residual(self.X, self.codes, weights)
         return Residuals(residual, settled=bool(gain <= ROUND * self.tolerance * before))

@@ -16,6 +16,8 @@ BELOW_EDGE = 0.9  # τ as a share of the noise edge: a doubtful component is let
 TRIAL_PASSES = 12  # enough to tell whether a change helps
 LEAST_GAIN = 1e-3  # in log density a cell, for which a change is kept
 CLEAR_GAIN = 0.02  # the same, for which the search goes on after a change that added no component
+LARGEST_GAIN = 20.0  # that one cell can count for, so that a few cannot decide
+MOST_RETRIES = 20  # rounds that add no component; two or three are usual
 SUSPICIOUS = 0.4  # the share of outliers assumed when looking for errors that have passed for noise
 TOLERANCE = 0.05  # on the weights: among many cells, some are always near the fence
 
@@ -29,10 +31,10 @@ class Candidate:
     def rank(self) -> int:
         return self.fit.rows.rank
 
-    @property
-    def score(self) -> float:
-        """The mean log density of a cell under the fit made without it."""
-        return float(self.loop.verdict.log_density.mean())
+    def gain_over(self, other: "Candidate") -> float:
+        """In the mean log density of a cell under the fit made without it."""
+        gains = self.loop.verdict.log_density - other.loop.verdict.log_density
+        return float(gains.clip(-LARGEST_GAIN, LARGEST_GAIN).mean())
 
 
 def refitted(
@@ -53,7 +55,7 @@ def search(
     """Lower τ with the noise level, for as long as the components that it lets in predict left-out cells better."""
     best = offsets_only(cells, values, noise)
     limit = min(max_rank, min(cells.shape) - 1)
-    while True:
+    for _ in range(limit + MOST_RETRIES):
         before = best
         tau, proposed = _propose(best, min(2 * best.rank + 6, limit), random)
         if proposed.rank > best.rank:
@@ -62,12 +64,13 @@ def search(
             continue
         if not isinstance(noise.model, Normal):
             best = _better(best, _suspicious(best))
-        if not best.score > before.score + CLEAR_GAIN:
-            return tau, best
+        if not best.gain_over(before) > CLEAR_GAIN:
+            break
+    return tau, best
 
 
 def _better(best: Candidate, trial: Candidate) -> Candidate:
-    return trial if trial.score > best.score + LEAST_GAIN else best
+    return trial if trial.gain_over(best) > LEAST_GAIN else best
 
 
 def _propose(best: Candidate, max_rank: int, random: np.random.RandomState) -> tuple[float, Gaussians]:

@@ -10,7 +10,7 @@ from scipy.constants import golden
 from bayesreg.noise import MIN_CONTRAST, ContinuousNoise, LongTailedMixture, NoiseModel, Verdict
 from bayesreg.terms import Array, robust_spread
 
-COMMON_VALUE, FEWEST_TIES = 0.25, 10  # the share and count from which one value's repeats are no accident
+COMMON_VALUE, FEWEST_TIES = 0.1, 10  # the share and count from which one value's repeats are no accident
 WIDEST_SDS = 10.0  # no residual that a model could have produced lies further out
 LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common one: a few cells outweigh it
 
@@ -18,14 +18,18 @@ LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common
 def least_sd(values: Array) -> float:
     """A floor for the noise sd of values with many repeats, on which it would otherwise collapse; else 0."""
     distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) == 1:
-        return 0.0
-    rounding = np.diff(distinct).min() / np.sqrt(12) if len(distinct) <= len(values) / 2 else 0.0
-    tied = counts.max() / len(values)
-    if tied < COMMON_VALUE or counts.max() < FEWEST_TIES:
-        return float(rounding)
-    # One common value, such as zero, among many others: those are too many to be outliers, unless nearly all are tied.
-    return float(max(rounding, 4 * tied * (1 - tied) * robust_spread(values) / MIN_CONTRAST))
+    repeated = distinct[counts > 1]
+    on_a_grid = len(repeated) > 1 and len(distinct) <= len(values) / 2
+    rounding = float(np.diff(repeated).min() / np.sqrt(12)) if on_a_grid else 0.0
+    tied, common = counts.max() / len(values), distinct[counts.argmax()]
+    if not COMMON_VALUE <= tied < 1 or counts.max() < FEWEST_TIES:
+        return rounding
+    # One common value, such as zero, at the edge of many others: those are too many to be outliers, unless nearly all
+    # are tied. A common value that lies far from the others is a code, and sets no floor.
+    others = values[values != common]
+    spread = robust_spread(others)
+    near = abs(common - np.median(others)) <= MIN_CONTRAST * spread
+    return max(rounding, near * 4 * tied * (1 - tied) * spread / 2)
 
 
 def normalised(log_joint: Array) -> tuple[Array, Array]:
@@ -83,6 +87,8 @@ class ColumnNoise:
             model = noise.bind(float(np.median(spread)), float(np.median(sd * spread)))
             return replace(self, model=model, levels=1 / spread, floors=None)
         model = noise.bind(1.0, float(np.median(sd)))
+        # The columns learn the good sd. If the model did too, constant columns would drag it down for all the others.
+        model = model.replace(learned=tuple(name for name in model.learned if name != model.scale_parameter))
         return replace(self, model=model, levels=sd / model.good_sd)
 
     def judge(self, residual: Array, variance: Array | float) -> Verdict:
@@ -106,14 +112,10 @@ class ColumnNoise:
         seen = verdict.shares[~bad] * noise * inverse
         observed = np.bincount(self.columns, (seen * inverse).sum(axis=0) * residual**2, len(self.levels))
         expected = np.bincount(self.columns, seen.sum(axis=0), len(self.levels))
-        usual = np.exp(np.average(np.log(self.levels), weights=expected + 1e-12))
-        pull, stiffness = 4 * np.log(self.levels / usual) / LEVEL_PRIOR_SD**2, 2 / LEVEL_PRIOR_SD**2
+        pull, stiffness = 4 * np.log(self.levels / np.median(self.levels)) / LEVEL_PRIOR_SD**2, 2 / LEVEL_PRIOR_SD**2
         pull = np.maximum(pull, -stiffness)  # a long lower tail: one column may be far more exact than the rest
         ratio = (observed + np.maximum(-pull, 0) + stiffness) / (expected + np.maximum(pull, 0) + stiffness)
-        levels = self.levels * np.sqrt(ratio)
-        if model.scale_parameter in model.learned:  # then what the columns have in common is the model's to learn
-            levels /= np.exp(np.average(np.log(levels), weights=expected + 1e-12))
-        return replace(self, model=model, levels=np.maximum(levels, self.floors / model.good_sd))
+        return replace(self, model=model, levels=np.maximum(self.levels * np.sqrt(ratio), self.floors / model.good_sd))
 
 
 @dataclass(frozen=True)

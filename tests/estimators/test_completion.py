@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import IterativeImputer
 from sklearn.metrics import roc_auc_score
@@ -142,6 +142,16 @@ def test_a_real_table_with_gross_errors():
     X[rng.random(X.shape) < 0.2] = np.nan
     ours, theirs = MatrixCompleter().fit_transform(X), IterativeImputer(tol=0.1).fit_transform(X)
     assert rmse((ours - truth) / truth.std(axis=0), 0, X) < 0.85 * rmse((theirs - truth) / truth.std(axis=0), 0, X)
+
+
+def test_constant_columns_change_nothing_for_the_others():
+    X = small()[0]
+    plain, padded = MatrixCompleter().fit(X), MatrixCompleter().fit(np.c_[X, np.zeros((60, 10))])
+    np.testing.assert_allclose(padded.noise_sd_[:25], plain.noise_sd_, rtol=0.15)
+
+
+def test_pixels_that_are_often_zero_are_not_flagged_when_they_are_not():
+    assert MatrixCompleter().fit(load_digits().data[:200]).outliers_.mean() < 0.03
 
 
 def test_ratings_are_not_flagged_for_being_whole_numbers():

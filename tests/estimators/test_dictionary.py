@@ -97,10 +97,13 @@ def test_zero_samples_are_explained_and_change_nothing():
     assert np.mean(model.outliers_ != np.append(junk, np.zeros(500))) < 0.01
 
 
-def test_textured_image_patches_are_not_junk():
+def test_textured_image_patches_are_not_junk_but_loud_noise_is():
     image = load_sample_image("china.jpg").mean(axis=2)
     X = extract_patches_2d(image, (6, 6), max_patches=1000, random_state=0).reshape(-1, 36)
-    assert DictionaryLearner(20).fit(X - X.mean(axis=1, keepdims=True)).outliers_.mean() < 0.02
+    X -= X.mean(axis=1, keepdims=True)
+    X[:50] = np.random.default_rng(0).normal(0, 500, (50, 36))
+    flagged = DictionaryLearner(20).fit(X).outliers_
+    assert flagged[:50].all() and flagged[50:].mean() < 0.02
 
 
 @pytest.mark.parametrize(
