@@ -16,7 +16,7 @@ from bayesreg.estimators.supervised import (
     require_number,
     require_one_of,
 )
-from bayesreg.fitting.classification import classify
+from bayesreg.fitting.classification import classify, widened
 from bayesreg.fitting.losses import LOSSES, as_scores
 from bayesreg.inputs.table import read_training
 from bayesreg.kernels import Kernel
@@ -81,7 +81,7 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
         if self.loss == "hinge" and len(X) > MAX_HINGE_ROWS:
             raise ValueError(f"The hinge loss takes up to {MAX_HINGE_ROWS:,} rows; got {len(X):,}. Use another loss.")
         encoder = self.table_.encoder
-        kernel = kernel.bind(Space.of(X, encoder.names, encoder.owners))
+        kernel = kernel.bind(widened(Space.of(X, encoder.names, encoder.owners)))
         if kernel.null_degree > 0:
             raise ValueError("RobustClassifier takes no Spline, whose linear terms have no penalty. Use Matern().")
 

@@ -1,27 +1,31 @@
 """Fitting a classifier to labels of which some are wrong.
 
-Every choice is made by the probability of the held-out labels under the label model. A wrong label costs about −ln ε
-whatever the fit, so it has no say.
+The kernel is chosen by the evidence of the squared loss, to which labels flipped at random are only bounded noise.
+τ is chosen by the probability of held-out labels under the label model, where a wrong label costs about −ln ε whatever
+the fit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesreg.fitting.climbing import climb, tune_kernel
-from bayesreg.fitting.losses import Loss, Squared, as_scores, signs
+from bayesreg.fitting.losses import Loss, Squared, signs
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.fitting.ridge import Centred, Expansion, Features, Spectrum, spaced
 from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
+from bayesreg.space import Space
 from bayesreg.terms import Array
 
 TUNING_ROWS = 800  # the kernel's scale is chosen on this many rows; more seldom change it by a rung
 JUDGING_FEATURES = (
     500  # the squared loss judges by this many leading eigenvectors; its penalty all but removes the rest
 )
-TAUS = np.logspace(0, -7, 15)  # as shares of the kernel's largest eigenvalue
+TAUS = np.logspace(1, -7, 33)  # as shares of the kernel's largest eigenvalue
 TAU_RATIO = 4.0
+SPAN = 4.0  # spreads that the middle 99% of an input may cover
+MOST_WIDENING = 3.0  # so that codes such as −9999 cannot flatten an input
 LEAST_GAIN = 0.5  # in log probability: less is no reason to move
 TOLERANCE = 0.05  # of a weight
 
@@ -40,10 +44,9 @@ def classify(
 ) -> Classified:
     """Fit the bound ``kernel`` to the labels, to which ``noise`` is bound."""
     few, weights = spaced(len(X), TUNING_ROWS), np.ones(len(X))
-    sampled = noise.replace(labels=labels[few])
 
     def cost(candidate: Kernel) -> float:
-        return _best_squared(_spectrum(Features.of(candidate, X[few]).values, signs(labels)[few]), sampled)[0]
+        return _best_squared(_spectrum(Features.of(candidate, X[few]).values, signs(labels)[few]))[0]
 
     features = Features.of(tune_kernel(kernel, cost, LEAST_GAIN), X)
     spectrum = _spectrum(features.values, signs(labels))
@@ -56,7 +59,7 @@ def classify(
 
     if tau is None:
         # The squared loss has exact leave-one-out scores at little cost, so it takes out most wrong labels first.
-        start = _best_squared(spectrum, noise)[1]
+        start = _best_squared(spectrum)[1]
         rows = judged(Squared(leading, labels), start, noise, weights)
         noise, weights = rows.noise, rows.verdict.weight
         start = max(start * loss.curvature, held.least_tau)
@@ -80,13 +83,15 @@ def _surprise(noise: LabelNoise, scores: Array) -> float:
     return -float(noise.learn(scores).judge(scores).log_density.sum())
 
 
-def _best_squared(spectrum: Spectrum, noise: LabelNoise) -> tuple[float, float]:
-    """The surprise of the held-out labels under the unweighted squared loss, and the τ that gives it.
+def _best_squared(spectrum: Spectrum) -> tuple[float, float]:
+    """−log evidence of the unweighted squared loss, and the τ that gives it."""
+    taus = TAUS * max(spectrum.values[-1], 1e-12)
+    surprises = np.sum([spectrum.surprise(taus, output) for output in range(spectrum.problem.y.shape[1])], axis=0)
+    return float(surprises.min()), float(taus[surprises.argmin()])
 
-    τ is that of the least squared error, which labels flipped at random raise alike for every fit.
-    """
-    problem, taus = spectrum.problem, TAUS * max(spectrum.values[-1], 1e-12)
-    gains = 1 / (spectrum.values[:, None] + taus)
-    residuals = np.stack([spectrum.left_out(gains, output) for output in range(problem.y.shape[1])], axis=1)
-    best = np.argmin(np.sum(residuals**2, axis=(0, 1)))
-    return _surprise(noise, as_scores(problem.y + problem.y_trend - residuals[:, :, best])), float(taus[best])
+
+def widened(space: Space) -> Space:
+    """The space with a larger spread for each input with a long tail, which would else outweigh the others."""
+    span = np.ptp(np.quantile(space.sample, [0.005, 0.995], axis=0), axis=0)
+    unit = np.clip(span / SPAN, space.unit, MOST_WIDENING * space.unit)
+    return replace(space, unit=unit, spreads=unit[np.searchsorted(space.owners, np.arange(len(space.names)))])

@@ -7,16 +7,18 @@ import numpy as np
 
 from bayesreg.kernels import Kernel
 
-MOST_RUNGS = 8  # either way from the start
+MOST_RUNGS = 8  # either way from 0
+PROBES = (0, -2, -4)  # a kernel that is too wide to see a fine pattern sits on a plateau, so narrow ones are tried too
 
 
-def climb(cost: Callable[[int], float], least_gain: float = 0.0) -> int:
-    """The rung, counted from 0, at which ``cost`` stops falling by more than ``least_gain``."""
-    cost, best = cache(cost), 0
+def climb(cost: Callable[[int], float], least_gain: float = 0.0, starts: tuple[int, ...] = (0,)) -> int:
+    """The rung at which ``cost`` stops falling by more than ``least_gain``, going from the best of ``starts``."""
+    cost = cache(cost)
+    best = start = min(starts, key=cost)
     for direction in (1, -1):
-        while abs(best) < MOST_RUNGS and cost(best + direction) < cost(best) - least_gain:
+        while abs(best + direction) <= MOST_RUNGS and cost(best + direction) < cost(best) - least_gain:
             best += direction
-        if best:
+        if best != start:
             break
     return best
 
@@ -31,5 +33,5 @@ def tune_kernel(kernel: Kernel, cost: Callable[[Kernel], float], least_gain: flo
             value = np.clip(values[at] * ratio**rung, prior.lower, prior.upper)
             return kernel.with_values([*values[:at], value, *values[at + 1 :]])
 
-        kernel = moved(climb(lambda rung: cost(moved(rung)), least_gain))
+        kernel = moved(climb(lambda rung: cost(moved(rung)), least_gain, PROBES))
     return kernel

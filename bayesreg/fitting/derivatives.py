@@ -161,14 +161,14 @@ class DerivativeProblem:
         return self.solve(found.tau * ratio, self.norm.project(found.dual / ratio), final=False)
 
     def path(self) -> Iterator[Solution]:
-        """Rough solutions, from there down until every input is in. The steps lengthen while no input enters."""
+        """Rough solutions, from there down to a close fit. The steps lengthen while no input enters."""
         yield (found := self.entry())
         ratio = PATH_RATIO
         for _ in range(PATH_STEPS):
-            if np.array_equal(found.support, found.tension > 0):
+            if found.tau < CLOSE * self.sd:
                 return
             last, found = found, self.onward(found, ratio)
-            ratio = PATH_RATIO if found.support.sum() > last.support.sum() else max(ratio * PATH_RATIO, 0.5)
+            ratio = PATH_RATIO if found.support.sum() > last.support.sum() else max(ratio * PATH_RATIO, 0.6)
             yield found
 
     def ranking(self) -> Array:

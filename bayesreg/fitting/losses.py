@@ -16,7 +16,6 @@ from bayesreg.fitting.ridge import Centred
 from bayesreg.terms import Array
 
 FOLDS = 5
-HARDEST = 300.0  # the largest C that is tried, for features of variance 1: beyond it libsvm crawls and little changes
 MAX_ITERATIONS = 2000  # of L-BFGS; libsvm's are far cheaper, and it gets this many for each row
 
 
@@ -36,6 +35,8 @@ class Loss:
 
     curvature: float
     """Its τ as a multiple of the squared loss's, for about the same smoothness: where a search starts."""
+    hardest: float = np.inf
+    """The largest C = 1/(2nτ) that is tried, for features of variance 1: beyond, solvers crawl and little changes."""
 
     def __init__(self, features: Array, labels: Array) -> None:
         self.features, self.labels, self.signs = features, labels, signs(labels)
@@ -46,7 +47,7 @@ class Loss:
     @property
     def least_tau(self) -> float:
         """Where a search stops."""
-        return 0.0
+        return float(self.features.var(axis=0).sum()) / (2 * len(self.features) * self.hardest)
 
     def solve(self, weights: Array, tau: float, fold: int | None = None) -> tuple[Array, Array]:
         """b and b₀. Naming the ``fold`` whose weights are zero allows a rougher answer."""
@@ -82,11 +83,7 @@ class Squared(Loss):
 class Hinge(Loss):
     """(1 − yf)₊, each class against the rest: libsvm with C = 1/(2nτ)."""
 
-    curvature = 0.5
-
-    @property
-    def least_tau(self) -> float:
-        return float(self.features.var(axis=0).sum()) / (2 * len(self.features) * HARDEST)
+    curvature, hardest = 0.5, 300.0
 
     @cached_property
     def gram(self) -> Array:
@@ -113,7 +110,7 @@ class Hinge(Loss):
 class Logistic(Loss):
     """ln(1 + exp(−yf)) for two classes, and the multinomial loss for more."""
 
-    curvature = 0.03
+    curvature, hardest = 0.03, 3000.0
 
     def __init__(self, features: Array, labels: Array) -> None:
         super().__init__(features, labels)

@@ -158,7 +158,7 @@ class Refits:
             subset = self.tuned(found.support, best.rung)
             solutions.append((subset.surprise, found))
             best = min(best, subset, key=_surprise)
-            if found.support.sum() >= best.support.sum() + PATIENCE:
+            if found.support.all() or found.support.sum() >= best.support.sum() + PATIENCE:
                 break
         return best, min(solutions, key=lambda pair: pair[0])[1]
 

@@ -60,7 +60,7 @@ def spoiled(options):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, repeats=2)
+    options = arguments(__doc__, repeats=3)
     header = ["Task", "Published", "Path alone", "The paper's kernel", "Defaults", "Seconds, defaults"]
     show("Selection error on 100 clean rows, with none to validate", header, clean(options))
     title = "Inputs wrongly kept or dropped, of 15, at 200 rows with 10% outliers"

@@ -49,7 +49,7 @@ def trial(make, X, y, rng):
 
 
 def rows(options):
-    for data, load, share in (("Breast cancer", load_breast_cancer, 1), ("Digits", load_digits, 4)):
+    for data, load, share in (("Breast cancer", load_breast_cancer, 1), ("Digits", load_digits, 10)):
         for name, make in MODELS.items():
             trials = [trial(make, *load(return_X_y=True), rng) for rng in generators(options)[::share]]
             clean, flipped, auc, seconds = np.mean(trials, axis=0)
@@ -58,4 +58,4 @@ def rows(options):
 
 if __name__ == "__main__":
     header = ["Data", "Model", "Clean, %", "Flipped, %", "AUC", "Seconds"]
-    show("Test accuracy, and the AUC for the flipped labels", header, rows(arguments(__doc__, repeats=8)))
+    show("Test accuracy, and the AUC for the flipped labels", header, rows(arguments(__doc__, repeats=20)))

@@ -10,7 +10,6 @@ from sklearn.svm import SVC
 from bayesreg import RobustClassifier
 from bayesreg.kernels import Gaussian, Linear, Spline
 from bayesreg.noise import Mixture, Normal
-from bayesreg.space import Space
 
 LOSSES = ["hinge", "squared", "logistic"]
 
@@ -34,10 +33,10 @@ def test_the_plain_hinge_is_the_support_vector_machine(classes):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_other_plain_losses_are_ridge_and_logistic_regression(classes):
     X, y = make_blobs(80, centers=classes, cluster_std=3, random_state=0)
-    U = Linear().bind(Space.of(X)).standardised(X)
     squared, logistic = (RobustClassifier(loss, kernel=Linear(), tau=0.01, noise=Normal()) for loss in LOSSES[1:])
+    U = squared.fit(X, y).kernel_.standardised(X)
     expected = RidgeClassifier(80 * 0.01).fit(U, y).decision_function(U)
-    np.testing.assert_allclose(squared.fit(X, y).decision_function(X), expected, atol=1e-8)
+    np.testing.assert_allclose(squared.decision_function(X), expected, atol=1e-8)
     expected = LogisticRegression(C=1 / (2 * 80 * 0.01), tol=1e-10).fit(U, y).predict_proba(U)
     np.testing.assert_allclose(logistic.fit(X, y).predict_proba(X), expected, atol=1e-5)
 
@@ -64,6 +63,12 @@ def test_a_rare_class_is_not_taken_for_wrong_labels(loss):
 def test_the_search_for_tau_stays_where_libsvm_converges():
     X, y = load_iris(return_X_y=True)
     assert RobustClassifier("hinge", kernel=Linear()).fit(X[30:], y[30:]).score(X, y) > 0.9
+
+
+def test_a_fine_pattern_is_found_though_a_wide_kernel_sees_nothing():
+    X = np.random.default_rng(0).uniform(0, 4, (700, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    assert RobustClassifier().fit(X[:400], flipped(y[:400], 0.1)[0]).score(X[400:], y[400:]) > 0.82
 
 
 def test_overlap_is_not_taken_for_wrong_labels_and_probabilities_are_calibrated():
