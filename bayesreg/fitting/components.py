@@ -74,20 +74,26 @@ def _better(best: Candidate, trial: Candidate) -> Candidate:
 
 
 def _propose(best: Candidate, max_rank: int, random: np.random.RandomState) -> tuple[float, Gaussians]:
-    """The trace-norm solution at the edge of the noise, with each column measured in its own noise sd."""
+    """The trace-norm solution at the edge of the noise, with each column measured in its own noise sd.
+
+    Rows and columns with many cells are stretched, which penalises them more (the weighted trace norm). Otherwise the
+    noise of the fullest column would set the edge, and hide the components that many thin ones share.
+    """
     fit, sd = best.fit, best.loop.noise.good_sd
     cells, offset = fit.cells, fit.columns.mean[:, -1]
-    unit = sd[cells.columns]
-    weights = np.minimum(best.loop.weights * unit**2, 1.0)
+    by_row, by_column = (np.sqrt(0.5 + 0.5 * count / count.mean()) for count in (cells.per_row(), cells.per_column()))
+    stretch = by_row[cells.rows] * by_column[cells.columns]
+    unit = sd[cells.columns] / stretch
+    weights = np.minimum(best.loop.weights * sd[cells.columns] ** 2, 1.0) / stretch**2
     tau = BELOW_EDGE * noise_edge(cells, weights * (fit.values - fit.fitted) / unit, random)
     if not tau > 0 or max_rank <= best.rank:
         return tau, fit.columns
-    start = LowRank.of(fit.rows.mean[:, :-1], fit.columns.mean[:, :-1] / sd[:, None])
+    start = LowRank.of(fit.rows.mean[:, :-1] * by_row[:, None], fit.columns.mean[:, :-1] * (by_column / sd)[:, None])
     centred = (fit.values - offset[cells.columns]) / unit
     # A rough solution will do, since the refit moves every component.
     found = solve_trace_norm(cells, centred, weights, tau, start, random, max_rank, tolerance=0.02, max_steps=30)
-    unshrunk = found.singular + tau / 2 / cells.density
-    return tau, Gaussians.exactly(sd[:, None] * found.right * unshrunk / np.sqrt(cells.shape[0]), offset)
+    unshrunk = (found.singular + tau / 2 / cells.density) / np.sqrt(cells.shape[0])
+    return tau, Gaussians.exactly((sd / by_column)[:, None] * found.right * unshrunk, offset)
 
 
 def _suspicious(best: Candidate) -> Candidate:

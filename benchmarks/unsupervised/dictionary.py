@@ -25,6 +25,7 @@ def main():
     methods = {
         "DictionaryLearner": (DictionaryLearner(30), tasks),
         "DictionaryLearning, 50 iterations": (DictionaryLearning(30, max_iter=50, random_state=0), tasks[:1]),
+        "The same, alpha=0.2": (DictionaryLearning(30, alpha=0.2, max_iter=50, random_state=0), tasks[:1]),
         "MiniBatchDictionaryLearning": (MiniBatchDictionaryLearning(30, random_state=0), tasks[:1]),
     }
     rows = []

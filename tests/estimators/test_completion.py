@@ -159,6 +159,16 @@ def test_ratings_are_not_flagged_for_being_whole_numbers():
     assert MatrixCompleter().fit(X).outliers_.mean() < 0.003
 
 
+@pytest.mark.filterwarnings("ignore:.*no observed cell")
+def test_a_few_popular_columns_do_not_hide_the_components():
+    rng = np.random.default_rng(0)
+    truth = 3.5 + 0.4 * rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 800))
+    chance = np.outer(np.arange(1, 3001) ** -0.5, np.arange(1, 801) ** -0.9)
+    seen = np.nonzero(rng.random(truth.shape) < 40_000 * chance / chance.sum())
+    ratings = np.clip(np.round(truth[seen] + 0.7 * rng.normal(size=len(seen[0]))), 1, 5)
+    assert MatrixCompleter().fit(sparse.coo_array((ratings, seen), truth.shape)).rank_ == 3
+
+
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array, sparse.lil_array])
 def test_sparse_and_dense_agree_and_a_stored_zero_is_observed(form):
     X = small()[0]
