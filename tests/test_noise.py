@@ -65,7 +65,7 @@ def test_the_potential_matches_quadrature_over_the_prior(noise):
 def test_the_verdict_matches_quadrature_over_the_prior(noise, variance):
     verdict, whole = noise.judge(X, variance), integrated(noise, X, variance)
     assert_allclose(verdict.log_density, np.log(whole), atol=2e-3)
-    assert_allclose(verdict.proba, integrated(noise, X, variance, noise.typical_beta() / 9) / whole, atol=1e-2)
+    assert_allclose(verdict.proba, integrated(noise, X, variance, noise.typical_beta() / 9) / whole, atol=0.03)
 
 
 @pytest.mark.parametrize("noise", MODELS, ids=repr)

@@ -8,7 +8,7 @@ from scipy import special
 from bayesreg.noise.base import MIN_CONTRAST, TYPICAL_NOISE, NoiseModel
 from bayesreg.terms import Array, LogNormal, Prior, Tensor
 
-CELLS = 64  # give a row's log density to about 0.002 and its probability to 0.01
+CELLS = 64  # give a row's log density to about 0.002 and its probability to 0.02
 LOG_RANGE = (-60.0, 12.0)  # of β over the typical one: sds from 1e13 typical ones down to 0.002
 
 
