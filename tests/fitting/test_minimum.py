@@ -58,11 +58,15 @@ def test_error_bars_are_a_gaussian_process_with_a_variance_a_row(rng):
 
 
 def test_learned_values_come_close_to_the_highest_marginal_likelihood(rng):
-    X, y = wave(rng, 80)
-    model = RobustRegressor(Gaussian(), Normal(), trend=None).fit(X, y - 3)
-    process = GaussianProcessRegressor(1.0 * reference.RBF() + reference.WhiteKernel(0.1)).fit(X, y - 3)
-    ours = np.log([0.5 / model.lam_, model.kernel_.scale[0], 0.5 / model.noise_.beta])
-    assert process.log_marginal_likelihood(ours) > process.log_marginal_likelihood_value_ - 0.2
+    gaps = []
+    for _ in range(5):
+        X, y = wave(rng, 80)
+        model = RobustRegressor(Gaussian(), Normal(), trend=None).fit(X, y - 3)
+        process = GaussianProcessRegressor(1.0 * reference.RBF() + reference.WhiteKernel(0.1)).fit(X, y - 3)
+        ours = np.log([0.5 / model.lam_, model.kernel_.scale[0], 0.5 / model.noise_.beta])
+        gaps.append(process.log_marginal_likelihood_value_ - process.log_marginal_likelihood(ours))
+    assert np.median(gaps) < 0.05
+    assert max(gaps) < 1.0  # the search may stop on a level shoulder below the peak
 
 
 def test_a_linear_kernel_is_ridge_regression_and_a_linear_trend_is_free(rng):
