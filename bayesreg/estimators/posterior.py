@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.predictive import Predictive
+from bayesreg.fitting.pilot import far_rows
+from bayesreg.inputs.table import Table
 from bayesreg.posterior import basis, diagnostics, sampling
 from bayesreg.posterior.averages import Averages, draws_for
 from bayesreg.posterior.sampling import Settings
-from bayesreg.posterior.target import Target
+from bayesreg.posterior.target import Target, without
 from bayesreg.posterior.tree import tree_of
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array, Prior
@@ -25,8 +27,6 @@ if TYPE_CHECKING:
     from bayesreg.estimators.regressor import RobustRegressor
 
 MAX_ROWS = 1_000_000  # the kept draws then take 2 GB
-MAX_SWEEPS = 10_000_000
-LEAST_DRAWS = 8  # R-hat halves each chain, and ArviZ wants four draws in a half
 SHARED = ("table_", "fit_", "positions_", "negative_inputs_", "n_features_in_", "feature_names_in_")
 CLEAR = 0.9  # the gap between the fit's probability and the posterior's at which they plainly contradict each other
 
@@ -47,6 +47,8 @@ class Posterior(Predictive):
     idata: "xr.DataTree"
     positions_: Array
     priors_: dict[str, Prior]
+    aside_: Array
+    """Which of the fit's rows have no say in the draws, and are judged by them as new rows are."""
     vectors_: Array
     """The sampler's own coordinates of the draws in ``idata.rows``."""
     proba_squares_: Array
@@ -84,9 +86,17 @@ class Posterior(Predictive):
         """A posterior is not refitted; scikit-learn's checks of new rows only ask that the method exist."""
         raise TypeError("A posterior cannot be refitted: fit a RobustRegressor, and call its sample().")
 
+    def _target(self) -> Target:
+        return Target(without(self.fit_, self.aside_), self.priors_)
+
+    def _places(self) -> Array:
+        """For each of the table's rows, the target's row that stands for it, or −1."""
+        kept = ~self.aside_
+        return np.where(self.table_.used & kept[self.positions_], np.cumsum(kept)[self.positions_] - 1, -1)
+
     @cached_property
     def _averages(self) -> Averages:
-        target, rows = Target(self.fit_, self.priors_), _distinct(self)[0]
+        target, rows = self._target(), _distinct(self.table_, self._places())[0]
         x = self.vectors_.reshape(np.prod(self.vectors_.shape[:2]), -1)
         chosen = np.unique(np.linspace(0, len(x) - 1, draws_for(target.size)).round().astype(int))
         f = np.empty((len(chosen), len(target.X)))
@@ -111,7 +121,8 @@ class Posterior(Predictive):
 
     def _per_row(self, values: Array) -> Array:
         """From the rows of ``idata`` to those of the table."""
-        return np.where(self.table_.used, values[np.argsort(_distinct(self)[0])][self.positions_], np.nan)
+        places = self._places()
+        return np.where(places >= 0, values[np.argsort(_distinct(self.table_, places)[0])][places], np.nan)
 
     @cached_property
     def _row_checks(self) -> dict[str, Array]:
@@ -126,61 +137,70 @@ class Posterior(Predictive):
         return replace(findings, outlier_counts=counts, diagnostics=self.diagnostics_)
 
 
-def _distinct(fitted: "Posterior | RobustRegressor") -> tuple[Array, pd.Index]:
-    """The problem's rows in the user's order, and their labels. A pasted copy goes by its first appearance."""
-    used = np.flatnonzero(fitted.table_.used)
-    first = used[np.sort(np.unique(fitted.positions_[used], return_index=True)[1])]
-    return fitted.positions_[first], fitted.table_.inputs.index[first]
-
-
-def _check(settings: Settings) -> None:
-    for name, least in (("draws", LEAST_DRAWS), ("chains", 1), ("tune", 0), ("cores", 1), ("thin", 1)):
-        value = getattr(settings, name)
-        if not (isinstance(value, Integral) and int(value) >= least or value is None and name in ("cores", "thin")):
-            raise ValueError(f"{name} must be a whole number from {least}; got {value!r}.")
-    if settings.sweeps > MAX_SWEEPS:
-        raise ValueError(f"chains × (tune + draws × thin) may be at most {MAX_SWEEPS:,}; got {settings.sweeps:,}.")
-    if (rate := settings.target_accept) is not None and not (isinstance(rate, Real) and 0 < rate < 1):
-        raise ValueError(f"target_accept must lie between 0 and 1; got {rate!r}.")
+def _distinct(table: Table, positions: Array) -> tuple[Array, pd.Index]:
+    """The sampled rows in the user's order, and their labels. A pasted copy goes by its first appearance."""
+    used = np.flatnonzero(positions >= 0)
+    first = used[np.sort(np.unique(positions[used], return_index=True)[1])]
+    return positions[first], table.inputs.index[first]
 
 
 def sample(
     estimator: "RobustRegressor", settings: Settings, priors: Mapping[str, Prior] | None, random_state: Any
 ) -> Posterior:
     """See `RobustRegressor.sample`."""
-    _check(settings)
-    if (size := len(estimator.fit_.problem.y)) > MAX_ROWS:
+    fit = estimator.fit_
+    if len(fit.proba) > MAX_ROWS:
         raise ValueError(
-            f"sample takes at most {MAX_ROWS:,} rows, but the fit has {size:,}. With so many, the fit's own "
-            "probabilities and intervals are as good."
+            f"sample takes at most {MAX_ROWS:,} rows, but the fit has {len(fit.proba):,}. With so many, use the fit's "
+            "own probabilities and intervals."
         )
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31, size=4)
-    target, (rows, labels), table = Target(estimator.fit_, priors), _distinct(estimator), estimator.table_
-    copies = np.bincount(estimator.positions_[table.used], minlength=size)
-    run = sampling.run(target, settings, copies, np.random.default_rng(random_state))
-    trace, form, error, stretch = run.trace, run.form, run.error, settings.stretch(size)
-
-    posterior = Posterior()
-    vars(posterior).update({name: getattr(estimator, name) for name in SHARED if hasattr(estimator, name)})
-    posterior.idata = tree_of(trace, target, table.encoder, rows, labels, stretch)
-    posterior.priors_, posterior.vectors_ = dict(priors or {}), trace.x[:, stretch - 1 :: stretch].copy()
-    posterior.proba_squares_ = trace.proba_squares.mean(axis=0)[rows]
-    posterior.outlier_proba_ = posterior._per_row(np.minimum(trace.proba.mean(axis=(0, 1), dtype=float)[rows], 1.0))
-    checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
-    posterior.diagnostics_ = checks.sentences
-    algebra = form.name + f", with an error of {error:.1g} in the log density" * bool(error)
-    posterior.sampled_ = _described(posterior, estimator, run.settings, algebra, not checks.doubts)
+    rng, priors = np.random.default_rng(random_state), dict(priors or {})
+    posterior, doubts = _sampled(estimator, np.zeros(len(fit.proba), dtype=bool), settings, priors, rng)
+    if estimator.noise is None and fit.model.kernel.finite:
+        # As in the fit, bad rows far out in x may not capture a line: if they have, they lose their vote.
+        far = far_rows(fit.problem) & (fit.proba > FLAG_ABOVE)
+        if np.any(far[estimator.positions_] & (estimator.outlier_proba_ - posterior.outlier_proba_ > CLEAR)):
+            posterior, doubts = _sampled(estimator, far, settings, priors, rng)
     contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))
     posterior._conclude(
-        *checks.doubts,
-        f"The curve's basis is too coarse for some of the draws (the log density is off by {error:.2g}), so they are "
-        "only close to the posterior." * (error > basis.TOLERANCE or not form.resolved),
+        *doubts,
         f"The posterior contradicts the fit on {contradicted:,} of the rows. The fit allows for bad rows that come in "
         "groups or lie far out; the posterior takes every row's mishap as independent. Look at both."
         * bool(contradicted),
     )
     return posterior
+
+
+def _sampled(
+    estimator: "RobustRegressor", aside: Array, settings: Settings, priors: dict[str, Prior], rng: np.random.Generator
+) -> tuple[Posterior, list[str]]:
+    """The posterior given all rows but those set ``aside``, and the reasons to doubt it."""
+    posterior, table = Posterior(), estimator.table_
+    vars(posterior).update({name: getattr(estimator, name) for name in SHARED if hasattr(estimator, name)})
+    posterior.priors_, posterior.aside_ = priors, aside
+    target, places = posterior._target(), posterior._places()
+    rows, labels = _distinct(table, places)
+    run = sampling.run(target, settings, np.bincount(places[places >= 0]), rng)
+    trace, stretch = run.trace, settings.stretch(target.size)
+    posterior.idata = tree_of(trace, target, table.encoder, rows, labels, stretch)
+    posterior.vectors_ = trace.x[:, stretch - 1 :: stretch].copy()
+    posterior.proba_squares_ = trace.proba_squares.mean(axis=0)[rows]
+    posterior.outlier_proba_ = posterior._per_row(np.minimum(trace.proba.mean(axis=(0, 1), dtype=float)[rows], 1.0))
+    if (outside := table.used & (places < 0)).any():
+        posterior.outlier_proba_[outside] = posterior._scored(table)[outside]
+        counts = posterior.idata["outliers"]["n_outliers"].values
+        counts += np.sum(rng.random((*counts.shape, outside.sum())) < posterior.outlier_proba_[outside], axis=-1)
+    checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
+    posterior.diagnostics_ = checks.sentences
+    algebra = run.form.name + f", with an error of {run.error:.1g} in the log density" * bool(run.error)
+    posterior.sampled_ = _described(posterior, estimator, run.settings, algebra, not checks.doubts)
+    coarse = (
+        f"The curve's basis is too coarse for some of the draws (the log density is off by at least {run.error:.2g}), "
+        "so they are only close to the posterior."
+    )
+    return posterior, [*checks.doubts, coarse * (run.error > basis.TOLERANCE or not run.form.resolved)]
 
 
 def _described(
@@ -201,6 +221,9 @@ def _described(
             ranges = np.quantile(draws.values, [0.05, 0.5, 0.95], axis=(0, 1)).reshape(3, -1).T
             for owner, (low, middle, high) in zip(owners, ranges, strict=True):
                 lines.append((f"{name}{owner}", f"{middle:.4g} (90% interval {low:.4g} to {high:.4g})"))
+    if aside := int(posterior.aside_.sum()):
+        why = "rows far out in x that would capture the curve; the draws leave them out, and judge them as new rows"
+        lines.append(("Set aside", f"{aside:,} {why}"))
     if posterior.fit_.model.level:
         held = "its shape is sampled; the curve's height that it reads, and the variances of its prior, are the fit's"
         lines.append(("Uneven noise", held))
@@ -216,4 +239,6 @@ def to_pymc(estimator: "RobustRegressor", priors: Mapping[str, Any] | None, beta
     """See `RobustRegressor.to_pymc`."""
     from bayesreg.posterior.generative import generative_model
 
-    return generative_model(estimator.fit_, estimator.table_.encoder, *_distinct(estimator), dict(priors or {}), betas)
+    table = estimator.table_
+    rows, labels = _distinct(table, np.where(table.used, estimator.positions_, -1))
+    return generative_model(estimator.fit_, table.encoder, rows, labels, dict(priors or {}), betas)

@@ -1,7 +1,5 @@
 """One form for all the draws: chosen for the finest curves that the posterior allows, and checked on the draws."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bayesreg.fitting.learning import noise_variance
@@ -19,7 +17,8 @@ MARGIN = 30.0  # how much less a form may miss than the fit's, whose errors need
 TOLERANCE = 0.1  # sd of the log density's error over the draws; it bounds the error of any mean in posterior sds
 FEW_ROWS = 40  # up to here the dense form is as quick as any
 FEW_KNOTS = 120  # up to here a basis beats the grid, as its evidence does not touch the rows
-DENSE_CHECK = 600
+DENSE_CHECK = 600  # rows up to which the dense form is the reference
+PROBES = 6
 
 
 def form_for(target: Target, model: Model, variance: float) -> Form:
@@ -43,14 +42,44 @@ def _finest(model: Model, low: Array, high: Array) -> Model:
 
 
 def first_form(target: Target) -> Form:
-    """A form for the range that Laplace's method expects."""
+    """A form for the range that Laplace's method expects. Where that is costly, a leaner one serves if it passes."""
     model, (weights, y) = target.fit.model, target.idle(target.fit.weights())
     _, sd, lower, upper = model.log_priors()
     sizes, directions = np.linalg.eigh(target.conditioned(model, weights, y).score()[1])
-    curvature = (directions * np.maximum(sizes, 0)) @ directions.T + np.diag(sd**-2)
-    shift = np.minimum(REACH * np.sqrt(np.diagonal(np.linalg.inv(curvature))), MAX_SHIFT)
-    low, high = (np.clip(model.log_values() + side * shift, lower, upper) for side in (-1, 1))
-    return form_for(target, _finest(model, low, high), noise_variance(weights[: target.size]) / MARGIN)
+    covariance = np.linalg.inv((directions * np.maximum(sizes, 0)) @ directions.T + np.diag(sd**-2))
+
+    def shifted(by: Array) -> Array:
+        return np.clip(model.log_values() + np.clip(by, -MAX_SHIFT, MAX_SHIFT), lower, upper)
+
+    def allowing(share: float) -> Form:
+        reach, variance = share * REACH * np.sqrt(np.diagonal(covariance)), noise_variance(weights[: target.size])
+        return form_for(target, _finest(model, shifted(-reach), shifted(reach)), variance / MARGIN**share)
+
+    ample = allowing(1.0)
+    if len(y) <= ALWAYS_DENSE or not _costly(ample):
+        return ample
+    probes = np.random.default_rng(0).standard_normal((PROBES, len(sd))) @ np.linalg.cholesky(covariance).T
+    states = [(model.at(shifted(probe)), weights[: target.size]) for probe in probes]
+    exact = np.array([_reference(target, *state) for state in states])
+    for form in map(allowing, (0.0, 0.5)):
+        if form.resolved and np.std([_evidence(form, target, *state) for state in states] - exact) < TOLERANCE / 3:
+            return form
+    return ample
+
+
+def _costly(form: Form) -> bool:
+    return isinstance(form, Dense) or (isinstance(form, LowRank) and form.width > FEW_KNOTS)
+
+
+def _evidence(form: Form, target: Target, model: Model, weights: Array) -> float:
+    return form.condition(model.kernel, model.lam, *target.idle(weights)).log_evidence
+
+
+def _reference(target: Target, model: Model, weights: Array) -> float:
+    """The log evidence in the dense form or, for many rows, in a far finer one that is made for this very model."""
+    if len(target.X) <= DENSE_CHECK:
+        return _evidence(Dense(target.X, model.trend), target, model, weights)
+    return _evidence(form_for(target, model, noise_variance(weights) / MARGIN**2), target, model, weights)
 
 
 def wider_form(target: Target, x: Array, attempt: int) -> Form:
@@ -62,20 +91,14 @@ def wider_form(target: Target, x: Array, attempt: int) -> Form:
 
 
 def error_of(form: Form, target: Target, x: Array, f: Array, rng: np.random.Generator) -> float:
-    """How much the form's error in the log density varies between the draws (x, f) that strain it most and some others.
-
-    The reference is the dense form or, for many rows, a far finer one that is made for each draw.
-    """
+    """The sd of the form's error in the log density, over the draws (x, f) that strain it most and some others."""
     if form.name == "dense" or target.fit.model.kernel.finite:
         return 0.0
-    own = x[:, target.parameters.curve][:, :8]
-    chosen = np.unique(np.r_[own.argmin(axis=0), own.argmax(axis=0), np.linspace(0, len(x) - 1, 6).astype(int)])
-    errors = []
-    for index in chosen:
+    own, errors = x[:, target.parameters.curve][:, :8], []
+    for index in np.unique(
+        np.r_[own.argmin(axis=0), own.argmax(axis=0), np.linspace(0, len(x) - 1, PROBES, dtype=int)]
+    ):
         model, weights, _ = target.completed(x[index], f[index], rng)
-        variance, (weights, y) = noise_variance(weights[: target.size]), target.idle(weights[: target.size])
-        finer = replace(model, lam=model.lam / MARGIN**2)
-        reference = Dense(target.X, model.trend) if len(y) <= DENSE_CHECK else form_for(target, finer, variance)
-        ours, exact = (each.condition(model.kernel, model.lam, weights, y).log_evidence for each in (form, reference))
-        errors.append(ours - exact)
+        weights = weights[: target.size]
+        errors.append(_evidence(form, target, model, weights) - _reference(target, model, weights))
     return float(np.std(errors))

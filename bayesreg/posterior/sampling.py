@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
 from pathlib import Path
 
 import joblib
@@ -18,6 +19,8 @@ from bayesreg.posterior.betas import draw_residuals
 from bayesreg.posterior.target import Target
 from bayesreg.terms import Array
 
+MAX_DRAWS = 10_000_000
+LEAST_DRAWS = 8  # R-hat halves each chain, and ArviZ wants four draws in a half
 ROW_CELLS = 4_000_000  # draws × rows that are kept of each per-row quantity; about 100 MB in all
 LEAST_KEPT = 20  # draws a chain, however many rows there are
 MAX_WIDENINGS = 2
@@ -46,6 +49,16 @@ class Settings:
     progress: bool
     thin: int | None = None
     """Sweeps for each draw. Left out, it is 1, unless a first run shows that a few more would mix the chains."""
+
+    def __post_init__(self) -> None:
+        for name, least in (("draws", LEAST_DRAWS), ("chains", 1), ("tune", 0), ("cores", 1), ("thin", 1)):
+            value = getattr(self, name)
+            if not (isinstance(value, Integral) and int(value) >= least or value is None and name in ("cores", "thin")):
+                raise ValueError(f"{name} must be a whole number from {least}; got {value!r}.")
+        if self.chains * (self.tune + self.draws) > MAX_DRAWS:
+            raise ValueError(f"chains × (tune + draws) may be at most {MAX_DRAWS:,}.")
+        if (rate := self.target_accept) is not None and not (isinstance(rate, Real) and 0 < rate < 1):
+            raise ValueError(f"target_accept must lie between 0 and 1; got {rate!r}.")
 
     @property
     def sweeps(self) -> int:

@@ -1,6 +1,7 @@
 """The posterior that a fit defines: its rows, its parameters, and the forms that can hold its curve."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +71,21 @@ class Target:
                 break
             found.append(rivals.pop(int(np.argmax(distances))))
         return found
+
+
+def without(fit: Fit, aside: Array) -> Fit:
+    """The fit, less some of its rows."""
+    if not aside.any():
+        return fit
+    kept = np.flatnonzero(~aside)
+    return replace(
+        fit,
+        problem=fit.problem.take(kept),
+        fitted=fit.fitted[kept],
+        scales=np.broadcast_to(fit.scales, aside.shape)[kept],
+        proba=fit.proba[kept],
+        rivals=tuple(np.flatnonzero(np.isin(kept, rows)) for rows in fit.rivals),
+    )
 
 
 def _require_consistent(model: Model) -> None:
