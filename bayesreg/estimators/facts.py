@@ -7,7 +7,19 @@ from bayesreg.fitting.network import is_plane, plane_of
 from bayesreg.fitting.seasons import CALENDAR
 from bayesreg.inputs.encoding import Encoder
 from bayesreg.inputs.table import Table
-from bayesreg.kernels import Gaussian, Kernel, Linear, Matern, Periodic, Polynomial, Product, Spline, Step, Sum
+from bayesreg.kernels import (
+    Gaussian,
+    Kernel,
+    Linear,
+    Logarithmic,
+    Matern,
+    Periodic,
+    Polynomial,
+    Product,
+    Spline,
+    Step,
+    Sum,
+)
 from bayesreg.terms import Array
 
 WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
@@ -32,6 +44,9 @@ def _shape(kernel: Kernel, encoder: Encoder) -> str:
         case Sum() | Product():
             joint = "; plus " if isinstance(kernel, Sum) else "; times "
             return _shape(kernel.k1, encoder) + joint + _shape(kernel.k2, encoder)
+        case Logarithmic():
+            names = ", ".join(encoder.names[owner] for owner in encoder.owners[np.isfinite(kernel.knees)])
+            return f"{_shape(kernel.kernel, encoder)}, on a log scale of {names or 'no input'}"
         case Linear():
             return "linear"
         case Polynomial():

@@ -139,7 +139,10 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
 
         self._require_fit()
         progress = self.progress if progress is None else progress
-        return sample(self, Settings(draws, chains, tune, target_accept, cores, progress, thin), priors, random_state)
+        settings = Settings(draws, chains, tune, target_accept, cores, progress, thin)
+        posterior, doubts = sample(self, settings, priors, random_state)
+        posterior._conclude(*doubts)
+        return posterior
 
     def to_pymc(self, *, priors: Mapping[str, Any] | None = None, betas: bool = False) -> "pm.Model":
         """The generative model, to read, draw from or extend.

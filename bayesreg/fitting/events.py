@@ -8,7 +8,7 @@ import heapq
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+from scipy import ndimage, sparse, special
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
@@ -23,6 +23,7 @@ LARGEST_GROUP = 0.42  # of the rows: just over the contamination that the fit pr
 LASTING = 0.1  # a shift that runs to an end of the data is a step if it covers this share of the rows, else an event
 MAX_STEPS = 12
 STUCK_ROWS = 5
+STUCK_SCATTER = 0.1  # in noise sds: the credit for equal readings, which would be unbounded if taken at face value
 CROWDED = 0.3  # of the usual distance to one's neighbours
 
 
@@ -54,12 +55,31 @@ def _components(first: Array, second: Array, size: int) -> list[Array]:
     return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []
 
 
-def _stuck(problem: Problem) -> Array:
-    """Rows in runs of one value, where such runs are not simply how y is recorded."""
-    runs = np.cumsum(np.r_[0, np.diff(problem.y) != 0])
-    stuck = np.bincount(runs)[runs] >= STUCK_ROWS
-    repeats = np.diff(problem.y[~stuck]) == 0
-    return stuck & (stuck.mean() <= LARGEST_GROUP and repeats.mean() < 0.2)
+def _stuck(y: Array) -> Array:
+    """Rows in runs of one value that end or begin with a jump, where such runs are not simply how y is recorded."""
+    starts = np.flatnonzero(np.r_[True, np.diff(y) != 0])
+    lengths, changes = np.diff(np.r_[starts, len(y)]), np.abs(np.diff(y[starts]))
+    long = lengths >= STUCK_ROWS
+    if not long.any() or np.sum(lengths[~long] - 1) >= 0.2 * lengths[~long].sum():
+        return np.zeros(len(y), dtype=bool)
+    abrupt = np.maximum(np.r_[0.0, changes], np.r_[changes, 0.0]) > LINK * np.median(changes)
+    stuck = np.repeat(long & abrupt, lengths)
+    return stuck & (lengths[long].sum() <= LARGEST_GROUP * len(y))
+
+
+def _stretches(y: Array, sd: Array) -> Array:
+    """Numbers the stretches between jumps that one pair of rows cannot show, but the means of a few on each side do."""
+    k = LEAST_GROUP
+    rows = np.flatnonzero(np.abs(y - ndimage.median_filter(y, 2 * k + 1, mode="mirror")) < k * sd)
+    cuts = np.zeros(len(y), dtype=int)
+    if len(rows) > 6 * k:
+        jumps = np.convolve(y[rows], np.repeat([1 / k, -1 / k], k), mode="valid")
+        sizes = np.abs(jumps - ndimage.median_filter(jumps, 6 * k + 1, mode="mirror"))
+        sharp = (sizes == ndimage.maximum_filter(sizes, 2 * k - 1)) & (
+            sizes > LINK * np.sqrt(2 / k) * sd[rows[k : 1 - k]]
+        )
+        cuts[rows[k : 1 - k][sharp]] = 1
+    return np.cumsum(cuts)
 
 
 def find_breaks(problem: Problem, attempt: Attempt) -> Breaks:
@@ -68,14 +88,15 @@ def find_breaks(problem: Problem, attempt: Attempt) -> Breaks:
     if problem.axis is None:
         crowded = reach < CROWDED * np.median(reach)
         return Breaks(crowded & (crowded.mean() <= LARGEST_GROUP))
-    stuck, kept = _stuck(problem), ~attempt.flagged
+    stuck, kept = _stuck(y), ~attempt.flagged
     sd = np.broadcast_to(attempt.model.noise.good_sd * attempt.scales, y.shape)
     usual_change = np.median(np.abs(np.diff(y[kept & ~stuck]))) if np.sum(kept & ~stuck) > 1 else 0.0
     linked = np.abs(y[first] - y[second]) < np.maximum(LINK * sd[first], 4 * usual_change)
-    linked &= ~(stuck[first] | stuck[second])
+    stretch = _stretches(y, sd)
+    linked &= ~(stuck[first] | stuck[second]) & (stretch[first] == stretch[second])
     x = problem.X[:, problem.axis]
     suspects, strands = _excursions(x, y, _components(first[linked], second[linked], len(y)))
-    lasting = [pair for pair in zip(strands[:-1], strands[1:], strict=True) if pair[1][0] > pair[0][-1]]
+    lasting = [pair for pair in zip(strands[:-1], strands[1:], strict=True) if x[pair[1][0]] > x[pair[0][-1]]]
     steps = [(x[before[-1]] + x[after[0]]) / 2 for before, after in lasting if not stuck[before[-1] : after[0]].any()]
     suspects |= stuck
     return Breaks(suspects & (suspects.mean() <= LARGEST_GROUP), tuple(steps) if len(steps) <= MAX_STEPS else ())
@@ -129,12 +150,13 @@ def group_credit(problem: Problem, attempt: Attempt) -> float:
     first, second = (rows[flagged[first] & flagged[second]] for rows in (first, second))
     sd = np.broadcast_to(attempt.model.noise.good_sd * attempt.scales, y.shape)
     alike = (np.abs(residual[first] - residual[second]) < LINK * sd[first]) | (y[first] == y[second])
-    credit = 0.0
+    credit, stuck = 0.0, _stuck(y) & (problem.axis is not None)
     for rows in _components(first[alike], second[alike], n):
         at_an_end = problem.axis is not None and flagged[: rows[0]].all() | flagged[rows[-1] :].all()
         if len(rows) > (LASTING if at_an_end else LARGEST_GROUP) * n:
             continue
         scatter = max(min(residual[rows].std(), y[rows].std()), sd[rows].mean())
+        scatter *= STUCK_SCATTER if stuck[rows].mean() > 0.8 else 1.0
         span = rows[-1] - rows[0] + 1 if problem.axis is not None else 2 * len(rows)
         # The group pays for its place, its length, its shift, and for which of the rows there belong to it.
         cost = 2 * np.log(n) + np.log(1 + np.abs(residual[rows]).mean() * np.sqrt(len(rows)) / scatter)
@@ -146,6 +168,8 @@ def group_credit(problem: Problem, attempt: Attempt) -> float:
 
 def sharpened(whole: Problem, sample: Problem, steps: tuple[float, ...]) -> tuple[float, ...]:
     """Steps that were found between the rows of a sample, placed between the rows of the whole."""
+    if whole is sample:
+        return steps
     x, sampled, places = whole.X[:, whole.axis], sample.X[:, sample.axis], []
     for step in steps:
         at = np.searchsorted(sampled, step)

@@ -88,7 +88,7 @@ class RowNoise:
             good, total = 1 - verdict.proba, variance + noise.good_sd**2
             share = noise.good_sd**2 / total
             # Rounding leaves a floor under the residuals, however many of them happen to be near zero.
-            squares = residual**2 + (0.5 * problem.floor / scales) ** 2
+            squares = residual**2 + (0.7 * problem.floor / scales) ** 2
             level = level.stepped(X, height, good * share * (squares / total - 1), 2 * good * share**2)
         return replace(self, model=replace(model, noise=noise, level=level))
 

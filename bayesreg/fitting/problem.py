@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from bayesreg.negative import Springs
 from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
 FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
+PLATEAU = 0.08  # the share of the rows at one value from which they could set the noise level
 ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
 
 
@@ -30,6 +32,8 @@ class Problem:
     """The columns that hold days since 1970."""
     springs: Springs | None = None
     """Negative examples, with y measured from ``offset``."""
+    plateau_floor: float = 0.0
+    """The least noise sd where many rows rest at one value, which would otherwise pass for perfect precision."""
 
     @property
     def axis(self) -> int | None:
@@ -40,7 +44,7 @@ class Problem:
     @property
     def floor(self) -> float:
         """The least noise sd that the recorded digits can show."""
-        return max(ROUNDING_FLOOR * self.resolution, 1e-8 * self.spread, 1e-15 * abs(self.offset))
+        return max(ROUNDING_FLOOR * self.resolution, self.plateau_floor, 1e-8 * self.spread, 1e-15 * abs(self.offset))
 
     def clipped(self, residual: Array) -> Array:
         return np.clip(residual, -FARTHEST * self.spread, FARTHEST * self.spread)
@@ -114,4 +118,21 @@ def pose(
     spread = spread or robust_spread(y) or (float(np.median(sigma)) if sigma is not None else abs(offset) or 1.0)
     springs = springs and replace(springs, y=springs.y - offset)
     problem = Problem(X, y, sigma, offset, spread, resolution_of(y) if rounded else 0.0, space, springs=springs)
-    return replace(problem, y=problem.clipped(y - offset))
+    problem = replace(problem, y=problem.clipped(y - offset))
+    return replace(problem, plateau_floor=_plateau_floor(problem.thinned(20_000))) if rounded else problem
+
+
+def _plateau_floor(problem: Problem) -> float:
+    """Most of the noise sd of the other rows, if many rows share one value (night's zeros, a saturated or stuck sensor).
+
+    The others must follow a curve of their own: if they merely scatter, they are the outliers of a constant.
+    """
+    values, counts = np.unique(problem.y, return_counts=True)
+    others = problem.y != values[counts.argmax()]
+    if counts.max() < max(PLATEAU * len(others), 5) or others.sum() < max(PLATEAU * len(others), 8):
+        return 0.0
+    U, y = (problem.X[others] / problem.space.spreads[problem.space.owners])[:4000], problem.y[others][:4000]
+    pairs = KDTree(U).query(U, 3)[1]
+    # Second differences: what is left of a row after its two nearest neighbours.
+    sd = robust_spread(y[pairs] @ [1.0, -0.5, -0.5]) / np.sqrt(1.5)
+    return 0.7 * sd if sd < 0.3 * np.median(np.abs(y - values[counts.argmax()])) else 0.0

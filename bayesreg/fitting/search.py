@@ -7,17 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.fitting.events import Breaks, find_breaks, group_credit
+from bayesreg.fitting.gap import log_odds_of_gap
 from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, ignored, learn
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import Pilot, far_rows, running_median
 from bayesreg.fitting.problem import Problem
-from bayesreg.kernels import Kernel
+from bayesreg.kernels import Kernel, Spline
 from bayesreg.noise import Normal
 from bayesreg.terms import Array, robust_spread
 
 SUSPECT = 3.0  # pilot sds beyond which a row sits out the first passes
 TRUSTED = 0.6  # the share of the rows that a trimmed start keeps
 TRIMS = 3
+DOUBTFUL = 0.42  # the share of flagged rows beyond which they may be the good ones
 MILD = 6.0  # sds within which a flag may be self-fulfilling
 FEW_ROWS = 25  # at this many rows that reach is doubled, since the noise level is so uncertain
 MANY_BAD = 0.12  # the share of flagged rows from which bad ones often lie side by side
@@ -28,6 +30,9 @@ SKEWED = 0.08  # Bowley's skewness at the outer deciles
 ONE_SIDED_TRIMS = 6
 LARGE = 3000  # rows from which the pilot alone is a safe start, and the others would be slow
 GROUP_ROWS = 300_000  # beyond, groups are not credited: that takes several arrays of each row's neighbours
+RANGE = 2.7  # of evenly spread values, in robust sds
+BRIDGING = 3.0  # how much stiffer than the pilot a curve starts that must cross the gaps left by suspect groups
+QUIET = 0.12  # a hopeful noise sd, as a share of y's spread
 WINDOWS_A_SCALE = 1.5  # a Gaussian kernel's scale, in best windows of a running mean
 
 
@@ -37,6 +42,8 @@ class Search:
 
     problem: Problem
     tick: Callable[[], object]
+    credits: bool
+    """Whether the noise model is ours to amend. One that the user gave is judged by its own evidence alone."""
     seen: list[tuple[float, Array]] = field(default_factory=list)
     breaks: Breaks | None = None
     _scores: dict[float, float] = field(default_factory=dict)
@@ -44,6 +51,13 @@ class Search:
     @cached_property
     def pilot(self) -> Pilot | None:
         return None if self.problem.axis is None else running_median(self.problem.y, self.problem.floor)
+
+    @cached_property
+    def standing_out(self) -> Array:
+        """The rows far from the pilot or, without one, from y's median."""
+        y, pilot = self.problem.y, self.pilot
+        curve, sd = (pilot.curve, pilot.sd) if pilot else (np.median(y), self.problem.spread)
+        return np.abs(y - curve) > SUSPECT * sd
 
     @cached_property
     def far(self) -> Array:
@@ -58,11 +72,12 @@ class Search:
         return 1.0 if self.problem.sigma is None else float(np.median(self.problem.sigma))
 
     def score(self, attempt: Attempt) -> float:
-        """The attempt's log evidence, with each group of bad rows charged as one mishap."""
-        if len(self.problem.y) > (LARGE if self.problem.axis is None else GROUP_ROWS):
+        """The attempt's log evidence, with any credit for groups of bad rows and for outliers that stand clear."""
+        if not self.credits or len(self.problem.y) > (LARGE if self.problem.axis is None else GROUP_ROWS):
             return attempt.log_evidence
         if attempt.log_evidence not in self._scores:
-            self._scores[attempt.log_evidence] = attempt.log_evidence + group_credit(self.problem, attempt)
+            credit = group_credit(self.problem, attempt) + np.logaddexp(0.0, log_odds_of_gap(attempt))
+            self._scores[attempt.log_evidence] = attempt.log_evidence + credit
         return self._scores[attempt.log_evidence]
 
     def best(self, *attempts: Attempt) -> Attempt:
@@ -121,25 +136,40 @@ class Search:
             [np.minimum(one.value, one.prior.median) if one.inputs else one.value for one in parameters]
         )
 
-    def flexible(self, model: Model) -> Model:
-        """The model with a first scale that suits the pilot's window."""
-        parameters = model.kernel.parameters()
-        if not self.pilot or not parameters or parameters[0].name != "scale" or not parameters[0].inputs:
-            return model
-        share = min(WINDOWS_A_SCALE * self.pilot.window / len(self.problem.y) * 2.7, 1.0)  # a range is 2.7 spreads
-        values = [parameters[0].prior.median * share, *(parameter.value for parameter in parameters[1:])]
-        return replace(model, kernel=model.kernel.with_values(values))
+    def flexible(self, model: Model, window: float) -> Model:
+        """The model with first values that let the curve turn within this many rows."""
+        kernel, inputs = model.kernel, len(self.problem.space.names) if self.pilot is None else 1
+        share = min(WINDOWS_A_SCALE * RANGE * (window / len(self.problem.y)) ** (1 / inputs) / inputs, 1.0)
+        if isinstance(kernel, Spline) and model.lam_prior:
+            return replace(model, lam=model.lam * share ** (2 * kernel.order - len(kernel.columns)))
+        values = [one.value * share if one.name == "scale" and one.inputs else one.value for one in kernel.parameters()]
+        return replace(model, kernel=kernel.with_values(values))
 
-    def first(self, model: Model, barred: Array | None = None) -> Attempt:
+    def unexplained(self, model: Model, found: Attempt) -> Attempt:
+        """Where most of y is left as noise, the curve may turn within a few rows; or one of very few may be bad."""
+        problem, none = self.problem, np.zeros_like(found.flagged)
+        quiet = QUIET * problem.spread
+        if found.model.noise.good_sd * self.typical_bar > 3 * quiet and not self.large:
+            found = self.best(found, self.resume(self.without(self.flexible(model, 1.0), found.flagged, quiet)))
+        if found.flagged.mean() > DOUBTFUL:  # the curve may have settled on a plateau, and given up on the rest
+            found = self.best(found, self.plainly(self.flexible(model, 2.0), self.standing_out, quiet))
+        if len(none) < FEW_ROWS and len(none) > model.trend.size + 2 and not isinstance(model.noise, Normal):
+            worst = np.arange(len(none)) == np.argmax(np.abs(found.residual))
+            found = self.best(found, self.resume(self.without(model, worst, quiet, SEARCH)))
+        return found
+
+    def first(self, model: Model, barred: Array | None = None, stretch: float = 1.0) -> Attempt:
         """A first fit without the rows that stand out from the pilot, or from y's median; nor any ``barred`` ones."""
-        problem, pilot = self.problem, self.pilot
-        curve, sd = (pilot.curve, pilot.sd) if pilot else (np.median(problem.y), problem.spread)
-        rows = np.abs(problem.y - curve) > SUSPECT * sd
+        pilot, rows = self.pilot, self.standing_out
         if barred is not None:
             rows = barred | (rows if np.mean(barred | rows) < 0.6 else False)
         if len(rows) - rows.sum() <= model.trend.size + 1 or isinstance(model.noise, Normal):
             rows = np.zeros_like(rows)
-        return self.without(self.flexible(model), rows, sd if pilot else 0.3 * sd)
+        return self.without(
+            self.flexible(model, stretch * pilot.window) if pilot else model,
+            rows,
+            pilot.sd if pilot else 0.3 * self.problem.spread,
+        )
 
     def straight(self, model: Model) -> Attempt:
         """For a kernel with few features: rows far out in x have no vote on the basin, and are judged by it after."""
@@ -152,37 +182,53 @@ class Search:
         """For any kernel: a start from the pilot, a trimmed one, and one without the suspect groups."""
         found = self.resume(self.first(model))
         if isinstance(model.noise, Normal):
-            return self.best(found, self.resume(self.without(model, found.flagged, 0.1 * self.problem.spread)))
-        found = self.retrimmed(found)
+            return self.unexplained(model, found)
+        found = self.retrimmed(self.unexplained(model, found))
         self.breaks = self.breaks or find_breaks(self.problem, found)
         suspects = self.breaks.suspects
         if np.any(suspects & ~found.flagged):
-            other = self.resume(self.first(model, suspects), excluded=suspects)
+            other = self.resume(self.first(model, suspects, BRIDGING), excluded=suspects)
             found = self.best(found, self.resume(other))
-        return self.lenient(self.cautious(found))
+        found = self.lenient(self.cautious(found))
+        return self.lenient(found, swap=True) if self.crowded(found) else found
 
-    def lenient(self, found: Attempt) -> Attempt:
-        """Flagging a row lowers the noise and stiffens the curve, which then confirms the flag. Admit the mild ones."""
+    def crowded(self, found: Attempt) -> bool:
+        return not self.large and found.flagged.mean() >= MANY_BAD and np.sum(~found.flagged) >= FEW_ROWS
+
+    @staticmethod
+    def unsure(found: Attempt) -> Array:
+        """The rows that the others predict least surely."""
+        doubt = found.variance / found.scales**2
+        return doubt >= np.quantile(doubt[~found.flagged], 1 - UNSURE)
+
+    def lenient(self, found: Attempt, swap: bool = False) -> Attempt:
+        """Flagging a row lowers the noise and stiffens the curve, which then confirms the flag. Admit the mild ones.
+
+        A ``swap`` admits those on the side that has more of them, in place of the unsure rows that may contradict them.
+        """
         noise = found.model.noise
-        size = np.abs(found.residual) / np.sqrt(found.variance + (noise.good_sd * found.scales) ** 2)
-        gross = found.flagged & (size > MILD * (1 + FEW_ROWS / len(size)))
-        if self.large or noise.scale_parameter not in noise.learned or np.all(gross == found.flagged):
+        size = found.residual / np.sqrt(found.variance + (noise.good_sd * found.scales) ** 2)
+        mild = found.flagged & (np.abs(size) < MILD * (1 + 0.5 * swap + FEW_ROWS / len(size)))
+        if swap:
+            mild &= size * np.sum(1 / size[mild]) > 0
+        gross = (found.flagged & ~mild) | (self.unsure(found) & ~found.flagged if swap else False)
+        if self.large or noise.scale_parameter not in noise.learned or not mild.any():
             return found
-        plain = replace(found.model, noise=Normal().bind(noise.spread, noise.good_sd, noise.floor))
-        other = self.without(plain, gross, 1.5 * noise.good_sd * self.typical_bar)
-        restarted = noise.restarted(other.model.noise.good_sd)
-        if gross.any():
-            restarted = noise.replace(**{noise.scale_parameter: getattr(restarted, noise.scale_parameter)})
-        return self.best(found, self.resume(replace(other, model=replace(other.model, noise=restarted))))
+        return self.best(found, self.plainly(found.model, gross, 1.5 * noise.good_sd * self.typical_bar))
+
+    def plainly(self, model: Model, rows: Array, sd: float) -> Attempt:
+        """Start from a fit that leaves out these rows and doubts no other."""
+        noise = model.noise
+        plain = self.without(replace(model, noise=Normal().bind(noise.spread, sd, noise.floor)), rows, sd)
+        return self.resume(replace(plain, model=replace(plain.model, noise=noise.restarted(plain.model.noise.good_sd))))
 
     def cautious(self, found: Attempt) -> Attempt:
         """Where many rows are bad, a few in an edge or a corner can vouch for each other. Fit without the rows that
         the others predict least surely, then let them back in by degrees."""
         for _ in range(CAUTIOUS_ROUNDS):
-            if self.large or found.flagged.mean() < MANY_BAD or np.sum(~found.flagged) < 20:
+            if not self.crowded(found):
                 break
-            doubt = found.variance / found.scales**2
-            unsure = doubt >= np.quantile(doubt[~found.flagged], 1 - UNSURE)
+            unsure = self.unsure(found)
             other = self.resume(found, GLANCE, unsure | found.flagged)
             for share in (0.5, 0.2):
                 rest = unsure & (other.variance >= np.quantile(other.variance[unsure], 1 - share))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.fitting.enrichment import with_richer_noise
+from bayesreg.fitting.gap import with_clear_outliers
 from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort, learn
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import running_median
@@ -26,18 +27,23 @@ REFINE = Effort(0.1, 0.5, 40)
 def choose(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> tuple[Attempt, list[Array]]:
     """The best attempt at the whole problem, and the flags of any other basins that are nearly as probable."""
     size, seasons = _survey(problem)
-    search = Search(problem.thinned(size), tick)
+    search = Search(problem.thinned(size), tick, credits=wishes.noise is None)
     found = Chooser(search, wishes, seasons).attempt()
     if search.problem is problem:
         best = search.score(found)
         rivals = {flags.tobytes(): flags for score, flags in search.seen if score > best - RIVAL_WITHIN}
-        found = search.resume(found, POLISH if len(problem.y) <= 2 * SEARCH_ROWS_ALONG else REFINE)
+        found = search.resume(
+            with_clear_outliers(found) if wishes.noise is None else found,
+            POLISH if len(problem.y) <= 2 * SEARCH_ROWS_ALONG else REFINE,
+        )
         return found if found.converged else search.resume(found, SEARCH), list(rivals.values())
     del seasons
-    search = Search(problem.thinned(TUNING_ROWS) if problem.axis is None else problem, tick)
+    search = Search(problem.thinned(TUNING_ROWS) if problem.axis is None else problem, tick, search.credits)
     found = learn(search.problem, *_carried(search.problem, found), REFINE, tick=tick)
     if wishes.noise is None:
         found = with_richer_noise(search, found, REFINE)
+        if (clear := with_clear_outliers(found)) is not found:
+            found = search.resume(clear, REFINE)
     if search.problem is not problem:
         found = learn(problem, *_carried(problem, found), replace(REFINE, gain=np.inf), tick=tick)
     return found, []
@@ -49,7 +55,7 @@ def _survey(problem: Problem) -> tuple[int, Seasons]:
     if problem.axis is None:
         return SEARCH_ROWS, Seasons(problem, np.clip(y, *(np.median(y) + problem.spread * np.array([-3, 3]))))
     pilot = running_median(y, problem.floor)
-    tame = np.where(np.abs(y - pilot.curve) > 5 * max(pilot.sd, problem.spread), pilot.curve, y)
+    tame = np.where(np.abs(y - pilot.curve) > 4 * pilot.sd, pilot.curve, y)
     return max(SEARCH_ROWS_ALONG, ROWS_A_WINDOW * len(y) // pilot.window), Seasons(problem, tame)
 
 

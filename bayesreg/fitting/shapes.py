@@ -1,6 +1,5 @@
 """Choosing the curve's shape by the evidence: linear, smooth or rough, with any seasons and steps."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,10 +12,15 @@ from bayesreg.fitting.pilot import detached
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import Seasons
-from bayesreg.kernels import Gaussian, Kernel, Linear, Matern, Periodic, Stationary, Step
-from bayesreg.noise import Mixture, NoiseModel
+from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Stationary, Step
+from bayesreg.kernels.logarithmic import knees
+from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel
 
 MARGIN = 2.0  # log odds against each departure from a smooth curve
+ORDINARY = 3.0  # spreads of y: an outlier that is mistaken for no code
+WILD = 100.0  # spreads of y from which a value is so large that it would hide ordinary outliers
+PERIODIC_FLAGS = 0.1  # the share of flagged rows from which they may be the season itself
+MOST_APART = 0.15  # a larger share of the rows, far out in x, is a second population and not a mishap
 STRETCH = {np.inf: 1.0, 2.5: 1.6, 1.5: 2.5, 0.5: 10.0}  # by smoothness: scales that tend to suit the same data
 
 
@@ -49,7 +53,10 @@ class Chooser:
 
     def model(self, kernel: Kernel) -> Model:
         """The model with this kernel, at its first guesses."""
-        problem, noise, bar = self.problem, self.wishes.noise or Mixture(), self.search.typical_bar
+        problem, noise, bar = self.problem, self.wishes.noise, self.search.typical_bar
+        if noise is None:
+            widest = np.abs(problem.y).max() / problem.spread
+            noise = LongTailedMixture(reach=float(widest / ORDINARY)) if widest > WILD else Mixture()
         if problem.sigma is not None:
             name = noise.scale_parameter
             if getattr(noise, name) is None:  # error bars are known, so their own scale is not learned
@@ -72,36 +79,51 @@ class Chooser:
     def rank(self, attempt: Attempt) -> float:
         """The attempt's score, less the prior log odds against its kernel. A step pays for its place among the rows."""
         parts = [part for _, part in attempt.model.kernel.summands()]
+        parts += [part.kernel for part in parts if isinstance(part, Logarithmic)]
         places = sum(np.size(part.at) for part in parts if isinstance(part, Step)) * np.log(len(self.problem.y))
-        return (
-            self.search.score(attempt) - places - MARGIN * sum(isinstance(p, Matern | Periodic | Step) for p in parts)
-        )
+        departures = sum(isinstance(part, Matern | Periodic | Step | Logarithmic) for part in parts)
+        return self.search.score(attempt) - places - MARGIN * departures
 
     def shape(self) -> Attempt:
-        search, extras = self.search, list[Kernel]()
+        search = self.search
         smooth = self.enriched(search.curved(self.model(Gaussian())))
-        found = self.best_smoothness(smooth, extras)
-        if step := self.step():
-            other = self.restarted(smooth, Gaussian() + step)
-            if self.rank(other) > self.rank(smooth):
-                other = self.best_smoothness(other, [step])
-                found, extras = (other, [step]) if self.rank(other) > self.rank(found) else (found, extras)
-        plain = found
-        for season in self.seasons.proposals():
-            # Beside a Matérn 3/2 a season loses nothing, whether the rest of the curve is smooth or rough.
-            other = self.varied(found, sum([*extras, season], Matern(1.5)))
-            if self.rank(other) < self.rank(found) + MARGIN and not search.large:
-                other = max(other, self.restarted(found, sum([*extras, season], Gaussian())), key=self.rank)
-            found, extras = (other, [*extras, season]) if self.rank(other) > self.rank(found) else (found, extras)
-        if found is not plain:
-            found = self.best_smoothness(found, extras)
+        found = self.seasonal(self.stepped(smooth))
+        found = found if found is smooth else self.enriched(found)
+        if np.isfinite(knees(self.problem.space)).any():
+            logged = self.enriched(search.curved(self.model(Logarithmic(Gaussian()))))
+            found = max(found, self.best_smoothness(logged), key=self.rank)
         line = search.straight(self.model(Linear()))
         if self.holds_apart(line):
             return self.enriched(line)
-        found = found if found is smooth else self.enriched(found)
         # Richer noise can put a line ahead only if it predicts the rows about as well as the curve does.
         near = np.median(np.abs(line.residual)) < 1.3 * np.median(np.abs(found.residual))
         return max(found, self.enriched(line) if near else line, key=self.rank)
+
+    def stepped(self, smooth: Attempt) -> Attempt:
+        """The best smoothness, with or without the steps that the rows suggest."""
+        found, step = self.best_smoothness(smooth), self.step()
+        if step and self.rank(other := self.restarted(smooth, Gaussian() + step)) > self.rank(smooth):
+            return max(found, self.best_smoothness(other), key=self.rank)
+        return found
+
+    def seasonal(self, plain: Attempt) -> Attempt:
+        """With each season that earns its place."""
+        found, search = plain, self.search
+        for season in self.seasons.proposals():
+            if found.flagged.mean() > PERIODIC_FLAGS:
+                # A machine that switches on every day looks like a row of bursts, which must then get no credit.
+                earlier = [extra for extra in _extras(found) if isinstance(extra, Periodic)]
+                other = search.resume(search.first(self.model(sum([*earlier, season], Matern(1.5)))))
+                if other.flagged.sum() < found.flagged.sum() / 2 and other.log_evidence > found.log_evidence:
+                    found = other
+                    continue
+            # Beside a Matérn 3/2 a season loses nothing, whether the rest of the curve is smooth or rough.
+            extras = [*_extras(found), season]
+            other = self.varied(found, sum(extras, Matern(1.5)))
+            if self.rank(other) < self.rank(found) + MARGIN and not search.large:
+                other = max(other, self.restarted(found, sum(extras, Gaussian())), key=self.rank)
+            found = max(found, other, key=self.rank)
+        return found if found is plain else self.best_smoothness(found)
 
     def varied(self, found: Attempt, kernel: Kernel) -> Attempt:
         """Go on from an attempt with another kernel, which takes over the parameters that the two share."""
@@ -119,13 +141,15 @@ class Chooser:
         suspects = found.flagged | (search.breaks.suspects if search.breaks else False)
         return search.resume(search.without(model, suspects, found.model.noise.good_sd * search.typical_bar))
 
-    def best_smoothness(self, found: Attempt, extras: Sequence[Kernel]) -> Attempt:
+    def best_smoothness(self, found: Attempt) -> Attempt:
         """The best of the Gaussian and the three Matérn kernels, climbing from Matérn 3/2 while that promises a gain."""
         tried = {_smoothness(found.model): found}
 
         def score(nu: float, near: float) -> float:
             if nu not in tried:
-                tried[nu] = self.varied(tried[near], sum(extras, Gaussian() if nu == np.inf else Matern(nu)))
+                kernel = sum(_extras(found), Gaussian() if nu == np.inf else Matern(nu))
+                logged = isinstance(found.model.kernel, Logarithmic)
+                tried[nu] = self.varied(tried[near], Logarithmic(kernel) if logged else kernel)
             return self.search.score(tried[nu])
 
         start = next(iter(tried))
@@ -145,7 +169,7 @@ class Chooser:
         search = self.search
         suspects = line.flagged & search.far
         # A curve that bends beyond the bulk leaves the line gradually, on rows that no gap sets apart.
-        if detached(self.problem, suspects, search.far).sum() <= 0.7 * suspects.sum():
+        if suspects.mean() > MOST_APART or detached(self.problem, suspects, search.far).sum() <= 0.7 * suspects.sum():
             return False
         curve = search.resume(search.first(self.model(Gaussian()), search.far), excluded=search.far)
         return search.resume(line, excluded=search.far).log_evidence > curve.log_evidence - MARGIN
@@ -153,5 +177,11 @@ class Chooser:
 
 def _smoothness(model: Model) -> float:
     base = model.kernel.summands()[0][1]
+    base = base.kernel if isinstance(base, Logarithmic) else base
     assert isinstance(base, Stationary)
     return base.smoothness
+
+
+def _extras(attempt: Attempt) -> list[Kernel]:
+    """The attempt's steps and seasons, with their learned parameters free again."""
+    return [part.replace(**dict.fromkeys(part.learned)) for _, part in attempt.model.kernel.summands()[1:]]

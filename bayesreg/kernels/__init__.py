@@ -6,6 +6,7 @@ or position. A new kernel subclasses `Stationary` and supplies `profile` and `sl
 
 from bayesreg.kernels.base import Kernel, Pair, Parameter, Product, Sum
 from bayesreg.kernels.finite import Linear, Polynomial, Step
+from bayesreg.kernels.logarithmic import Logarithmic
 from bayesreg.kernels.spline import Spline, monomials
 from bayesreg.kernels.stationary import Gaussian, Matern, Periodic, Stationary
 
@@ -13,6 +14,7 @@ __all__ = [
     "Gaussian",
     "Kernel",
     "Linear",
+    "Logarithmic",
     "Matern",
     "Pair",
     "Parameter",

@@ -7,7 +7,8 @@ import numpy as np
 from bayesreg.noise.base import MIN_CONTRAST, NoiseModel, Verdict
 from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positive
 
-TYPICAL_CONTRAST = 20.0  # the prior's median for that ratio
+FIRST_CONTRAST = 20.0  # the outliers' sd over the good rows', as a first guess
+TYPICAL_CONTRAST = 45.0  # the prior's median for that ratio
 
 
 def _next_beta(beta: float, prior: Prior, residual: Array, variance: Array | float, shares: Array, by: Array) -> float:
@@ -54,6 +55,8 @@ class Mixture(NoiseModel):
     """Equation 6: a row has precision ``beta1`` or, with probability ``eps``, the far smaller ``beta2``."""
 
     scale_parameter = "beta1"
+    beta2_ceiling: float | None = None
+    """Set by a default fit that finds few outliers near the curve: a wider Gaussian puts as few there."""
     meaning = "the row comes from the wide, outlier part of the noise"
 
     def __init__(self, eps: float | None = None, beta1: float | None = None, beta2: float | None = None) -> None:
@@ -86,12 +89,14 @@ class Mixture(NoiseModel):
         good = self._precision_prior()
         if "beta2" not in self.learned and self.beta2 is not None:
             good = LogNormal(good.median, good.sd, self.beta2, good.upper)
-        wide = LogNormal(self.beta1 / TYPICAL_CONTRAST**2, 2.0, upper=self.beta1 / MIN_CONTRAST**2)
+        wide = LogNormal(self.beta1 / TYPICAL_CONTRAST**2, 3.5, upper=self.beta1 / MIN_CONTRAST**2)
+        if self.beta2_ceiling:
+            wide = LogNormal(self.beta2_ceiling, wide.sd, upper=self.beta2_ceiling)
         return {"eps": Beta(0.5, 7.0, upper=0.5), "beta1": good, "beta2": wide}
 
     def start(self, sd: float) -> dict[str, float]:
         beta1 = self.beta1 if self.beta1 is not None and "beta1" not in self.learned else 0.5 / sd**2
-        return {"eps": 0.1, "beta1": beta1, "beta2": beta1 / TYPICAL_CONTRAST**2}
+        return {"eps": 0.1, "beta1": beta1, "beta2": beta1 / FIRST_CONTRAST**2}
 
     def check(self) -> None:
         require_positive(self, "eps", "beta1", "beta2")

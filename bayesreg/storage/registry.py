@@ -8,6 +8,7 @@ BUILT_IN = {
     for area, module, names in [
         ("term", "bayesreg.terms", "LogNormal Beta"),
         ("kernel", "bayesreg.kernels", "Gaussian Matern Periodic Polynomial Linear Step Spline Sum Product"),
+        ("kernel", "bayesreg.kernels", "Logarithmic"),
         ("noise", "bayesreg.noise", "Normal Mixture LongTailedMixture StudentT SmoothAbsolute Verdict"),
         ("input", "bayesreg.space", "Space"),
         ("input", "bayesreg.inputs.encoding", "Encoder"),
