@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from bayesreg import DerivativeSelector, RobustClassifier, SparseRegressor, SpectralRegressor, load
 from bayesreg.fitting import lasso
-from bayesreg.kernels import Gaussian, Linear
+from bayesreg.kernels import Linear
 from bayesreg.noise import Normal
 
 ALL = [SpectralRegressor(), RobustClassifier(), SparseRegressor(), DerivativeSelector()]
@@ -24,13 +24,12 @@ def table(model, seed=0):
     return X, (y > 0) if is_classifier(model) else y
 
 
-# The two that run a pilot are checked without it, since the checks fit about 80 times.
+# The selector is checked without its search, since the checks fit about 80 times.
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "model",
     [
-        SpectralRegressor(kernel=Gaussian(3.0), noise=Normal()),
-        *ALL[1:3],
+        *ALL[:3],
         DerivativeSelector(Linear(), tau=0.05, nu=1.0, noise=Normal()),
     ],
     ids=repr,
