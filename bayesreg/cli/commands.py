@@ -1,5 +1,6 @@
 """What ``report`` and ``score`` do, once their arguments are known to be sound."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -16,6 +17,8 @@ from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.groups import GroupFits, fit_groups
 from bayesreg.inputs.files import Sheet
 from bayesreg.inputs.results import with_results, write_csv
+from bayesreg.reports import Report
+from bayesreg.reports.skew import skew_caution
 from bayesreg.reports.wording import about, counted, labels, percent, shortened
 from bayesreg.storage import load
 
@@ -37,7 +40,8 @@ def report(options: Namespace) -> Outcome:
         fit = fit_groups(frame, **columns, sample=options.posterior and sampling, n_jobs=options.jobs)  # type: ignore[arg-type]
         _require_any(fit, fit.failures, "fitted")
     else:
-        fit = RobustRegressor().fit(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma))
+        model = RobustRegressor(progress=sys.stderr.isatty())  # a log would keep every redrawing of the line
+        fit = model.fit(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma))
         fit = fit.sample(**sampling) if options.posterior else fit
 
     def save(path: Path) -> None:
@@ -91,7 +95,7 @@ def _deliver(
         for name, write in writers.items():
             write(stack.enter_context(replacing(options.out / name)))
     failures = getattr(found, "failures", {})
-    lines = _verdict(found)
+    lines = _verdict(found) + (skew_caution(found) if isinstance(found, Report) else [])
     lines += [f"Failed: {shortened(label)}: {reason}" for label, reason in list(failures.items())[:SHOWN]]
     lines += [*notes, f"Wrote {', '.join(str(options.out / name) for name in writers)}"]
     return Outcome(lines, Exit.PARTLY if failures else Exit.DONE)

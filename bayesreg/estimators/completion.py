@@ -218,6 +218,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
             y_name="value",
             fitted=cells.product(*self._factors(self.rows_)),
             size=self.rows_.size,
+            noun="cell",
             meaning=self.noise_.meaning.replace("row", "cell"),
             facts=[
                 ("Matrix", f"{cells.shape[0]:,} × {cells.shape[1]:,}, {cells.density:.1%} observed"),
@@ -226,7 +227,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
                 ("Noise", type(self.noise_).__name__),
             ],
             warnings=[*self.warnings_, *self._gaps()],
-            notes=["Each row of this report is one observed cell of the matrix, labelled by its row and column."],
+            notes=["Each observed cell of the matrix is labelled by its row and column."],
         )
 
 

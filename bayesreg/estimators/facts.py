@@ -1,5 +1,8 @@
 """A regression's choices and learned values, in words and in the user's units."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayesreg.fitting.minimum import Fit
@@ -24,6 +27,18 @@ from bayesreg.terms import Array
 
 WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
 ROUGHNESS = {0.5: "very rough", 1.5: "rough", 2.5: "fairly smooth"}
+SYMBOLS = {
+    "scale": "for the curve, how far an input must move to change it much; for noise, the size of a usual error",
+    "lam": "how hard the curve is held back from following single rows",
+    "eps": "the share of bad rows",
+    "beta": "how tightly rows keep to the curve, as 1/(2·sd²)",
+    "beta1": "how tightly good rows keep to the curve, as 1/(2·sd²)",
+    "beta2": "the same for bad rows",
+    "tail": "the share of the bad rows that are wilder still",
+    "df": "how rare large errors are: 1 is wild, and 30 is nearly a bell curve",
+    "alpha": "how much small errors resemble a bell curve",
+    "sd": "the standard deviation: two thirds of the rows lie within one sd of the curve",
+}
 
 
 def _source(learned: bool) -> str:
@@ -78,6 +93,35 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
     return f"uneven: sd from {low:.3g} to {high:.3g}, varying with {drivers}"
 
 
+def _bad_rows(fit: Fit) -> list[tuple[str, str]]:
+    """What the noise model expects of outliers: how many, and how far off."""
+    noise = fit.model.noise
+    shares, betas, bad = noise.components()
+    if not shares[bad].sum():
+        return [("Bad rows", "none: this noise model takes every row for good")]
+    sd = np.quantile(np.sqrt(0.5 / betas[bad]), 0.5, weights=shares[bad], method="inverted_cdf")
+    size = f"{_roughly(sd / noise.good_sd)} times as far as good rows"
+    if fit.problem.sigma is None and fit.model.level is None:
+        size += f" (sd {_roughly(sd)})"
+    text = f"about {_roughly(100 * shares[bad].sum())}% of rows are expected to be bad"
+    if getattr(noise, "beta2_ceiling", None):
+        text += f"; those found stand clear of the noise, so their bell curve was widened to scatter {size}"
+        return [("Bad rows", f"{text}, which spares good rows that are only a little off")]
+    return [("Bad rows", f"{text}, and to scatter {size}")]
+
+
+def _roughly(number: float) -> str:
+    rounded = float(f"{number:.2g}")
+    return f"{rounded:,.0f}" if 10 <= rounded < 1e9 else f"{rounded:g}"
+
+
+def glossed(lines: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The facts, and then the meaning of each symbol that they use."""
+    written = "\n".join(f"{name} = {text}" for name, text in lines)
+    used = [symbol for symbol in SYMBOLS if re.search(rf"\b{symbol} (?:=|\d|from \d)", written)]
+    return [*lines, *((f"What {symbol} means", SYMBOLS[symbol]) for symbol in used)]
+
+
 def _equation(fit: Fit, table: Table) -> list[tuple[str, str]]:
     """A linear fit, written out if it is short and has no category."""
     encoder = table.encoder
@@ -106,6 +150,7 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
     rows = f"{used:,} used"
     rows += f"; {len(proba) - used:,} with a blank not used" * (used < len(proba))
     rows += f"; {used - len(problem.y):,} exact copies counted once with their originals" * (len(problem.y) < used)
+    rows += f"; {len(fit.stuck):,} that repeat one reading, like a stuck sensor, flagged" * bool(len(fit.stuck))
     values = (
         f"{name} = {getattr(model.noise, name):.4g} ({_source(name in model.noise.learned)})"
         for name in model.noise.priors()
@@ -119,8 +164,9 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
         *_equation(fit, table),
         *_negatives(fit),
         ("Trend", ("none", "constant", "linear")[degree + 1] if degree < 2 else f"polynomial of degree {degree}"),
-        ("Regularisation", f"lam = {model.lam:.4g} ({_source(model.lam_prior is not None)})"),
         ("Noise of good rows", _noise(fit, table.encoder) + rounding),
+        *_bad_rows(fit),
+        ("Regularisation", f"lam = {model.lam:.4g} ({_source(model.lam_prior is not None)})"),
         ("Noise model", f"{type(model.noise).__name__}, {noise_source}: {', '.join(values)}"),
         ("Linear algebra", fit.form),
         ("Converged", "yes" if fit.converged else "no"),

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayesreg.estimators.base import RobustMixin
+from bayesreg.estimators.facts import glossed
 from bayesreg.fitting.minimum import Fit
 from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
 from bayesreg.reports.findings import Findings, Negatives
@@ -163,7 +164,7 @@ class Predictive(RobustMixin):
             extra=extra,
             predict=copy.copy(self)._bands,
             meaning=self.fit_.model.noise.meaning,
-            facts=self._facts(),
+            facts=glossed(self._facts()),
             warnings=self.warnings_,
             negatives=self._negatives(),
         )

@@ -14,11 +14,10 @@ from sklearn.utils import Tags
 from bayesreg.estimators.facts import facts
 from bayesreg.estimators.predictive import Predictive
 from bayesreg.fitting.limits import refuse_oversized
-from bayesreg.fitting.minimum import minimise
 from bayesreg.fitting.network import Network, is_plane, network_of, plane_of
 from bayesreg.fitting.problem import Problem, arrange, pose
 from bayesreg.fitting.progress import working
-from bayesreg.fitting.selection import choose
+from bayesreg.fitting.selection import fit_problem
 from bayesreg.fitting.shapes import Wishes
 from bayesreg.inputs.table import Table, read_training
 from bayesreg.kernels import Kernel, Linear, Spline
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
     from bayesreg.estimators.posterior import Posterior
 
 TRENDS = {None: -1, "constant": 0, "linear": 1}
-FARTHEST_SPREAD = 1e120  # of y, or its inverse: beyond, squared residuals leave floating point
+FARTHEST_SPREAD = 1e120  # of a column, or its inverse: beyond, squares leave floating point
 LEAST_ROWS = 3  # with two, neither can contradict the other
 
 
@@ -93,7 +92,7 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
         negative_inputs = None if negative is None else _negative_inputs(negative, table)
         problem, positions = _problem(table, wishes, negative, negative_inputs)
         with working(len(problem.y), self.progress) as tick:
-            fit = minimise(problem, *choose(problem, wishes, tick), tick)
+            fit = fit_problem(problem, wishes, tick)
         self.__dict__ = draft.__dict__
         self.table_, self.fit_, self.positions_, self.negative_inputs_ = table, fit, positions, negative_inputs
         self.outlier_proba_ = np.where(table.used, fit.proba[positions], np.nan)
@@ -213,6 +212,11 @@ def _negative_inputs(negative: NegativeExamples, table: Table) -> pd.DataFrame:
     return inputs.set_axis(names, axis=1)
 
 
+def _require_squarable(name: str, spread: float) -> None:
+    if not 1 / FARTHEST_SPREAD < spread < FARTHEST_SPREAD:
+        raise ValueError(f"{name} varies by about {spread:.0e}, too far from 1 to square. Rescale or correct it.")
+
+
 def _problem(
     table: Table, wishes: Wishes, negative: NegativeExamples | None, negative_inputs: pd.DataFrame | None
 ) -> tuple[Problem, Array]:
@@ -226,6 +230,8 @@ def _problem(
     positions = np.zeros(len(table.y), dtype=np.intp)
     order, positions[used] = arrange(X, y, sigma, merge_copies=automatic)
     X, y, sigma = X[order], y[order], None if sigma is None else sigma[order]
+    for column, owner in zip(X.T, encoder.owners, strict=True):
+        _require_squarable(encoder.names[owner], float(column.max()) - float(column.min()) or 1.0)
     springs = None
     if negative is not None:
         springs = Springs(encoder.encode(negative_inputs), negative.y, negative.margin, negative.strength)
@@ -235,7 +241,6 @@ def _problem(
     scaled = wishes.lam is None and not (X.shape[1] == 1 and isinstance(wishes.kernel, Linear | Spline))
     space = Space.of(X, encoder.names, encoder.owners, centred=wishes.degree >= 0, scaled=scaled)
     problem = pose(X, y, sigma, space, springs, centred=wishes.degree >= 0, rounded=automatic)
-    if not 1 / FARTHEST_SPREAD < problem.spread < FARTHEST_SPREAD:
-        raise ValueError(f"{table.y_name} varies by about {problem.spread:.0e}, too far from 1 to square. Rescale it.")
+    _require_squarable(table.y_name, problem.spread)
     dates = tuple(column for column, owner in enumerate(encoder.owners) if encoder.kinds[owner] == "date")
     return replace(problem, dates=dates), positions

@@ -44,6 +44,8 @@ class Spelling:
         """The cells as values of this kind. One that is neither blank nor such a value is an error that names it."""
         if kind == "category":
             return words(cells)
+        if kind == "number" and self.decimal != "," and (values := numbers.plain(cells)) is not None:
+            return values
         text = filled(cells)
         try:
             values = self._values(text, kind)
@@ -84,6 +86,8 @@ class Spelling:
 
 def kind_of(cells: pd.Series) -> str:
     """What most of the cells spell: number, date, duration, boolean or category."""
+    if numbers.plain(cells) is not None:
+        return "number"
     text = filled(sample(cells))
     text = sample(filled(cells)) if len(text) < FEW_CODES else text
     if text.empty:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesreg.inputs import cells
 from bayesreg.inputs.encoding import MAX_LEVELS
 from bayesreg.inputs.files import Sheet
-from bayesreg.inputs.numbers import TEXT
+from bayesreg.inputs.numbers import TEXT, plain
 
 MOST_BLANK = 0.2  # a blank input costs its whole row, so a column with more blanks takes more than it gives
 ROWS_PER_LEVEL = 3  # with fewer, a bad row would be explained by its own level
@@ -70,16 +70,21 @@ def _as_input(sheet: Sheet, name: str, y_name: str) -> pd.Series | str:
     column, called = sheet.data[name], _in_words(name)
     if sheet.is_opaque(name):
         return "it holds lists or bytes"
-    text, kind = cells.words(cells.sample(column).astype(TEXT)).dropna(), sheet.kind(name)
-    if column.nunique() < 2 or cells.filled(column.astype(TEXT) if text.empty else text).empty:
+    sample, kind = cells.sample(column).astype(TEXT), sheet.kind(name)
+    measured = kind == "number" and not _IDENTIFIER.fullmatch(called) and plain(sample) is not None
+    text = sample if measured else cells.words(sample).dropna()
+    if column.nunique() < 2 or not measured and cells.filled(column.astype(TEXT) if text.empty else text).empty:
         return "it never varies"
     if _REMARK.fullmatch(called):
         return "it holds remarks"
     y_called = re.escape(_in_words(y_name))
     if re.fullmatch(f"(?:{y_called} ?)?{_ERROR_BAR}|{_ERROR_BAR} ?{y_called}", called) and kind == "number":
         return "it looks like error bars, which --sigma takes"
-    coded = kind == "number" and (_is_code(called, text) or text.str.fullmatch(r"0\d{3,}").any() and _same_width(text))
-    values = sheet.values(name, "category" if coded else kind)
+    coded = kind == "number" and not measured and (_is_code(called, text) or _is_zero_padded(text))
+    try:
+        values = sheet.values(name, "category" if coded else kind)
+    except ValueError as refusal:
+        raise ValueError(f"{refusal} To do without this column, name the inputs with --x.") from None
     distinct = values.nunique()
     if distinct < 2:
         return "it never varies"
@@ -97,8 +102,8 @@ def _is_code(called: str, text: pd.Series) -> bool:
     return text.is_unique or not _AMBIGUOUS_NAMES.fullmatch(called)
 
 
-def _same_width(text: pd.Series) -> bool:
-    return text.str.len().nunique() == 1
+def _is_zero_padded(text: pd.Series) -> bool:
+    return text.str.fullmatch(r"0\d{3,}").any() and text.str.len().nunique() == 1
 
 
 def _is_copy(values: pd.Series, y: pd.Series) -> bool:

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 MARKS = (".", ",")
@@ -32,6 +34,25 @@ def in_ascii(text: pd.Series) -> pd.Series:
     """Full-width digits, typographic dashes and fixed spaces as their plain forms."""
     odd = text.str.contains(r"[^\x00-\x7f]")
     return text.mask(odd, text[odd].str.translate(_TO_ASCII)) if odd.any() else text
+
+
+def plain(cells: pd.Series) -> pd.Series | None:
+    """The cells as floats if they are as a program writes them, and can be no date, code or grouped thousands.
+
+    Most columns are, and this spares them the dozens of passes that other spellings need.
+    """
+    text = pa.array(cells, pa.large_string())
+
+    def found(pattern: str) -> pa.Array:
+        return pc.match_substring_regex(text, pattern)
+
+    if not pc.all(found(rf"^(?:-?(?:0|[1-9]\d*)(?:\.\d+)?{_EXPONENT})?$")).as_py():
+        return None
+    grouped = pc.any(found(r"\.")).as_py() and not pc.any(found(r"\.(?:\d\d?|\d{4,})$|^-?0\.")).as_py()
+    if grouped or not pc.any(found(r"^-|^\d{1,3}(?:\.|$)")).as_py():
+        return None
+    values = pc.cast(pc.if_else(pc.equal(text, ""), None, text), pa.float64())
+    return pd.Series(values.to_numpy(zero_copy_only=False), cells.index, name=cells.name)
 
 
 def readings(text: pd.Series, decimal: str | None = None) -> dict[str, pd.Series]:

@@ -68,22 +68,25 @@ def pictures(report: "Report") -> Iterator[Picture]:
     if not report.used.any():
         return
     found, sketch, name = report.findings, report.sketch, shortened(report.findings.y_name)
-    marks = "Each dot is a row; diamonds are the suspect ones, and the darker a mark, the likelier it is an outlier."
+    noun = found.noun
+    marks = (
+        f"Each dot is a {noun}; diamonds are the suspect ones, and the darker a mark, the likelier it is an outlier."
+    )
     if found.residual is None:
-        yield picture(f"How likely each row is to be an outlier. {marks}", [partial(plots.plot_overview, report)], 4)
+        yield picture(f"How likely each {noun} is to be an outlier. {marks}", [partial(plots.plot_overview, report)], 4)
         return
     single = len(report.scales) == 1 and bool(sketch.curves)
     if single:
-        caption = f"{name} against {shortened(report.scales[0].name)}, with the curve that the good rows follow."
+        caption = f"{name} against {shortened(report.scales[0].name)}, with the curve that the good {noun}s follow."
         yield picture(f"{caption} {marks}", [partial(plots.plot_curve, report)], 5)
     else:
         if sketch.surface is not None:
-            caption = f"The fitted {name} as a map over the two inputs, with each row at its place."
+            caption = f"The fitted {name} as a map over the two inputs, with each {noun} at its place."
             yield picture(f"{caption} {marks}", [partial(plots.plot_surface, report)], 6.4)
-        caption = f"Each row's {name} against the value that its inputs lead us to expect. Good rows lie near the line."
+        caption = f"Each {noun}'s {name} against the value that we expect of it. Good {noun}s lie near the line."
         yield picture(f"{caption} {marks}", [partial(plots.plot_observed, report)], 5)
     if report.lineup.axis is not None and (report.used.sum() > MANY_ROWS or not single):
-        caption = "How far each row lies above or below its fitted value."
+        caption = f"How far each {noun} lies above or below its fitted value."
         yield picture(caption, [partial(plots.plot_residuals, report)], 3.4)
     if single and report.close_ups:
         panels = [partial(plots.plot_curve, report, window=window, key=False) for window in report.close_ups]
@@ -97,7 +100,7 @@ def pictures(report: "Report") -> Iterator[Picture]:
         strongest = sorted(sketch.curves, key=lambda position: -np.ptp(sketch.curves[position].mean))[:MAX_EFFECTS]
         caption = (
             f"How {name} changes with each input while the others stay at typical values, strongest effect first. Each "
-            "row is drawn as far from the line as it lies from its own fitted value."
+            f"{noun} is drawn as far from the line as it lies from its own fitted value."
         )
         if len(sketch.curves) > MAX_EFFECTS:
             caption += f" These are the strongest {MAX_EFFECTS} of {len(sketch.curves)} inputs."

@@ -52,6 +52,8 @@ class Findings:
     """Draws curves, surfaces and effects. It is called later, with frames that have the columns and kinds of ``inputs``
     (whole numbers may come as floats) and no blanks, so it must not change if the estimator is refitted. It need not
     pickle."""
+    noun: str = "row"
+    """What the page calls the things that are judged; its plural takes an s."""
     meaning: str = "the row is an outlier"
     """The end of "The probability that …"."""
     facts: Sequence[tuple[str, str]] = ()

@@ -110,7 +110,7 @@ def event_listing(report: "Report", limit: int) -> Listing:
     if axis is not None:
         series = [scale for scale in report.scales if scale.kind == "category"][:MAX_INPUTS]
         columns += [Column(shortened(scale.name, 40), labels(scale.column.iloc[worst])) for scale in series]
-    columns.append(Column("Suspect rows", [f"{count:,}" for count in events["rows"]], True))
+    columns.append(Column(f"Suspect {report.findings.noun}s", [f"{count:,}" for count in events["rows"]], True))
     if "size" in events:
         sizes = zip(events["size"], _resolution(report, worst), strict=True)
         columns.append(Column("Off by up to", [measured(size, step, "+") for size, step in sizes], True))

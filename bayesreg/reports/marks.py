@@ -102,8 +102,12 @@ def draw_rows(ax: Axes, report: "Report", x: Array, y: Array, span: tuple[float,
     flag_style = {"s": flag_area, "edgecolors": "white", "linewidths": 0.5 * (flag_area > 10), "zorder": 5}
     inside = ~above & ~below
     kinds: list[tuple[Array, str, dict[str, Any]]] = [
-        (inside & ~flagged, "Row", {"marker": "o", "s": area, "linewidths": 0, "zorder": 2}),
-        (inside & flagged, "Suspect row", {**flag_style, "marker": "D"}),
+        (
+            inside & ~flagged,
+            report.findings.noun.capitalize(),
+            {"marker": "o", "s": area, "linewidths": 0, "zorder": 2},
+        ),
+        (inside & flagged, f"Suspect {report.findings.noun}", {**flag_style, "marker": "D"}),
         (above, "Off the scale, above", {**flag_style, "marker": "^", "s": 1.7 * flag_area}),
         (below, "Off the scale, below", {**flag_style, "marker": "v", "s": 1.7 * flag_area}),
     ]

@@ -12,6 +12,7 @@ import pandas as pd
 from bayesreg.reports import listings
 from bayesreg.reports.figures import count_picture, pictures
 from bayesreg.reports.flags import DOUBTFUL
+from bayesreg.reports.skew import skew_caution
 from bayesreg.reports.wording import about, counted, labels, listed, percent, shortened
 
 if TYPE_CHECKING:
@@ -44,17 +45,17 @@ def capped(sentences: Sequence[str]) -> list[str]:
     return kept + [f"And {len(sentences) - len(kept):,} more."] * (len(sentences) > len(kept))
 
 
-def headline(flagged: int, used: int) -> str:
+def headline(flagged: int, used: int, noun: str = "row") -> str:
     if not used:
-        return "No row could be judged"
+        return f"No {noun} could be judged"
     if not flagged:
-        return f"None of the {used:,} rows is suspect" if used > 1 else "The one row is not suspect"
-    return f"{flagged:,} of {counted(used, 'row')} {'is' if flagged == 1 else 'are'} suspect"
+        return f"None of the {used:,} {noun}s is suspect" if used > 1 else f"The one {noun} is not suspect"
+    return f"{flagged:,} of {counted(used, noun)} {'is' if flagged == 1 else 'are'} suspect"
 
 
-def sureness(proba: np.ndarray, missed: float) -> list[str]:
+def sureness(proba: np.ndarray, missed: float, noun: str = "row") -> list[str]:
     """How sure we are, given the flagged rows' probabilities and the number of outliers expected among the rest."""
-    unnoticed = f"Expected number of outliers among the rows not called suspect: {about(missed)}."
+    unnoticed = f"Expected number of outliers among the {noun}s not called suspect: {about(missed)}."
     if not len(proba):
         return [unnoticed]
     sure = int(np.sum(proba > SURE))
@@ -69,7 +70,7 @@ def sureness(proba: np.ndarray, missed: float) -> list[str]:
         first = f"We are between {percent(proba.min())} and {percent(proba.max())} sure of each."
     return [
         first,
-        f"Expected number of false flags (good rows called suspect): {about(np.sum(1 - proba))}.",
+        f"Expected number of false flags (good {noun}s called suspect): {about(np.sum(1 - proba))}.",
         unnoticed,
     ]
 
@@ -88,7 +89,7 @@ def answer(report: "Report") -> list[str]:
         which = listed(names, len(ranked))
         sentences.append(f"{'It is' if len(ranked) == 1 else 'Worst first, they are'} {noun}{which}.")
     if report.used.any():
-        sentences += sureness(found.outlier_proba[ranked], report.expected_missed)
+        sentences += sureness(found.outlier_proba[ranked], report.expected_missed, found.noun)
     if found.outlier_counts is not None:
         low, high = np.quantile(found.outlier_counts, [0.05, 0.95], method="inverted_cdf")
         count = f"{low:,.0f}" if low == high else f"between {low:,.0f} and {high:,.0f}"
@@ -98,16 +99,17 @@ def answer(report: "Report") -> list[str]:
         chance = len(report.events) ** 2 / report.used.sum()
         caveat = f" Chance alone would give about {chance:,.0f}." if chance >= 1 else ""
         sentences.append(
-            f"{sum(together):,} suspect rows lie side by side in {counted(len(together), 'event')}, possibly "
+            f"{sum(together):,} suspect {found.noun}s lie side by side in {counted(len(together), 'event')}, possibly "
             f"real: see Events below.{caveat}"
         )
     if unused := int(np.sum(~report.used)):
-        sentences.append(f"{counted(unused, 'further row')} could not be judged: see Rows not used below.")
+        heading = f"{found.noun.capitalize()}s not used"
+        sentences.append(f"{counted(unused, f'further {found.noun}')} could not be judged: see {heading} below.")
     return sentences
 
 
 def cautions(report: "Report") -> list[str]:
-    found, sentences = report.findings, list(report.findings.warnings)
+    found, sentences = report.findings, [*report.findings.warnings, *skew_caution(report)]
     if outside := int(np.sum(found.extra.get("outside_range", 0))):
         sentences.append(
             f"The inputs of {counted(outside, 'row')} lie outside the range that the model was fitted to. What it "
@@ -118,12 +120,12 @@ def cautions(report: "Report") -> list[str]:
     return sentences
 
 
-def rule(fdr: float | None) -> str:
+def rule(fdr: float | None, noun: str = "row") -> str:
     if fdr is None:
-        return "A row is called suspect when that probability is above 50%."
+        return f"A {noun} is called suspect when that probability is above 50%."
     return (
-        "Rows are called suspect, likeliest first, for as long as the expected share of false flags among them stays "
-        f"within {100 * fdr:g}%."
+        f"{noun.capitalize()}s are called suspect, likeliest first, for as long as the expected share of false flags "
+        f"among them stays within {100 * fdr:g}%."
     )
 
 
@@ -136,10 +138,10 @@ def render(report: "Report") -> str:
         .render(
             found=found,
             inputs=listed([shortened(scale.name, 40) for scale in report.scales[:NAMED]], len(report.scales)),
-            headline=headline(int(report.flagged.sum()), int(report.used.sum())),
+            headline=headline(int(report.flagged.sum()), int(report.used.sum()), found.noun),
             answer=answer(report),
             cautions=cautions(report),
-            rule=rule(report.fdr),
+            rule=rule(report.fdr, found.noun),
             from_zero=isinstance(found.inputs.index, pd.RangeIndex) and found.inputs.index.start == 0,
             pictures=list(pictures(report)),
             count_picture=count_picture(report),

@@ -170,7 +170,7 @@ def _measurements(report: "Report") -> tuple[Array, Array]:
 def _along(report: "Report", ax: Axes) -> Array:
     if report.lineup.axis is not None:
         return report.lineup.axis.positions
-    ax.set_xlabel("Rows, in the order given")
+    ax.set_xlabel(f"{report.findings.noun.capitalize()}s, in the order given")
     return np.arange(len(report.used), dtype=float)
 
 

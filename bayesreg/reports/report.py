@@ -106,8 +106,8 @@ class Report(Document):
 
     def __repr__(self) -> str:
         return (
-            f"<Report on {self.findings.y_name}: {self.flagged.sum():,} of {self.used.sum():,} rows flagged, "
-            f"{self.expected_false_flags:.1f} of them expected to be false flags>"
+            f"<Report on {self.findings.y_name}: {self.flagged.sum():,} of {self.used.sum():,} {self.findings.noun}s "
+            f"flagged, {self.expected_false_flags:.1f} of them expected to be false flags>"
         )
 
     def __getstate__(self) -> dict[str, Any]:

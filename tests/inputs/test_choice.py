@@ -47,3 +47,24 @@ def test_measurements_are_inputs_and_identifiers_and_text_are_not(tmp_path, name
 def test_a_stray_word_does_not_cost_an_input_silently(tmp_path):
     with pytest.raises(ValueError, match="'x', row 31: 'lost'"):
         chosen(tmp_path / "table.csv", x=[*map(str, range(29)), "lost"])
+
+
+def test_an_unreadable_column_that_nobody_asked_for_says_how_to_do_without_it(tmp_path):
+    with pytest.raises(ValueError, match="'rotary' is not a number.*name the inputs with --x"):
+        chosen(tmp_path / "cars.csv", weight=ROWS, cylinders=[*"468" * 9, "4", "6", "rotary"])
+
+
+@pytest.mark.parametrize("name", ["v", "date", "sensor id", "sd"])
+def test_the_short_cut_for_plain_numbers_changes_no_reading(tmp_path, monkeypatch, name):
+    pools = ["1 2 30", "0.125 1.250", "1.250 2.500 3", "-1.5 2e-3 _", "007 0012 0345", "20240105 20240106", "7 7.0 _"]
+    pools += ["45000 45001.5", "2024.01 2024.02", "1.5 NA 2.5", "_", "5"]
+
+    def readings():
+        for pool in pools:
+            choice = chosen(tmp_path / "table.csv", **{name: np.resize(np.char.strip(pool.split(), "_"), len(ROWS))})
+            yield choice.left_out, [repr(values) for values in choice.inputs.values()]
+
+    quick = list(readings())
+    for module in ("numbers", "choice"):
+        monkeypatch.setattr(f"bayesreg.inputs.{module}.plain", lambda cells: None)
+    assert quick == list(readings())
