@@ -1,26 +1,32 @@
 """Linear regression that chooses its variables."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.estimators.supervised import UNSETTLED, SupervisedMixin, listed, noise_or_default, require_number
-from bayesreg.fitting.choosing import HARSH, WARY, select_robustly, tamed
+from bayesreg.fitting.choosing import HARSH, WARY, nearness, select_robustly, tamed
 from bayesreg.fitting.lasso import LinearProblem
+from bayesreg.fitting.limits import MAX_INPUTS
 from bayesreg.inputs.table import read_training
-from bayesreg.kernels import monomials
+from bayesreg.kernels import Linear, monomials
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array
 
+MANY_FLAGS = 0.02  # from this share of flagged rows, they may be no more than the noisy end of the data
+REMOTE = 0.01  # a nearness: nearly twice as far out as the edge of the other rows
 MAX_DICTIONARY_CELLS = 200_000_000  # 1.6 GB, of which a fit holds several copies
 
 
@@ -45,7 +51,8 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
     prune : bool
         Where τ is chosen and μ is 0, also drop the variables that the refit has no evidence for.
     noise : NoiseModel, optional
-        ``LongTailedMixture()`` if left out. ``Normal()`` gives every row the same weight.
+        Left out, a ``LongTailedMixture``, whose level varies in the refit if the data show that it does.
+        ``Normal()`` gives every row the same weight.
     fit_intercept, standardize : bool
         Whether there is a b₀; and whether the penalties apply to columns scaled to a weighted sd of 1.
 
@@ -99,16 +106,20 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
 
         found = select_robustly(problem.choose, noise, features, y, (WARY, HARSH))
         choice, rows = found.choice, found.rows
-        refit = choice.refit(rows.weights)
+        weights, proba, self.noise_, settled = rows.weights, rows.verdict.proba, rows.noise, rows.converged
+        self.uneven_, self.chosen_ = self._uneven(features[:, choice.columns], y, proba), choice.columns
+        if uneven := self.uneven_:
+            weights, proba = uneven.fit_.weights()[uneven.positions_], uneven.outlier_proba_
+            self.noise_, settled = uneven.noise_, uneven.converged_
+        refit = choice.refit(weights)
         self.coef_, self.intercept_, self.ridge_ = refit.coef, refit.intercept, refit.ridge
-        self.tau_, self.noise_ = choice.tau, rows.noise
-        self.outlier_proba_ = self._per_row(rows.verdict.proba)
+        self.tau_, self.outlier_proba_ = choice.tau, self._per_row(proba)
         path, solved = problem.lists(rows.weights, choice.tau, mus)
         self.selection_coef_ = path[0]
         lists = np.logical_or.accumulate([choice.support, *(norm.norms(coef) > 0 for coef in path[1:])])
         self.lists_ = lists[:, groups]
         self._conclude(
-            "" if rows.converged else UNSETTLED,
+            "" if settled else UNSETTLED,
             "" if found.settled else "The choice of variables was still changing when the fit stopped.",
             "" if solved else "The first stage did not converge: some variables are nearly collinear. Raise mu or tau.",
         )
@@ -131,7 +142,20 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
         return self._expand(X)[:, chosen] @ self.coef_[chosen] + self.intercept_
 
     def _noise_sd(self, X: Array) -> Array:
-        return np.full(len(X), self.noise_.good_sd)
+        if self.uneven_ is None:
+            return np.full(len(X), self.noise_.good_sd)
+        filled = np.where(np.isnan(X), self.table_.X[np.argmax(self.table_.used)], X)
+        return self.noise_.good_sd * self.uneven_._scales(self._expand(filled)[:, self.chosen_], None)
+
+    def _uneven(self, chosen: Array, y: Array, proba: Array) -> RobustRegressor | None:
+        """A fit of the chosen columns with a noise level that varies, if that explains the flagged rows better."""
+        if self.noise is not None or np.mean(proba > 0.5) < MANY_FLAGS or not 0 < chosen.shape[1] <= MAX_INPUTS:
+            return None
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fit passes it on
+            other = RobustRegressor(Linear(), trend="constant" if self.fit_intercept else None).fit(chosen, y)
+        # A level can also excuse rows whose inputs are wrong, by calling their lonely corner noisy.
+        excused = (proba > 0.5) & ~other.outliers_ & (nearness(chosen) < REMOTE)
+        return other if other.fit_.model.level and not excused.any() else None
 
     def _expand(self, X: Array) -> Array:
         dictionary = self.dictionary_

@@ -79,6 +79,17 @@ def test_a_cluster_of_remote_bad_rows_brings_in_no_false_variables():
     assert model.outliers_[:15].all()
 
 
+def test_noise_that_grows_along_an_input_is_not_taken_for_outliers():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 20))
+    y = 3 * X[:, 0] + X[:, 1] + 0.3 * np.exp(X[:, 0]) * rng.normal(size=300) + 60 * (np.arange(300) < 10)
+    model = SparseRegressor().fit(X, y)
+    assert model.outliers_[:10].all() and model.outliers_[10:].sum() <= 3
+    np.testing.assert_allclose(model.coef_[:2], [3, 1], atol=0.05)
+    table = model.report().table[10:]
+    assert table.observed.between(table.lower, table.upper).mean() == pytest.approx(0.9, abs=0.05)
+
+
 def test_raising_mu_takes_in_the_correlated_variables():
     X, y, _ = problem(columns=30)
     X[:, 10:13] = X[:, [0]] + 0.15 * X[:, 10:13]
