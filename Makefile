@@ -23,11 +23,18 @@ lint: setup
 notebooks: setup
 	$(ONE_THREAD) PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter-execute $(JUPYTER_FLAGS) notebooks/*.ipynb
 
+# `make benchmark DATA=FOLDER` adds the data sets that cannot be shipped; PEERS=FOLDER is where peers are installed.
+PEERS := benchmarks/.peers
+WITH_DATA = $(if $(DATA),--data "$(DATA)")
+BENCHMARK := $(ONE_THREAD) $(BIN)/python -m benchmarks
+METHODS := $(subst /,.,$(patsubst benchmarks/%.py,%,$(wildcard benchmarks/*supervised/[a-z]*.py)))
+
 benchmark: | $(UV)
 	$(UV) sync --locked --inexact --group bench
-	for name in $$(grep -l '__name__ == "__main__"' benchmarks/*.py); do \
-		$(ONE_THREAD) $(BIN)/python -m benchmarks.$$(basename $$name .py) || exit 1; \
-	done
+	$(BENCHMARK).speed --peers "$(PEERS)"
+	$(BENCHMARK).accuracy --peers "$(PEERS)" $(WITH_DATA)
+	for name in $(METHODS); do $(BENCHMARK).$$name || exit 1; done
+	for part in exact sbc real sizes hsgp200 hsgp2000 latent; do $(BENCHMARK).posterior $$part $(WITH_DATA) || exit 1; done
 
 wheel: | $(UV)
 	$(UV) build --wheel --clear

@@ -79,3 +79,16 @@ def from_the_model(rows, rng, eps=0.1, contrast=6.0):
     bad = rng.uniform(size=rows) < eps
     y = f + 0.1 * np.where(bad, contrast, 1.0) * rng.standard_normal(rows)
     return Task(X, y, bad, X, f), f + 0.1 * rng.standard_normal(rows)
+
+
+def leverage(rows, rng):
+    """A plane in three inputs with noise sd 0.5. A tenth of the rows lie 6 sds out in x and keep their old y."""
+    X, X_test, slopes = rng.standard_normal((rows, 3)), rng.standard_normal((1000, 3)), np.array([2.0, -1.0, 0.5])
+    y, bad = X @ slopes + 0.5 * rng.standard_normal(rows), rng.permutation(rows) < rows // 10
+    X[bad, 0] += 6
+    return Task(X, y, bad, X_test, X_test @ slopes)
+
+
+def clean(task):
+    """The task without its bad rows."""
+    return Task(task.X[~task.bad], task.y[~task.bad], task.bad[~task.bad], task.X_test, task.target)
