@@ -160,6 +160,7 @@ class Predictive(RobustMixin):
             lower=lower,
             upper=upper,
             prob=REPORT_PROB,
+            sigma=table.sigma,
             size=size,
             extra=extra,
             predict=copy.copy(self)._bands,

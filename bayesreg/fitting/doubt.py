@@ -12,7 +12,8 @@ from bayesreg.noise import NoiseModel
 from bayesreg.terms import Array, Beta
 
 CERTAIN_ROWS = 500  # from here on the noise is known well enough to take at its best value
-SCALE_NODES = np.linspace(-3.6, 3.6, 9)  # in sds; the level gets more nodes, as a second basin may hide along it
+FEW_ROWS = 100
+SCALE_NODES = np.linspace(-3.6, 3.6, 9)  # in sds. With few rows, a second basin may hide along the noise level
 OTHER_NODES = np.array([-3.0, -1.5, 0.0, 1.5])
 MAX_PROBES = 400_000  # rows × parameters, for measuring how the curve moves with the kernel's parameters
 
@@ -36,11 +37,12 @@ def outlier_proba(model: Model, residual: Array, variance: Array, scales: Array 
         verdict = noise.judge(residual, variance * (noise.good_sd / best.good_sd) ** 2)
         return telling * verdict.log_density.sum() + noise.log_prior(), verdict.proba
 
+    scale_nodes = SCALE_NODES if len(residual) <= FEW_ROWS else np.array([-1.5, 0.0, 1.5])
     middle, axes = judged({})[0], []
     for name in best.learned[:3]:
         bend = np.array([middle - judged({name: step})[0] for step in (-0.2, 0.2)])
         sd = 0.2 / np.sqrt(max(np.sum(bend[np.isfinite(bend)]), 0.01))
-        axes.append(sd * (SCALE_NODES if name == best.scale_parameter else OTHER_NODES))
+        axes.append(sd * (scale_nodes if name == best.scale_parameter else OTHER_NODES))
     nodes = [judged(dict(zip(best.learned, changes, strict=False))) for changes in itertools.product(*axes)]
     log_densities, probas = zip(*nodes, strict=True)
     return np.minimum(softmax(log_densities) @ np.array(probas), 1.0)

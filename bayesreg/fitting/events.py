@@ -22,8 +22,7 @@ LEAST_GROUP = 3
 LARGEST_GROUP = 0.42  # of the rows: just over the contamination that the fit promises to withstand
 LASTING = 0.1  # a shift that runs to an end of the data is a step if it covers this share of the rows, else an event
 MAX_STEPS = 12
-STUCK_ROWS = 5
-STUCK_SCATTER = 0.1  # in noise sds: the credit for equal readings, which would be unbounded if taken at face value
+LEAST_STEP = 5  # rows
 CROWDED = 0.3  # of the usual distance to one's neighbours
 
 
@@ -55,18 +54,6 @@ def _components(first: Array, second: Array, size: int) -> list[Array]:
     return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []
 
 
-def _stuck(y: Array) -> Array:
-    """Rows in runs of one value that end or begin with a jump, where such runs are not simply how y is recorded."""
-    starts = np.flatnonzero(np.r_[True, np.diff(y) != 0])
-    lengths, changes = np.diff(np.r_[starts, len(y)]), np.abs(np.diff(y[starts]))
-    long = lengths >= STUCK_ROWS
-    if not long.any() or np.sum(lengths[~long] - 1) >= 0.2 * lengths[~long].sum():
-        return np.zeros(len(y), dtype=bool)
-    abrupt = np.maximum(np.r_[0.0, changes], np.r_[changes, 0.0]) > LINK * np.median(changes)
-    stuck = np.repeat(long & abrupt, lengths)
-    return stuck & (lengths[long].sum() <= LARGEST_GROUP * len(y))
-
-
 def _stretches(y: Array, sd: Array) -> Array:
     """Numbers the stretches between jumps that one pair of rows cannot show, but the means of a few on each side do."""
     k = LEAST_GROUP
@@ -88,22 +75,21 @@ def find_breaks(problem: Problem, attempt: Attempt) -> Breaks:
     if problem.axis is None:
         crowded = reach < CROWDED * np.median(reach)
         return Breaks(crowded & (crowded.mean() <= LARGEST_GROUP))
-    stuck, kept = _stuck(y), ~attempt.flagged
+    kept = ~attempt.flagged
     sd = np.broadcast_to(attempt.model.noise.good_sd * attempt.scales, y.shape)
-    usual_change = np.median(np.abs(np.diff(y[kept & ~stuck]))) if np.sum(kept & ~stuck) > 1 else 0.0
+    usual_change = np.median(np.abs(np.diff(y[kept]))) if kept.sum() > 1 else 0.0
     linked = np.abs(y[first] - y[second]) < np.maximum(LINK * sd[first], 4 * usual_change)
     stretch = _stretches(y, sd)
-    linked &= ~(stuck[first] | stuck[second]) & (stretch[first] == stretch[second])
+    linked &= stretch[first] == stretch[second]
     x = problem.X[:, problem.axis]
     suspects, strands = _excursions(x, y, _components(first[linked], second[linked], len(y)))
     lasting = [pair for pair in zip(strands[:-1], strands[1:], strict=True) if x[pair[1][0]] > x[pair[0][-1]]]
-    steps = [(x[before[-1]] + x[after[0]]) / 2 for before, after in lasting if not stuck[before[-1] : after[0]].any()]
-    suspects |= stuck
+    steps = [(x[before[-1]] + x[after[0]]) / 2 for before, after in lasting]
     return Breaks(suspects & (suspects.mean() <= LARGEST_GROUP), tuple(steps) if len(steps) <= MAX_STEPS else ())
 
 
 def _excursions(x: Array, y: Array, strands: list[Array]) -> tuple[Array, list[Array]]:
-    """Drop, shortest first, each strand that leaves the curve and comes back. Gives their rows, and the strands left."""
+    """Drop, shortest first, each strand that leaves the curve and returns. Gives their rows, and the strands left."""
     suspects, chain = np.zeros(len(y), dtype=bool), list[Array]()
     for strand in sorted(strands, key=lambda strand: strand[0]):
         if chain and strand[-1] < chain[-1][-1]:  # beside a longer strand
@@ -119,9 +105,9 @@ def _excursions(x: Array, y: Array, strands: list[Array]) -> tuple[Array, list[A
 
     while queue:
         extent, index = heapq.heappop(queue)
-        if (strand := alive.get(index)) is None or extent < x[strand[-1]] - x[strand[0]]:
+        if index not in alive or extent < x[alive[index][-1]] - x[alive[index][0]]:  # gone, or merged since
             continue
-        previous, following = before[index], after[index]
+        strand, previous, following = alive[index], before[index], after[index]
         left, right = alive.get(previous), alive.get(following)
         if left is not None and right is not None:
             out, back = jump(left, strand), jump(strand, right)
@@ -133,7 +119,7 @@ def _excursions(x: Array, y: Array, strands: list[Array]) -> tuple[Array, list[A
             if returns:
                 alive[previous], following = np.concatenate([left, alive.pop(following)]), after[following]
                 heapq.heappush(queue, (x[right[-1]] - x[left[0]], previous))
-        elif len(strand) >= max(LASTING * len(y), STUCK_ROWS) or len(alive) == 1:
+        elif len(strand) >= max(LASTING * len(y), LEAST_STEP) or len(alive) == 1:
             continue
         suspects[alive.pop(index)], before[following] = True, previous
         if previous >= 0:
@@ -150,13 +136,12 @@ def group_credit(problem: Problem, attempt: Attempt) -> float:
     first, second = (rows[flagged[first] & flagged[second]] for rows in (first, second))
     sd = np.broadcast_to(attempt.model.noise.good_sd * attempt.scales, y.shape)
     alike = (np.abs(residual[first] - residual[second]) < LINK * sd[first]) | (y[first] == y[second])
-    credit, stuck = 0.0, _stuck(y) & (problem.axis is not None)
+    credit = 0.0
     for rows in _components(first[alike], second[alike], n):
         at_an_end = problem.axis is not None and flagged[: rows[0]].all() | flagged[rows[-1] :].all()
         if len(rows) > (LASTING if at_an_end else LARGEST_GROUP) * n:
             continue
         scatter = max(min(residual[rows].std(), y[rows].std()), sd[rows].mean())
-        scatter *= STUCK_SCATTER if stuck[rows].mean() > 0.8 else 1.0
         span = rows[-1] - rows[0] + 1 if problem.axis is not None else 2 * len(rows)
         # The group pays for its place, its length, its shift, and for which of the rows there belong to it.
         cost = 2 * np.log(n) + np.log(1 + np.abs(residual[rows]).mean() * np.sqrt(len(rows)) / scatter)

@@ -4,12 +4,12 @@ H[f] = Σ V(y_i − f(x_i)) − Σ V(y_α − f(t_α)) + λ‖Pf‖²
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bayesreg.fitting.doubt import outlier_proba, variance_factor
-from bayesreg.fitting.learning import Attempt, noise_variance
+from bayesreg.fitting.learning import Attempt, ignored, noise_variance
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.repulsion import settle
@@ -47,10 +47,15 @@ class Fit:
     converged: bool
     rivals: tuple[Array, ...]
     """The rows that are flagged in each basin of H that the search found to be of comparable probability."""
+    stuck: Array = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+    """The rows of a stuck sensor, which had no part in the fit."""
 
     def weights(self) -> Array:
         """The precision with which each row pulls on the curve: V′(residual)/residual."""
-        return Descent(self.model.noise, self.scales).judge(self.problem.y - self.fitted, 0.0).weight
+        residual = self.problem.y - self.fitted
+        weights = Descent(self.model.noise, self.scales).judge(residual, 0.0).weight
+        weights[self.stuck] = ignored(self.problem, residual[self.stuck])
+        return weights
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Model:
         return (1.0 if sigma is None else sigma) * (self.level(X, height) if self.level else 1.0)
 
     def judge(self, residual: Array, variance: Array | float, scales: Array | float) -> Verdict:
-        """The noise model's verdict on residuals in y's units. It keeps the components' shares for short inputs only."""
+        """The noise model's verdict on residuals in y's units. Its ``shares`` cover the last chunk only."""
         residual, variance, parts = residual / scales, variance / scales**2, []
         for rows in chunks(len(residual), 4 * len(self.noise.components()[0])):
             part = self.noise.judge(residual[rows], variance[rows] if np.ndim(variance) else variance)  # type: ignore[index]

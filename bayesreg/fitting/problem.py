@@ -119,11 +119,15 @@ def pose(
     springs = springs and replace(springs, y=springs.y - offset)
     problem = Problem(X, y, sigma, offset, spread, resolution_of(y) if rounded else 0.0, space, springs=springs)
     problem = replace(problem, y=problem.clipped(y - offset))
-    return replace(problem, plateau_floor=_plateau_floor(problem.thinned(20_000))) if rounded else problem
+    if not rounded or not (floor := _plateau_floor(problem.thinned(20_000))):
+        return problem
+    values, counts = np.unique(sample, return_counts=True)
+    spread = max(spread, robust_spread(sample[sample != values[counts.argmax()]]))  # a plateau shrinks the MAD
+    return replace(problem, plateau_floor=floor, spread=spread)
 
 
 def _plateau_floor(problem: Problem) -> float:
-    """Most of the noise sd of the other rows, if many rows share one value (night's zeros, a saturated or stuck sensor).
+    """Most of the noise sd of the other rows, if many rows share one value (zeros at night, a saturated sensor).
 
     The others must follow a curve of their own: if they merely scatter, they are the outliers of a constant.
     """

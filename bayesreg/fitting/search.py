@@ -19,6 +19,7 @@ from bayesreg.terms import Array, robust_spread
 SUSPECT = 3.0  # pilot sds beyond which a row sits out the first passes
 TRUSTED = 0.6  # the share of the rows that a trimmed start keeps
 TRIMS = 3
+HOPELESS = 2.5  # how much farther than a rival a line may lie from its nearest rows, and still get more starts
 DOUBTFUL = 0.42  # the share of flagged rows beyond which they may be the good ones
 MILD = 6.0  # sds within which a flag may be self-fulfilling
 FEW_ROWS = 25  # at this many rows that reach is doubled, since the noise level is so uncertain
@@ -171,12 +172,14 @@ class Search:
             pilot.sd if pilot else 0.3 * self.problem.spread,
         )
 
-    def straight(self, model: Model) -> Attempt:
+    def straight(self, model: Model, rival: Attempt | None = None) -> Attempt:
         """For a kernel with few features: rows far out in x have no vote on the basin, and are judged by it after."""
         if isinstance(model.noise, Normal):
             return self.resume(self.first(model))
         far = self.far
-        return self.best(self.resume(self.retrimmed(self.resume(self.first(model, far), excluded=far), far)))
+        found = self.resume(self.first(model, far), excluded=far)
+        hopeless = rival and _closeness(found, ~far) > HOPELESS * _closeness(rival, ~far)
+        return self.best(self.resume(found if hopeless else self.retrimmed(found, far)))
 
     def curved(self, model: Model) -> Attempt:
         """For any kernel: a start from the pilot, a trimmed one, and one without the suspect groups."""
@@ -193,7 +196,7 @@ class Search:
         return self.lenient(found, swap=True) if self.crowded(found) else found
 
     def crowded(self, found: Attempt) -> bool:
-        return not self.large and found.flagged.mean() >= MANY_BAD and np.sum(~found.flagged) >= FEW_ROWS
+        return bool(not self.large and found.flagged.mean() >= MANY_BAD and np.sum(~found.flagged) >= FEW_ROWS)
 
     @staticmethod
     def unsure(found: Attempt) -> Array:
@@ -240,3 +243,7 @@ class Search:
 
     def thorough(self, model: Model) -> Attempt:
         return self.straight(model) if model.kernel.finite else self.curved(model)
+
+
+def _closeness(attempt: Attempt, rows: Array) -> float:
+    return float(np.quantile(np.abs(attempt.residual[rows]), 0.25))

@@ -12,6 +12,7 @@ from bayesreg.terms import Array
 CALENDAR = {"day": 1.0, "week": 7.0, "year": 365.2425}
 MAX_BINS = 2**18
 LEAST_CYCLES = 4  # a smooth kernel follows fewer at no extra cost; a calendar season needs half as many
+SHOWING = 8.0  # times the surrounding power: noise reaches that at a given frequency once in 3,000
 HARMONICS = 6
 PADDING = 4
 PERIOD_ROWS = 1000  # up to here a period is learned, in the dense form; beyond, the periodogram's is precise enough
@@ -38,7 +39,7 @@ class Spectrum:
         power = np.abs(fft.rfft(self.series, self.length)) ** 2
         around = ndimage.median_filter(power[::PADDING], min(31, 1 + 2 * (count // 4)), mode="mirror") / np.log(2)
         self.excess = power / np.maximum(np.repeat(around, PADDING)[: len(power)], 1e-9 * power.max() + 1e-300)
-        self.power, self.threshold = power, np.log(count) + 8
+        self.power, self.threshold = power, np.log(count) + SHOWING
 
     def _excess_at(self, frequencies: Array) -> Array:
         index = np.rint(frequencies * self.length * self.spacing).astype(int)
@@ -49,9 +50,9 @@ class Spectrum:
         shown = []
         for period in CALENDAR.values():
             harmonics = np.arange(1, HARMONICS + 1) / period
-            if self.span >= LEAST_CYCLES / 2 * period and period >= 3.5 * self.spacing:
-                if self._excess_at(harmonics).max() > 8:
-                    shown.append(period)
+            visible = self.span >= LEAST_CYCLES / 2 * period and period >= 3.5 * self.spacing
+            if visible and self._excess_at(harmonics).max() > SHOWING:
+                shown.append(period)
         return shown
 
     def period(self, least_cycles: float = LEAST_CYCLES, insist: bool = False) -> float | None:
@@ -59,7 +60,8 @@ class Spectrum:
         frequencies = fft.rfftfreq(self.length, self.spacing)
         peaks = np.r_[False, (self.power[1:-1] > self.power[:-2]) & (self.power[1:-1] >= self.power[2:]), False]
         peaks &= frequencies * self.span >= least_cycles
-        clear = peaks & (self.excess > self.threshold)
+        # A smooth curve's spectrum falls steeply, so its ripples too stand above the median around them.
+        clear = peaks & (self.excess > self.threshold) & (self.power > 4 * np.roll(self.power, 2 * PADDING + 2))
         if not (clear.any() or (insist and peaks.any())):
             return None
         frequency = frequencies[np.argmax(self.power * (clear if clear.any() else peaks))]
@@ -70,7 +72,7 @@ class Spectrum:
                 break
         harmonics = np.arange(1, HARMONICS + 1)
         excess = self._excess_at(frequency * harmonics)
-        harmonics = harmonics[: len(excess)][(excess > 8) | (excess == excess.max())]
+        harmonics = harmonics[: len(excess)][(excess > SHOWING) | (excess == excess.max())]
 
         def weakness(shift: float) -> float:
             wave = np.exp(2j * np.pi * (frequency + shift * width) * self.times)

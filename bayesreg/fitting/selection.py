@@ -1,4 +1,4 @@
-"""From a problem to its best attempt. A large one is searched on a sample of its rows, and then refined on all."""
+"""From a problem to its fit. A large one is searched on a sample of its rows, and then refined on all."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,12 +8,14 @@ import numpy as np
 from bayesreg.fitting.enrichment import with_richer_noise
 from bayesreg.fitting.gap import with_clear_outliers
 from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort, learn
+from bayesreg.fitting.minimum import Fit, minimise
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import running_median
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.shapes import Chooser, Wishes
+from bayesreg.fitting.stuck import stuck_rows, with_stuck_rows
 from bayesreg.terms import Array
 
 SEARCH_ROWS = 500  # with several inputs, where each pass is dense
@@ -24,26 +26,29 @@ RIVAL_WITHIN = 10.0  # of the best log evidence
 REFINE = Effort(0.1, 0.5, 40)
 
 
+def fit_problem(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> Fit:
+    """Choose and learn what the wishes leave open, and minimise H."""
+    if wishes.noise is None and (stuck := stuck_rows(problem)).any():
+        rest = problem.take(~stuck)
+        return with_stuck_rows(minimise(rest, *choose(rest, wishes, tick), tick), problem, stuck)
+    return minimise(problem, *choose(problem, wishes, tick), tick)
+
+
 def choose(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> tuple[Attempt, list[Array]]:
     """The best attempt at the whole problem, and the flags of any other basins that are nearly as probable."""
     size, seasons = _survey(problem)
     search = Search(problem.thinned(size), tick, credits=wishes.noise is None)
     found = Chooser(search, wishes, seasons).attempt()
+    best = search.score(found)
+    found = with_clear_outliers(found) if search.credits else found
     if search.problem is problem:
-        best = search.score(found)
         rivals = {flags.tobytes(): flags for score, flags in search.seen if score > best - RIVAL_WITHIN}
-        found = search.resume(
-            with_clear_outliers(found) if wishes.noise is None else found,
-            POLISH if len(problem.y) <= 2 * SEARCH_ROWS_ALONG else REFINE,
-        )
+        found = search.resume(found, POLISH if not search.large else REFINE)
         return found if found.converged else search.resume(found, SEARCH), list(rivals.values())
     del seasons
     search = Search(problem.thinned(TUNING_ROWS) if problem.axis is None else problem, tick, search.credits)
     found = learn(search.problem, *_carried(search.problem, found), REFINE, tick=tick)
-    if wishes.noise is None:
-        found = with_richer_noise(search, found, REFINE)
-        if (clear := with_clear_outliers(found)) is not found:
-            found = search.resume(clear, REFINE)
+    found = with_richer_noise(search, found, REFINE) if search.credits else found
     if search.problem is not problem:
         found = learn(problem, *_carried(problem, found), replace(REFINE, gain=np.inf), tick=tick)
     return found, []

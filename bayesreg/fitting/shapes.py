@@ -1,6 +1,7 @@
 """Choosing the curve's shape by the evidence: linear, smooth or rough, with any seasons and steps."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bayesreg.fitting.pilot import detached
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import Seasons
-from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Stationary, Step
+from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Stationary, Step, Sum
 from bayesreg.kernels.logarithmic import knees
 from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel
 
@@ -92,7 +93,7 @@ class Chooser:
         if np.isfinite(knees(self.problem.space)).any():
             logged = self.enriched(search.curved(self.model(Logarithmic(Gaussian()))))
             found = max(found, self.best_smoothness(logged), key=self.rank)
-        line = search.straight(self.model(Linear()))
+        line = search.straight(self.model(Linear()), found)
         if self.holds_apart(line):
             return self.enriched(line)
         # Richer noise can put a line ahead only if it predicts the rows about as well as the curve does.
@@ -113,15 +114,15 @@ class Chooser:
             if found.flagged.mean() > PERIODIC_FLAGS:
                 # A machine that switches on every day looks like a row of bursts, which must then get no credit.
                 earlier = [extra for extra in _extras(found) if isinstance(extra, Periodic)]
-                other = search.resume(search.first(self.model(sum([*earlier, season], Matern(1.5)))))
+                other = search.resume(search.first(self.model(reduce(Sum, [*earlier, season], Matern(1.5)))))
                 if other.flagged.sum() < found.flagged.sum() / 2 and other.log_evidence > found.log_evidence:
                     found = other
                     continue
             # Beside a Matérn 3/2 a season loses nothing, whether the rest of the curve is smooth or rough.
             extras = [*_extras(found), season]
-            other = self.varied(found, sum(extras, Matern(1.5)))
+            other = self.varied(found, reduce(Sum, extras, Matern(1.5)))
             if self.rank(other) < self.rank(found) + MARGIN and not search.large:
-                other = max(other, self.restarted(found, sum(extras, Gaussian())), key=self.rank)
+                other = max(other, self.restarted(found, reduce(Sum, extras, Gaussian())), key=self.rank)
             found = max(found, other, key=self.rank)
         return found if found is plain else self.best_smoothness(found)
 
@@ -142,12 +143,12 @@ class Chooser:
         return search.resume(search.without(model, suspects, found.model.noise.good_sd * search.typical_bar))
 
     def best_smoothness(self, found: Attempt) -> Attempt:
-        """The best of the Gaussian and the three Matérn kernels, climbing from Matérn 3/2 while that promises a gain."""
+        """The best of the Gaussian and the Matérn kernels, climbing from Matérn 3/2 while that promises a gain."""
         tried = {_smoothness(found.model): found}
 
         def score(nu: float, near: float) -> float:
             if nu not in tried:
-                kernel = sum(_extras(found), Gaussian() if nu == np.inf else Matern(nu))
+                kernel: Kernel = reduce(Sum, _extras(found), Gaussian() if nu == np.inf else Matern(nu))
                 logged = isinstance(found.model.kernel, Logarithmic)
                 tried[nu] = self.varied(tried[near], Logarithmic(kernel) if logged else kernel)
             return self.search.score(tried[nu])

@@ -3,6 +3,7 @@
 Time and memory grow in proportion to the rows plus the knots, however many wiggles the curve has.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +21,8 @@ from bayesreg.linalg.markov import MarkovPrior, band_of_inverse, band_of_product
 from bayesreg.terms import Array, Tensor
 
 ORDERS = {0.5: 3, 1.5: 6, 2.5: 8}  # lags after which a Matérn process has forgotten; 3 is the cubic stencil's own width
-SMOOTH_ORDER = 20
+SMOOTH_ORDER = 20  # for smoother kernels, whose memory is longer
+SHORT_GRID = 4000  # knots up to which twice that order costs next to nothing
 ACCURACY = 0.005  # interpolation may miss this share of the variance of a cell's mean, which adds under 3% to the RMSE
 REACH = 24  # scales of a gap that are kept; over half of that, even Matérn 1/2 correlates by under 1e-5
 MAX_BAND_CELLS = 40_000_000
@@ -107,10 +109,17 @@ class Banded:
         part = kernel.summands()[index][1]
         assert isinstance(part, Stationary)
         self.scale = part.scale[0]
-        self.order = min(ORDERS.get(part.smoothness, SMOOTH_ORDER), grid.size - 1)
+        self.order = min(ORDERS.get(part.smoothness, SMOOTH_ORDER * (1 + (grid.size <= SHORT_GRID))), grid.size - 1)
         self.window = along(grid.column, grid.spacing * np.arange(self.order + 1), layout.width)
         self.stencils = [grid.stencil(border.X[rows]) for rows in border.slices]
         self.matrices = [stencil.matrix() for stencil in self.stencils]
+
+    def with_order(self, order: int) -> "Banded":
+        """The same grid, with a prior that has the kernel's covariance up to another lag."""
+        other = copy.copy(self)
+        other.order = min(order, self.grid.size - 1)
+        other.window = along(self.grid.column, self.grid.spacing * np.arange(other.order + 1), self.layout.width)
+        return other
 
     @staticmethod
     def plan(layout: Layout, kernel: Kernel, index: int, lam: float, noise_variance: float) -> tuple[Grid, int] | None:

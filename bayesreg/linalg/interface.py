@@ -14,8 +14,9 @@ from bayesreg.terms import Array
 class Conditioned(Protocol):
     """f ~ GP(trend, G/(2λ)) with a flat prior on the trend, given y_i ~ Normal(f(x_i), 1/weight_i)."""
 
-    mean: Array
-    """E f(x_i)."""
+    @property
+    def mean(self) -> Array:
+        """E f(x_i)."""
 
     @property
     def log_evidence(self) -> float:
