@@ -22,7 +22,6 @@ from bayesreg.terms import Array, Prior
 
 if TYPE_CHECKING:
     import pymc as pm
-    import xarray as xr
 
     from bayesreg.estimators.regressor import RobustRegressor
 
@@ -44,7 +43,7 @@ class Posterior(Predictive):
         Whether every check passed. ``warnings_`` says which did not.
     """
 
-    idata: "xr.DataTree"
+    idata: Any
     positions_: Array
     priors_: dict[str, Prior]
     aside_: Array
@@ -97,7 +96,7 @@ class Posterior(Predictive):
     @cached_property
     def _averages(self) -> Averages:
         target, rows = self._target(), _distinct(self.table_, self._places())[0]
-        x = self.vectors_.reshape(np.prod(self.vectors_.shape[:2]), -1)
+        x = np.concatenate(self.vectors_)
         chosen = np.unique(np.linspace(0, len(x) - 1, draws_for(target.size)).round().astype(int))
         f = np.empty((len(chosen), len(target.X)))
         f[:, rows] = self.idata["rows"]["f"].values.reshape(len(x), -1)[chosen]
@@ -146,8 +145,8 @@ def _distinct(table: Table, positions: Array) -> tuple[Array, pd.Index]:
 
 def sample(
     estimator: "RobustRegressor", settings: Settings, priors: Mapping[str, Prior] | None, random_state: Any
-) -> Posterior:
-    """See `RobustRegressor.sample`."""
+) -> tuple[Posterior, list[str]]:
+    """See `RobustRegressor.sample`, which warns of the doubts that come back with the posterior."""
     fit = estimator.fit_
     if len(fit.proba) > MAX_ROWS:
         raise ValueError(
@@ -164,13 +163,12 @@ def sample(
         if np.any(far[estimator.positions_] & (estimator.outlier_proba_ - posterior.outlier_proba_ > CLEAR)):
             posterior, doubts = _sampled(estimator, far, settings, priors, rng)
     contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))
-    posterior._conclude(
-        *doubts,
+    doubts.append(
         f"The posterior contradicts the fit on {contradicted:,} of the rows. The fit allows for bad rows that come in "
         "groups or lie far out; the posterior takes every row's mishap as independent. Look at both."
-        * bool(contradicted),
+        * bool(contradicted)
     )
-    return posterior
+    return posterior, doubts
 
 
 def _sampled(

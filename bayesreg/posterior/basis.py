@@ -1,9 +1,12 @@
 """One form for all the draws: chosen for the finest curves that the posterior allows, and checked on the draws."""
 
+import itertools
+
 import numpy as np
 
 from bayesreg.fitting.learning import noise_variance
 from bayesreg.fitting.model import Model
+from bayesreg.linalg.banded import SMOOTH_ORDER, Banded
 from bayesreg.linalg.dense import Dense
 from bayesreg.linalg.forms import ALWAYS_DENSE, MAX_DENSE, fast_form
 from bayesreg.linalg.interface import Form
@@ -17,22 +20,36 @@ MARGIN = 30.0  # how much less a form may miss than the fit's, whose errors need
 TOLERANCE = 0.1  # sd of the log density's error over the draws; it bounds the error of any mean in posterior sds
 FEW_ROWS = 40  # up to here the dense form is as quick as any
 FEW_KNOTS = 120  # up to here a basis beats the grid, as its evidence does not touch the rows
+MANY_KNOTS = 500  # the same for a smooth kernel, whose grid needs a long memory
 DENSE_CHECK = 600  # rows up to which the dense form is the reference
 PROBES = 6
+SMOOTH_MEMORY = 10.0  # scales over which the grid's prior must hold a smooth kernel's covariance, before any care
+MAX_ORDER = 240
 
 
-def form_for(target: Target, model: Model, variance: float) -> Form:
-    """The cheapest form that is accurate for this model, at this noise variance."""
+def form_for(target: Target, model: Model, variance: float, care: float) -> Form:
+    """The cheapest form for this model and noise variance. With no ``care`` it is about as fine as the fit's."""
+    variance /= MARGIN**care
     X, kernel, trend = target.X, model.kernel, model.trend
     moving_period = any(parameter.name.startswith("period") for parameter in kernel.parameters())
     if moving_period or (len(X) <= FEW_ROWS and not kernel.finite):
         return Dense(X, trend)
     error = allowed_error(len(X), model.lam, variance)
-    basis, resolved = choose_basis(kernel, X, error, len(X) if kernel.finite else min(len(X) // 2, FEW_KNOTS))
-    if resolved:
-        return LowRank(X, trend, basis, error)
-    fast = len(X) > ALWAYS_DENSE and fast_form(X, trend, kernel, model.lam, variance, len(X) <= MAX_DENSE)
-    return fast or Dense(X, trend)
+
+    def low_rank(limit: int) -> Form | None:
+        basis, resolved = choose_basis(kernel, X, error, len(X) if kernel.finite else min(len(X) // 2, limit))
+        return LowRank(X, trend, basis, error) if resolved else None
+
+    form = low_rank(FEW_KNOTS)
+    if form is None and len(X) > ALWAYS_DENSE:
+        form = fast_form(X, trend, kernel, model.lam, variance, len(X) <= MAX_DENSE)
+    if not isinstance(form, Banded):
+        return form or Dense(X, trend)
+    if form.order < SMOOTH_ORDER:
+        return form.with_order(round((1.5 + 0.75 * care) * form.order))
+    # A memory that is as short as the fit's gives the right curve, but not the right evidence for a smooth kernel.
+    lags = max((SMOOTH_MEMORY + care * SMOOTH_MEMORY / 2) * form.scale / form.grid.spacing, form.order)
+    return low_rank(MANY_KNOTS) or form.with_order(min(round(lags), MAX_ORDER))
 
 
 def _finest(model: Model, low: Array, high: Array) -> Model:
@@ -53,22 +70,19 @@ def first_form(target: Target) -> Form:
 
     def allowing(share: float) -> Form:
         reach, variance = share * REACH * np.sqrt(np.diagonal(covariance)), noise_variance(weights[: target.size])
-        return form_for(target, _finest(model, shifted(-reach), shifted(reach)), variance / MARGIN**share)
+        return form_for(target, _finest(model, shifted(-reach), shifted(reach)), variance, share)
 
     ample = allowing(1.0)
-    if len(y) <= ALWAYS_DENSE or not _costly(ample):
+    if model.kernel.finite or (isinstance(ample, Dense) and len(y) <= ALWAYS_DENSE):
         return ample
     probes = np.random.default_rng(0).standard_normal((PROBES, len(sd))) @ np.linalg.cholesky(covariance).T
     states = [(model.at(shifted(probe)), weights[: target.size]) for probe in probes]
     exact = np.array([_reference(target, *state) for state in states])
-    for form in map(allowing, (0.0, 0.5)):
+    cheap = isinstance(ample, LowRank) and ample.width <= FEW_KNOTS
+    for form in itertools.chain(map(allowing, () if cheap else (0.0, 0.5)), [ample]):
         if form.resolved and np.std([_evidence(form, target, *state) for state in states] - exact) < TOLERANCE / 3:
             return form
-    return ample
-
-
-def _costly(form: Form) -> bool:
-    return isinstance(form, Dense) or (isinstance(form, LowRank) and form.width > FEW_KNOTS)
+    return Dense(target.X, model.trend) if len(y) <= DENSE_CHECK else ample
 
 
 def _evidence(form: Form, target: Target, model: Model, weights: Array) -> float:
@@ -79,15 +93,17 @@ def _reference(target: Target, model: Model, weights: Array) -> float:
     """The log evidence in the dense form or, for many rows, in a far finer one that is made for this very model."""
     if len(target.X) <= DENSE_CHECK:
         return _evidence(Dense(target.X, model.trend), target, model, weights)
-    return _evidence(form_for(target, model, noise_variance(weights) / MARGIN**2), target, model, weights)
+    return _evidence(form_for(target, model, noise_variance(weights), 2.5), target, model, weights)
 
 
 def wider_form(target: Target, x: Array, attempt: int) -> Form:
     """A form for the range of the draws ``x``, with more to spare at each attempt."""
+    if len(target.X) <= (ALWAYS_DENSE if attempt == 1 else DENSE_CHECK):
+        return Dense(target.X, target.fit.model.trend)
     values = np.array([target.parameters.model(row).log_values() for row in x[:: 1 + len(x) // 400]])
     spare = attempt * np.minimum(values.std(axis=0), 0.5)
     model = _finest(target.fit.model, values.min(axis=0) - spare, values.max(axis=0) + spare)
-    return form_for(target, model, noise_variance(target.fit.weights()) / MARGIN ** (1 + attempt))
+    return form_for(target, model, noise_variance(target.fit.weights()), 1 + attempt / 2)
 
 
 def error_of(form: Form, target: Target, x: Array, f: Array, rng: np.random.Generator) -> float:

@@ -25,7 +25,8 @@ from bayesreg.posterior.target import Target
 from bayesreg.terms import Array, Beta
 
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
-TETHERS = (0.03, 3.0)  # the range of sds, in margins, with which the curve is tied to its values at negative examples
+PRECISE = 1e9  # prior variance over noise variance at which the nugget is a hundredth of the noise
+TETHERS = (0.08, 1.5)  # the range of sds, in margins, with which the curve is tied to its values at negative examples
 
 
 class Chain:
@@ -46,6 +47,7 @@ class Chain:
             Nuts(len(own), steps, target_accept, rng) if len(own) else None
             for own, steps in ((self.curve_entries, tune + SETTLING), (self.noise_entries, tune))
         )
+        self.prior_size = float(np.median(self.model.kernel.diagonal(target.fit.problem.space.sample)))
         self.sweeps, self.share = 0, None
         for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
@@ -128,7 +130,7 @@ class Chain:
     def _move_kinds(self, weights: Array, y: Array) -> tuple[Array, Conditioned]:
         """New weights, and the curve's law under them."""
         conditioned = self._condition(weights, y)
-        if self.flips is None or self.sweeps % self.flips.period:
+        if self.flips is None or self.sweeps % self.flips.period or self._too_precise():
             return weights, conditioned
         rows, share = self.flips.rows, self.share
         own, per_beta, bad, count = weights[rows], self.per_beta[rows], self.bad[rows], int(self.bad.sum())
@@ -158,6 +160,11 @@ class Chain:
             weights *= np.exp(log_factor)
         self._adopt(q)
         return weights, self._condition(weights, y)
+
+    def _too_precise(self) -> bool:
+        """Whether the noise is so far below the curve's prior that the dense form's covariance has lost its digits."""
+        prior = self.prior_size / (2 * self.model.lam)
+        return self.form.name == "dense" and prior * self.per_beta.max() > PRECISE * self.model.noise.good_sd**2
 
     def _rescaling(self, misfit: float) -> Rescaling | None:
         if not self.power or not self.model.lam_prior or self.target.springs:
@@ -200,6 +207,6 @@ class Chain:
         self.f = sides.slide(springs, self.f, free, rng)
         self.f = sides.cross(springs, self.f, free.mean, self._response(weights), rng)
 
-    def _response(self, weights: Array) -> Callable[[int], Array]:
-        """f's covariance with f at one row is how its mean answers a unit force there."""
-        return lambda row: self._condition(weights, (np.arange(len(weights)) == row) / weights).mean
+    def _response(self, weights: Array) -> Callable[[Array], Array]:
+        """f's covariance with a·f is how its mean answers the forces a."""
+        return lambda forces: self._condition(weights, forces / weights).mean

@@ -64,7 +64,7 @@ def mixing(draws: Array) -> tuple[float, float]:
 def _of_parameters(tree: xr.DataTree) -> dict[str, tuple[float, float]]:
     variables = dict(tree["posterior"].data_vars) | dict(tree["outliers"].data_vars)
     if "negative_examples" in tree:
-        variables["the curve at a negative example"] = tree["negative_examples"]["f"][..., :WATCHED_ROWS]
+        variables["the curve at a negative example"] = tree["negative_examples"].data_vars["f"][..., :WATCHED_ROWS]
     found = {str(name): mixing(np.atleast_3d(variable.values)) for name, variable in variables.items()}
     return {name: figures for name, figures in found.items() if figures[1] < np.inf}
 
@@ -89,7 +89,7 @@ def check(tree: xr.DataTree, squares: Array) -> Checks:
         doubts.append(
             f"NUTS diverged in {divergences:,} draws, so part of the posterior may be missed. Raise target_accept."
         )
-    proba = tree["rows"]["outlier_proba"]
+    proba = tree["rows"].data_vars["outlier_proba"]
     error, _, rhats = row_diagnostics(proba.values, squares, WATCHED_ROWS)
     gaps = np.ptp(proba.values.mean(axis=1), axis=0)
     sentences.append(f"The outlier probabilities have a Monte Carlo error of at most {error.max():.3f}.")

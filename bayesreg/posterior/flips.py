@@ -60,10 +60,10 @@ class Share:
         a, b = self.prior.a + counts, self.prior.b + self.rows - counts
         return special.betaln(a, b) + np.log(special.betainc(a, b, self.prior.upper))
 
-    def draw(self, count: int, rng: np.random.Generator) -> float:
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
         """logit ε."""
         a, b = self.prior.a + count, self.prior.b + self.rows - count
-        return special.logit(special.betaincinv(a, b, rng.random() * special.betainc(a, b, self.prior.upper)))
+        return special.logit(special.betaincinv(a, b, rng.random(1) * special.betainc(a, b, self.prior.upper)))
 
 
 @dataclass(frozen=True)

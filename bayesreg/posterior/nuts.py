@@ -21,6 +21,9 @@ class Nuts:
     That covariance is the mean curvature *given* whatever the other moves change, which is what this step faces.
     """
 
+    root: Array
+    first: Array | None
+    """The gradient at which the present step began."""
     # What PyMC asks of a compiled density.
     dtype, _raveled_inputs = "float64", True
 
@@ -57,8 +60,7 @@ class Nuts:
 
     def __call__(self, density: LogDensity, start: Array) -> tuple[Array, dict[str, Any]]:
         """The next vector, and PyMC's statistics of the step."""
-        self.density, self.start = density, start
-        self.first: Array | None = None
+        self.density, self.start, self.first = density, start, None
         if self.count == 0:
             self.root = curvature_root(density, start)
         elif self.count in self.renewals:

@@ -194,7 +194,9 @@ def _check_prior(name: str, prior: Any, kind: type, size: int) -> None:
     if not isinstance(prior, kind):
         raise TypeError(f"The prior of {name} must be a bayesreg.terms.{kind.__name__}; got {prior!r}.")
     if isinstance(prior, LogNormal):
-        sound = np.size(prior.median) in (1, size) and np.all(np.isfinite(prior.median) & (np.array(prior.median) > 0))
+        sound: Any = np.size(prior.median) in (1, size) and np.all(
+            np.isfinite(prior.median) & (np.array(prior.median) > 0)
+        )
         sound = sound and 0 < prior.sd < np.inf and np.all((prior.lower >= 0) & (prior.lower < prior.upper))
     else:
         sound = isinstance(prior, Beta) and min(prior.a, prior.b) > 0 and 0 < prior.upper <= 1

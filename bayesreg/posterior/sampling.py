@@ -26,7 +26,7 @@ LEAST_KEPT = 20  # draws a chain, however many rows there are
 MAX_WIDENINGS = 2
 ENOUGH = 1000  # effective draws with which R-hat is rarely above 1.01 by chance
 MAX_THIN = 8
-BOLD, CAREFUL = 0.75, 0.97  # acceptance rates
+BOLD, CAREFUL = 0.8, 0.97  # acceptance rates
 PATIENT_ROWS = 500  # up to which a second, longer run takes minutes at most
 WORTH_WORKERS = 2000  # sweeps in all: fewer take less time than starting a process
 STATISTICS = {
@@ -184,7 +184,7 @@ def run(target: Target, settings: Settings, copies: Array, rng: np.random.Genera
         form, widened = basis.first_form(target), 0
         while True:
             trace = _run(target, form, settings, copies, rng)
-            x, f = np.vstack(trace.x[:, stretch - 1 :: stretch]), trace.f.reshape(-1, len(target.X))
+            x, f = np.concatenate(trace.x[:, stretch - 1 :: stretch]), trace.f.reshape(-1, len(target.X))
             error = basis.error_of(form, target, x, f, rng)
             if error > basis.TOLERANCE and form.resolved and widened < MAX_WIDENINGS:
                 form = basis.wider_form(target, x, widened := widened + 1)

@@ -33,13 +33,19 @@ def slide(springs: Springs, f: Array, free: Conditioned, rng: np.random.Generato
     return f
 
 
-def cross(springs: Springs, f: Array, mean: Array, response: Callable[[int], Array], rng: np.random.Generator) -> Array:
-    """A Metropolis move that mirrors the curve in one example. ``response(row)`` is f's covariance with that row."""
-    example = int(rng.integers(len(springs.y)))
-    row = len(f) - len(springs.y) + example
-    column = response(row)
-    if not column[row] > 0:
+def cross(
+    springs: Springs, f: Array, mean: Array, response: Callable[[Array], Array], rng: np.random.Generator
+) -> Array:
+    """A Metropolis move that mirrors the curve in one example, or in all that have its height.
+
+    ``response(a)`` is f's covariance with a·f.
+    """
+    count, example = len(springs.y), rng.integers(len(springs.y))
+    chosen = np.arange(count) == example if rng.random() < 0.5 else springs.y == springs.y[example]
+    a = np.r_[np.zeros(len(f) - count), chosen / chosen.sum()]
+    column = response(a)
+    if not (variance := a @ column) > 0:
         return f
-    moved = f + column * (2 * (springs.y[example] - f[row]) / column[row])
-    gaussian = 0.5 * ((f[row] - mean[row]) ** 2 - (moved[row] - mean[row]) ** 2) / column[row]
+    moved = f + column * (2 * (springs.y[example] - a @ f) / variance)
+    gaussian = 0.5 * ((a @ (f - mean)) ** 2 - (a @ (moved - mean)) ** 2) / variance
     return moved if np.log(rng.random()) < gaussian + log_tilt(springs, moved) - log_tilt(springs, f) else f

@@ -73,7 +73,7 @@ def tree_of(trace: Trace, target: Target, encoder: Encoder, rows: Array, labels:
 
 def _statistics(trace: Trace) -> dict[str, tuple[tuple[str, str], Array]]:
     """Those of the step on the curve's parameters; then, by other names, the noise's. A divergence of either counts."""
-    found = {}
+    found: dict[str, Array] = {}
     for step, prefix in enumerate(("", "noise_")):
         if trace.statistics[:, :, step].any():
             columns = np.moveaxis(trace.statistics[:, :, step], -1, 0)
