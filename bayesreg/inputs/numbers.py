@@ -51,7 +51,7 @@ def plain(cells: pd.Series) -> pd.Series | None:
     grouped = pc.any(found(r"\.")).as_py() and not pc.any(found(r"\.(?:\d\d?|\d{4,})$|^-?0\.")).as_py()
     if grouped or not pc.any(found(r"^-|^\d{1,3}(?:\.|$)")).as_py():
         return None
-    values = pc.cast(pc.if_else(pc.equal(text, ""), None, text), pa.float64())
+    values = pc.cast(pc.replace_substring_regex(text, "^$", "nan"), pa.float64())
     return pd.Series(values.to_numpy(zero_copy_only=False), cells.index, name=cells.name)
 
 

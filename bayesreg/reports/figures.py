@@ -78,6 +78,8 @@ def pictures(report: "Report") -> Iterator[Picture]:
     single = len(report.scales) == 1 and bool(sketch.curves)
     if single:
         caption = f"{name} against {shortened(report.scales[0].name)}, with the curve that the good {noun}s follow."
+        if found.sigma is not None:
+            caption += f" The pale band is for a {noun} with a typical error bar; each is judged by its own."
         yield picture(f"{caption} {marks}", [partial(plots.plot_curve, report)], 5)
     else:
         if sketch.surface is not None:

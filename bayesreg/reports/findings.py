@@ -43,6 +43,8 @@ class Findings:
     upper: Array | None = None
     """The range in which a good observation falls with probability ``prob``."""
     prob: float = 0.9
+    sigma: Array | None = None
+    """Each row's error bar, as one sd."""
     size: Array | None = None
     """The residual in local noise sds, or any figure whose magnitude grows with how odd a row is. It breaks ties."""
     extra: Mapping[str, Array] = field(default_factory=dict)

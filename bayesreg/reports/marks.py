@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Lightness falls as the probability rises, and flagged rows have a shape of their own: neither needs colour vision.
 PROBABILITY = LinearSegmentedColormap.from_list("probability", ["#98a4b0", "#d9730d", "#7a0019"])
 CURVE, BAND, OBSERVATION_BAND = "#0b4f8a", "#8dbbe3", "#dcebf7"
+ERROR_BAR = "#6b7783"
 MANY = 1500  # marks; more than this are drawn as an image, which keeps a page small
 CELLS = 400  # along each axis; of the rows that share a cell, one hides the others
 LABELLED = 12  # rows off the scale that get their value written beside them

@@ -3,6 +3,7 @@
 ``key=False`` leaves out the legend and the colour bar, for a panel among others.
 """
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from bayesreg.reports import marks
 from bayesreg.reports.marks import add_key, draw_curve, draw_rows, label_axis, limits, new_axes, plain, spread_out
 from bayesreg.reports.scales import Scale
-from bayesreg.reports.sketch import Curve
+from bayesreg.reports.sketch import Curve, Surface
 from bayesreg.reports.wording import shortened
 from bayesreg.terms import Array
 
@@ -32,6 +33,7 @@ __all__ = [
     "plot_surface",
 ]
 
+LATITUDE = re.compile(r"(?<![a-z])(?:lat|latitude|northing)(?![a-z])", re.IGNORECASE)
 WIDE_REACH = 8.0  # where the good rows span little but their noise, and the suspects are the subject
 HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#e2f1e4", "#9fcfdf"])  # pale, under dark marks
 
@@ -64,6 +66,8 @@ def plot_curve(
     forbidden = _draw_negatives(ax, report, 0)
     reach = marks.REACH if window is None else WIDE_REACH
     span = limits(y, report.flagged | ~report.used, curve.mean, forbidden, *bands, reach=reach)
+    if found.sigma is not None and np.isfinite(y).sum() <= marks.MANY:
+        ax.vlines(x, y - found.sigma, y + found.sigma, colors=marks.ERROR_BAR, lw=0.8, label="Error bar", zorder=1.5)
     draw_rows(ax, report, x, y, span, small=not key)
     return _finished(ax, scale, found.y_name, key)
 
@@ -73,7 +77,10 @@ def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) 
     surface, negatives = report.sketch.surface, report.findings.negatives
     if surface is None:
         raise ValueError("plot_surface needs a model with two inputs; use plot_curve, plot_effect or plot_observed.")
-    ax, (across, up) = new_axes(ax), report.scales
+    ax, (first, second) = new_axes(ax), (0, 1)
+    if LATITUDE.search(report.scales[0].name):  # north is up, whichever column comes first
+        first, second, surface = 1, 0, Surface(surface.up, surface.across, surface.mean.T)
+    across, up = report.scales[first], report.scales[second]
     if "category" in (across.kind, up.kind) or min(surface.mean.shape) < 2 or not np.ptp(surface.mean):
         heights = ax.pcolormesh(surface.across, surface.up, surface.mean, cmap=HEIGHTS, rasterized=True)
     else:
@@ -84,8 +91,9 @@ def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) 
     y = spread_out(up, seed=1)
     forbidden = None
     if negatives is not None:
-        forbidden = _negative_positions(report, 1)
-        ax.scatter(_negative_positions(report, 0), forbidden, c="black", marker="x", label="Negative example", zorder=4)
+        forbidden = _negative_positions(report, second)
+        places = _negative_positions(report, first)
+        ax.scatter(places, forbidden, c="black", marker="x", label="Negative example", zorder=4)
     draw_rows(ax, report, spread_out(across), y, limits(y, ~report.used, surface.up, forbidden))
     label_axis(ax.yaxis, up)
     if key:
