@@ -8,6 +8,7 @@ from scipy import ndimage
 from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, RowNoise, ignored, learn
 from bayesreg.fitting.level import NoiseLevel
 from bayesreg.fitting.model import Model
+from bayesreg.fitting.pilot import detached
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.reweighting import Residuals, reweight
 from bayesreg.fitting.search import MILD, SUSPECT, Search
@@ -33,7 +34,7 @@ def with_richer_noise(search: Search, found: Attempt, effort: Effort = SEARCH) -
     if level := NoiseLevel.flat(search.problem.X[rows], (search.problem.y - found.residual)[rows]):
         found = _screened(search, plain, replace(plain.model, level=level), effort)
         other = _from_medians(search, plain, level, effort)
-        if other and search.score(other) > max(search.score(plain) + MARGIN, search.score(found)):
+        if other and _beats(search, other, plain) and search.score(other) > search.score(found):
             found = other
     return found if found is plain else _screened(search, found, _long_tailed(found), effort)
 
@@ -55,7 +56,17 @@ def _screened(search: Search, found: Attempt, proposal: Model | None, effort: Ef
         return found
     weights = RowNoise(problem, model).judge(found.residual, found.variance).weight
     other = learn(problem, model, weights, effort, form=found.form, tick=search.tick)
-    return other if search.score(other) > search.score(found) + MARGIN else found
+    return other if _beats(search, other, found) else found
+
+
+def _beats(search: Search, richer: Attempt, plain: Attempt) -> bool:
+    """Richer noise must win by a margin, and not by letting bad rows far out in x capture a line."""
+    if search.score(richer) <= search.score(plain) + MARGIN:
+        return False
+    if not plain.model.kernel.finite:
+        return True
+    apart = detached(search.problem, plain.flagged & search.far, search.far)
+    return bool(np.sum(apart & ~richer.flagged) <= apart.sum() / 2)
 
 
 def _long_tailed(found: Attempt) -> Model | None:

@@ -15,6 +15,7 @@ from bayesreg.terms import Array
 
 NOISE_ROWS = 20_000  # rows from which the noise is learned: they fix its sd to half a percent
 MAX_STEP = 1.2  # in the log of a parameter, in one pass
+FAINTEST = 0.15  # the least local noise sd, as a share of the curve's sd there
 IGNORED = 1e-8  # an excluded row's weight, as a share of 1/(its residual² + y's spread²)
 
 
@@ -89,7 +90,11 @@ class RowNoise:
             share = noise.good_sd**2 / total
             # Rounding leaves a floor under the residuals, however many of them happen to be near zero.
             squares = residual**2 + (0.7 * problem.floor / scales) ** 2
-            level = level.stepped(X, height, good * share * (squares / total - 1), 2 * good * share**2)
+            # Nor may the level sink out of sight beneath the curve's own uncertainty, where no row could hold it up.
+            least = np.maximum(0.7 * problem.floor / scales, FAINTEST * np.sqrt(variance))
+            sunk = np.maximum(np.log(least / noise.good_sd), 0.0)
+            score, information = good * share * (squares / total - 1) + sunk, 2 * good * share**2 + (sunk > 0)
+            level = level.stepped(X, height, score, information)
         return replace(self, model=replace(model, noise=noise, level=level))
 
 

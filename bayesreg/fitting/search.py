@@ -13,7 +13,7 @@ from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import Pilot, far_rows, running_median
 from bayesreg.fitting.problem import Problem
 from bayesreg.kernels import Kernel, Spline
-from bayesreg.noise import Normal
+from bayesreg.noise import Mixture, Normal
 from bayesreg.terms import Array, robust_spread
 
 SUSPECT = 3.0  # pilot sds beyond which a row sits out the first passes
@@ -89,7 +89,8 @@ class Search:
         weights = attempt.weights
         if excluded is not None:
             weights = np.where(excluded, ignored(self.problem, attempt.residual), weights)
-        return learn(self.problem, attempt.model, weights, effort, excluded=excluded, form=attempt.form, tick=self.tick)
+        model = attempt.model if excluded is not None else _reaching(attempt)
+        return learn(self.problem, model, weights, effort, excluded=excluded, form=attempt.form, tick=self.tick)
 
     def without(self, model: Model, rows: Array, sd: float, effort: Effort = GLANCE) -> Attempt:
         """Fit the other rows from scratch, taking their noise sd to be about ``sd``."""
@@ -247,3 +248,17 @@ class Search:
 
 def _closeness(attempt: Attempt, rows: Array) -> float:
     return float(np.quantile(np.abs(attempt.residual[rows]), 0.25))
+
+
+def _reaching(attempt: Attempt) -> Model:
+    """The model with outliers as wide as the rows that it has left out, before those are judged.
+
+    Where the curve is less sure than the outliers are wide, a residual of any size would pass for good.
+    """
+    model, noise = attempt.model, attempt.model.noise
+    sd = np.sqrt(attempt.variance + (noise.good_sd * attempt.scales) ** 2)
+    sizes = (attempt.residual / attempt.scales)[attempt.flagged & (np.abs(attempt.residual) > MILD * sd)]
+    if not isinstance(noise, Mixture) or "beta2" not in noise.learned or not len(sizes):
+        return model
+    shortfall = 2 * noise.components()[1].min() * np.mean(sizes**2)
+    return replace(model, noise=noise.replace(beta2=noise.beta2 / shortfall)) if shortfall > 4 else model

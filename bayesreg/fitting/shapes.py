@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesreg.fitting.enrichment import with_richer_noise
 from bayesreg.fitting.events import sharpened
-from bayesreg.fitting.learning import SEARCH, Attempt, learn
+from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, learn
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import detached
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import Seasons
-from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Stationary, Step, Sum
+from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Product, Stationary, Step, Sum
 from bayesreg.kernels.logarithmic import knees
 from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel
 
@@ -22,6 +22,8 @@ ORDINARY = 3.0  # spreads of y: an outlier that is mistaken for no code
 WILD = 100.0  # spreads of y from which a value is so large that it would hide ordinary outliers
 PERIODIC_FLAGS = 0.1  # the share of flagged rows from which they may be the season itself
 MOST_APART = 0.15  # a larger share of the rows, far out in x, is a second population and not a mishap
+EVOLVING_ROWS = 1000  # a changing season may need the dense form, which is slow beyond
+HOPELESS = 0.005  # nats a row by which a kernel may trail after its first passes
 STRETCH = {np.inf: 1.0, 2.5: 1.6, 1.5: 2.5, 0.5: 10.0}  # by smoothness: scales that tend to suit the same data
 
 
@@ -82,7 +84,7 @@ class Chooser:
         parts = [part for _, part in attempt.model.kernel.summands()]
         parts += [part.kernel for part in parts if isinstance(part, Logarithmic)]
         places = sum(np.size(part.at) for part in parts if isinstance(part, Step)) * np.log(len(self.problem.y))
-        departures = sum(isinstance(part, Matern | Periodic | Step | Logarithmic) for part in parts)
+        departures = sum(isinstance(part, Matern | Periodic | Product | Step | Logarithmic) for part in parts)
         return self.search.score(attempt) - places - MARGIN * departures
 
     def shape(self) -> Attempt:
@@ -124,7 +126,16 @@ class Chooser:
             if self.rank(other) < self.rank(found) + MARGIN and not search.large:
                 other = max(other, self.restarted(found, reduce(Sum, extras, Gaussian())), key=self.rank)
             found = max(found, other, key=self.rank)
-        return found if found is plain else self.best_smoothness(found)
+        return found if found is plain else self.evolving(self.best_smoothness(found))
+
+    def evolving(self, found: Attempt) -> Attempt:
+        """With the last season free to grow or change slowly, if that earns its place."""
+        *extras, season = _extras(found)
+        if len(self.problem.y) > EVOLVING_ROWS:
+            return found
+        kernel = reduce(Sum, [*extras, season * Gaussian(inputs=season.inputs)], _stationary(_smoothness(found.model)))
+        other = self.varied(found, kernel)
+        return other if self.rank(other) > self.rank(found) + MARGIN else found
 
     def varied(self, found: Attempt, kernel: Kernel) -> Attempt:
         """Go on from an attempt with another kernel, which takes over the parameters that the two share."""
@@ -133,7 +144,12 @@ class Chooser:
         known["scale"] = known["scale"] * STRETCH[_smoothness(model)] / STRETCH[_smoothness(found.model)]
         values = [known.get(parameter.name, parameter.value) for parameter in model.kernel.parameters()]
         model = replace(found.model, kernel=model.kernel.with_values(values))
-        return learn(self.problem, model, found.weights, SEARCH, tick=self.search.tick)
+        if not self.search.large:
+            return learn(self.problem, model, found.weights, SEARCH, tick=self.search.tick)
+        # Among many rows the evidence is decisive, so a few passes show whether a kernel has a chance.
+        other = learn(self.problem, model, found.weights, replace(GLANCE, passes=4), tick=self.search.tick)
+        behind = found.log_evidence - other.log_evidence > HOPELESS * len(self.problem.y)
+        return other if behind or other.converged else self.search.resume(other, replace(GLANCE, passes=20))
 
     def restarted(self, found: Attempt, kernel: Kernel) -> Attempt:
         """Start a sum afresh and stiff, so that its added terms get to explain what they can."""
@@ -148,13 +164,15 @@ class Chooser:
 
         def score(nu: float, near: float) -> float:
             if nu not in tried:
-                kernel: Kernel = reduce(Sum, _extras(found), Gaussian() if nu == np.inf else Matern(nu))
+                kernel: Kernel = reduce(Sum, _extras(found), _stationary(nu))
                 logged = isinstance(found.model.kernel, Logarithmic)
                 tried[nu] = self.varied(tried[near], Logarithmic(kernel) if logged else kernel)
             return self.search.score(tried[nu])
 
         start = next(iter(tried))
-        if score(1.5, start) > score(np.inf, start) - MARGIN and score(1.5, start) > score(2.5, 1.5):
+        if start != np.inf and score(2.5, start) > score(1.5, start) - MARGIN:
+            score(np.inf, 2.5)
+        elif score(1.5, start) > score(start, start) - MARGIN and score(1.5, start) > score(2.5, 1.5):
             score(0.5, 1.5)
         self.search.best(*tried.values())
         return max(tried.values(), key=self.rank)
@@ -174,6 +192,10 @@ class Chooser:
             return False
         curve = search.resume(search.first(self.model(Gaussian()), search.far), excluded=search.far)
         return search.resume(line, excluded=search.far).log_evidence > curve.log_evidence - MARGIN
+
+
+def _stationary(nu: float) -> Kernel:
+    return Gaussian() if nu == np.inf else Matern(nu)
 
 
 def _smoothness(model: Model) -> float:

@@ -161,3 +161,22 @@ def test_a_fit_refined_from_a_sample_is_as_good_as_the_dense_one(monkeypatch):
 def test_limits_name_the_memory_and_a_way_out(size):
     with pytest.raises(ValueError, match=r"limit is .* GiB of memory\. (Fit|Choose)"):
         refuse_oversized(*size)
+
+
+def test_codes_among_the_inputs_do_not_flatten_a_line():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 4))
+    y = X @ [2.0, -1.0, 0.5, 0.0] + rng.normal(0, 0.3, 100)
+    X[:5, 0] = -9999
+    model = RobustRegressor(kernel=Linear()).fit(X, y)
+    assert model.coef_ == pytest.approx([2.0, -1.0, 0.5, 0.0], abs=0.12)
+    assert flags(model) == set(range(5))
+
+
+def test_a_season_may_grow():
+    months = pd.date_range("2001-01-01", periods=144, freq="MS")
+    t = np.arange(144) / 144
+    truth = 100 + 300 * t + (10 + 90 * t) * np.sin(2 * np.pi * months.month.to_numpy() / 12) ** 3
+    model = RobustRegressor().fit(months.to_frame(name="month"), truth + np.random.default_rng(0).normal(0, 4, 144))
+    assert np.std(model.predict(months.to_frame(name="month")) - truth) < 3
+    assert not flags(model)
