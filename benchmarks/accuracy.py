@@ -16,8 +16,8 @@ from benchmarks.sections import data_files, draws, run_sections, verdict
 from benchmarks.supervised import rmse, show
 
 BINS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]
-MODEL_DRAWS = {50: 200, 200: 120, 1000: 20}  # by rows. Only 1 row in 200 falls in a middle bin
-CLEAN_DRAWS = {20: 150, 50: 60, 200: 20, 2000: 5}
+MODEL_DRAWS = {50: 800, 200: 400, 1000: 80}  # by rows. Only 1 row in 200 falls in a middle bin
+CLEAN_DRAWS = {20: 300, 50: 150, 200: 50, 2000: 10}
 RIVALS = {"botorch": "BoTorch", "gam": "mgcv scat", "lmrob": "lmrob", "careful_gp": "scikit-learn's GP"}
 TIE = 1.02  # a peer must be ahead by more than this ratio for a row to count as lost
 
