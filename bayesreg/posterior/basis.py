@@ -23,7 +23,7 @@ FEW_KNOTS = 120  # up to here a basis beats the grid, as its evidence does not t
 MANY_KNOTS = 500  # the same for a smooth kernel, whose grid needs a long memory
 DENSE_CHECK = 600  # rows up to which the dense form is the reference
 PROBES = 6
-SMOOTH_MEMORY = 10.0  # scales over which the grid's prior must hold a smooth kernel's covariance, before any care
+SMOOTH_MEMORY = 14.0  # scales over which the grid's prior must hold a smooth kernel's covariance, before any care
 MAX_ORDER = 240
 
 
@@ -48,7 +48,7 @@ def form_for(target: Target, model: Model, variance: float, care: float) -> Form
     if form.order < SMOOTH_ORDER:
         return form.with_order(round((1.5 + 0.75 * care) * form.order))
     # A memory that is as short as the fit's gives the right curve, but not the right evidence for a smooth kernel.
-    lags = max((SMOOTH_MEMORY + care * SMOOTH_MEMORY / 2) * form.scale / form.grid.spacing, form.order)
+    lags = max(SMOOTH_MEMORY * (1 + care / 3) * form.scale / form.grid.spacing, form.order)
     return low_rank(MANY_KNOTS) or form.with_order(min(round(lags), MAX_ORDER))
 
 
@@ -59,7 +59,7 @@ def _finest(model: Model, low: Array, high: Array) -> Model:
 
 
 def first_form(target: Target) -> Form:
-    """A form for the range that Laplace's method expects. Where that is costly, a leaner one serves if it passes."""
+    """The leanest of a few forms that is accurate at probes from Laplace's approximation to the posterior."""
     model, (weights, y) = target.fit.model, target.idle(target.fit.weights())
     _, sd, lower, upper = model.log_priors()
     sizes, directions = np.linalg.eigh(target.conditioned(model, weights, y).score()[1])
@@ -69,7 +69,10 @@ def first_form(target: Target) -> Form:
         return np.clip(model.log_values() + np.clip(by, -MAX_SHIFT, MAX_SHIFT), lower, upper)
 
     def allowing(share: float) -> Form:
-        reach, variance = share * REACH * np.sqrt(np.diagonal(covariance)), noise_variance(weights[: target.size])
+        reach, variance = (
+            min(share, 1.0) * REACH * np.sqrt(np.diagonal(covariance)),
+            noise_variance(weights[: target.size]),
+        )
         return form_for(target, _finest(model, shifted(-reach), shifted(reach)), variance, share)
 
     ample = allowing(1.0)
@@ -79,10 +82,11 @@ def first_form(target: Target) -> Form:
     states = [(model.at(shifted(probe)), weights[: target.size]) for probe in probes]
     exact = np.array([_reference(target, *state) for state in states])
     cheap = isinstance(ample, LowRank) and ample.width <= FEW_KNOTS
-    for form in itertools.chain(map(allowing, () if cheap else (0.0, 0.5)), [ample]):
+    finer = map(allowing, () if len(y) <= DENSE_CHECK else (1.5, 2.0))
+    for form in itertools.chain(map(allowing, () if cheap else (0.0, 0.5)), [ample], finer):
         if form.resolved and np.std([_evidence(form, target, *state) for state in states] - exact) < TOLERANCE / 3:
             return form
-    return Dense(target.X, model.trend) if len(y) <= DENSE_CHECK else ample
+    return Dense(target.X, model.trend) if len(y) <= DENSE_CHECK else form if form.resolved else ample
 
 
 def _evidence(form: Form, target: Target, model: Model, weights: Array) -> float:

@@ -26,6 +26,7 @@ LEAST_KEPT = 20  # draws a chain, however many rows there are
 MAX_WIDENINGS = 2
 ENOUGH = 1000  # effective draws with which R-hat is rarely above 1.01 by chance
 MAX_THIN = 8
+CLEARLY_MIXED = 1.008  # R-hat of the sampler's own entries; those of the user's variables differ a little
 BOLD, CAREFUL = 0.8, 0.97  # acceptance rates
 PATIENT_ROWS = 500  # up to which a second, longer run takes minutes at most
 WORTH_WORKERS = 2000  # sweeps in all: fewer take less time than starting a process
@@ -212,6 +213,6 @@ def _thinning(trace: Trace, rows: int) -> int:
     at_springs = trace.f[..., rows : rows + diagnostics.WATCHED_ROWS]
     found = [diagnostics.mixing(own) for own in (trace.x, trace.count[..., None], watched, at_springs)]
     rhat, ess = max(rhat for rhat, _ in found), min(ess for _, ess in found)
-    if rhat <= diagnostics.MAX_RHAT and ess >= diagnostics.LEAST_ESS * chains or ess * MAX_THIN < ENOUGH / 4:
+    if rhat <= CLEARLY_MIXED and ess >= diagnostics.LEAST_ESS * chains or ess * MAX_THIN < ENOUGH / 4:
         return 1
     return int(np.clip(np.ceil(ENOUGH / ess), 2, MAX_THIN))

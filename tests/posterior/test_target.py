@@ -67,14 +67,31 @@ def test_draws_have_the_conditional_mean_and_covariance(name):
     assert white @ white.T / 2000 == pytest.approx(np.eye(4), abs=0.13)
 
 
+def test_a_smooth_series_with_many_wiggles_has_the_dense_forms_evidence(monkeypatch):
+    monkeypatch.setattr(basis, "MANY_KNOTS", 10)
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 300, 700))
+    fit = RobustRegressor(Gaussian(), Normal()).fit(x[:, None], np.sin(x) + rng.normal(0, 0.1, 700)).fit_
+    forms, errors = (basis.first_form(Target(fit)), Dense(fit.problem.X, fit.model.trend)), []
+    assert forms[0].name == "banded"
+    for shift in ([0, 0], [0.3, 0.04], [-0.3, 0.04], [0, -0.04]):
+        model = fit.model.at(fit.model.log_values() + shift)
+        ours, exact = (form.condition(model.kernel, model.lam, fit.weights(), fit.problem.y) for form in forms)
+        errors.append(ours.log_evidence - exact.log_evidence)
+    assert np.std(errors) < basis.TOLERANCE
+
+
 def test_a_coarse_basis_is_found_out_and_replaced(monkeypatch):
     model = fitted(150, Gaussian(), Mixture())
     fit = model.fit_
     smooth = fit.model.kernel.replace(scale=8 * fit.model.kernel.scale)
     monkeypatch.setattr(
-        basis, "first_form", lambda target: basis.form_for(target, fit.model.at(np.log([1e3, *smooth.scale])), 10.0)
+        basis, "first_form", lambda target: basis.form_for(target, fit.model.at(np.log([1e3, *smooth.scale])), 10.0, 0)
     )
-    assert model.sample(30, 1, 0, tune=30).predict([[3.0]]) == pytest.approx(model.predict([[3.0]]), abs=0.03)
+    monkeypatch.setattr(basis, "ALWAYS_DENSE", 0)
+    found = model.sample(30, 1, 0, tune=30)
+    assert found.idata["rows"]["f"].mean("draw")[0].values == pytest.approx(model.predict(model.table_.X), abs=0.05)
+    assert not any("too coarse" in warning for warning in found.warnings_)
     monkeypatch.setattr(basis, "wider_form", lambda target, *_: basis.first_form(target))
     assert any("too coarse" in warning for warning in model.sample(30, 1, 0, tune=30).warnings_)
 
@@ -163,7 +180,7 @@ def test_the_fits_energy_is_minus_logp():
 
 
 def test_a_long_series_has_the_banded_forms_prior():
-    estimator = fitted(400, Matern(1.5), Normal())
+    estimator = fitted(400, Matern(0.5), Normal())
     written, fit = Written(estimator), estimator.fit_
     target = written.target
     conditioned = basis.first_form(target).condition(fit.model.kernel, fit.model.lam, fit.weights(), target.y)
