@@ -1,6 +1,7 @@
 """The ``bayesreg`` command. Nothing heavy is imported until the arguments have been checked."""
 
 import logging
+import os
 import re
 import sys
 import warnings
@@ -43,4 +44,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def _say(text: str, stream: Any) -> None:
     """Print users' text on any terminal, and let none of it act as a control code."""
     encoding = stream.encoding or "utf-8"
-    print(_CONTROLS.sub("?", text).encode(encoding, "replace").decode(encoding), file=stream)
+    try:
+        print(_CONTROLS.sub("?", text).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:  # a reader such as `head` has seen enough; Python would fail again in its flush at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -214,7 +214,7 @@ def _negative_inputs(negative: NegativeExamples, table: Table) -> pd.DataFrame:
 
 def _require_squarable(name: str, spread: float) -> None:
     if not 1 / FARTHEST_SPREAD < spread < FARTHEST_SPREAD:
-        raise ValueError(f"{name} varies by about {spread:.0e}, too far from 1 to square. Rescale or correct it.")
+        raise ValueError(f"{name} varies by about {spread:.0e}, too far from 1 to square. Rescale it.")
 
 
 def _problem(

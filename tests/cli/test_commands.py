@@ -1,6 +1,8 @@
 import csv
+import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
@@ -140,3 +142,11 @@ def test_posterior_reports_on_what_sample_returns(tmp_path, monkeypatch, groupin
     assert run("report", tmp_path / "in.csv", *options, "--out", tmp_path) == 0
     assert seeds == [7] * calls
     assert set(pd.read_csv(tmp_path / "rows.csv")["outlier_proba"]) == {0.25}
+
+
+def test_a_reader_that_stops_early_is_no_error(clean, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    monkeypatch.chdir(clean)
+    with os.fdopen(writing, "w") as pipe, redirect_stdout(pipe):
+        assert main(["report", "in.csv", "--y", "y", "--out", "piped"]) == 0
