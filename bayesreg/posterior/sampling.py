@@ -1,5 +1,6 @@
 """Running the chains, side by side, and gathering what they record."""
 
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -129,12 +130,13 @@ def run_chain(
 def _progress(settings: Settings) -> Iterator[Array]:
     """Yields a count of sweeps for each chain, in a file that worker processes share."""
     finished, title = threading.Event(), f"Sampling {settings.chains} chains" + ", thinned" * ((settings.thin or 1) > 1)
-    if not settings.progress:
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())  # not a log file
+    if not (settings.progress and watched):
         yield np.zeros(settings.chains, dtype=np.int64)
         return
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        tqdm(total=settings.sweeps, desc=title, unit=" sweeps", delay=1.0, leave=False, disable=None) as bar,
+        tqdm(total=settings.sweeps, desc=title, unit=" sweeps", delay=1.0, leave=False) as bar,
     ):
         done = np.memmap(Path(folder) / "done", np.int64, "w+", shape=settings.chains)
 

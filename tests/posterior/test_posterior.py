@@ -18,7 +18,7 @@ from bayesreg.posterior import diagnostics, sampling
 from bayesreg.posterior.averages import _quantile
 from bayesreg.terms import LogNormal
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Estimated shape")
 BAD, BLANK, COPY = [7, 30, 51], 12, 60
 
 
@@ -64,6 +64,18 @@ def test_arviz_reads_the_draws(posterior):
     assert float(noise.median()) == pytest.approx(0.07, rel=0.3) and float(noise.max()) > 2
 
 
+def test_arviz_prefers_the_model_that_allows_outliers(table):
+    rows = table.iloc[:COPY]
+    trees = {
+        type(noise).__name__: RobustRegressor(Gaussian(), noise)
+        .fit(rows[["x"]], rows["y"])
+        .sample(80, 1, 0, tune=40)
+        .idata
+        for noise in (Normal(), StudentT())
+    }
+    assert az.compare(trees).index[0] == "StudentT"
+
+
 def test_predictions_agree_with_the_drawn_curves(posterior, table):
     f, X = posterior.idata["rows"]["f"][..., :10], table[["x"]].iloc[:10]
     mean, sd = posterior.predict(X, return_std=True)
@@ -104,7 +116,8 @@ def test_saved_and_pickled(posterior, table, tmp_path):
         assert other.idata.identical(posterior.idata) and other.summary() == posterior.summary()
 
 
-def test_the_seed_alone_decides_the_draws(model):
+def test_the_seed_alone_decides_the_draws(model, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)  # so that the workers count their progress
     one, two, other = (model.sample(10, 2, seed, tune=10, cores=cores) for seed, cores in ((1, 1), (1, 2), (2, 1)))
     assert one.idata.identical(two.idata) and not one.idata.equals(other.idata)
 
@@ -127,6 +140,7 @@ def test_many_rows_keep_few_draws_each(model, monkeypatch):
     monkeypatch.setattr(sampling, "ROW_CELLS", 2000)
     thinned = model.sample(101, 1, 0, tune=40)
     assert thinned.idata["rows"].sizes["draw"] == 33 and thinned.idata.posterior.sizes["draw"] == 101
+    assert np.isfinite(az.loo(thinned.idata).elpd)
     assert np.flatnonzero(thinned.report().table["outlier"]).tolist() == [*BAD, COPY]
 
 
