@@ -8,6 +8,7 @@ from scipy.special import softmax
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
+from bayesreg.linalg.forms import MAX_DENSE
 from bayesreg.noise import NoiseModel
 from bayesreg.terms import Array, Beta
 
@@ -78,7 +79,8 @@ def variance_factor(problem: Problem, attempt: Attempt) -> float:
     nudge = 0.3 * model.noise.good_sd * scales
     claimed = np.sum(scales**2 / (variance + 1 / weights[rows]))
     factor = float(np.clip(claimed / max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-300), 1.0, 1.5))
-    if not 0 < len(attempt.doubts) * len(weights) <= MAX_PROBES or not attempt.form.resolved:
+    costly = not attempt.form.resolved or (attempt.form.name == "dense" and len(weights) > MAX_DENSE // 2)
+    if costly or not 0 < len(attempt.doubts) * len(weights) <= MAX_PROBES:
         return factor
 
     def mean(step: Array) -> Array:

@@ -15,7 +15,7 @@ from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.repulsion import settle
 from bayesreg.fitting.reweighting import Residuals, reweight
 from bayesreg.linalg.curve import Curve, chunks
-from bayesreg.linalg.forms import MAX_DENSE, choose_form
+from bayesreg.linalg.forms import MAX_DENSE, choose_form, too_coarse
 from bayesreg.linalg.interface import Conditioned, Form
 from bayesreg.noise import NoiseModel
 from bayesreg.terms import Array
@@ -154,7 +154,7 @@ def minimise(problem: Problem, attempt: Attempt, rivals: list[Array], tick: Call
         energy=float(energy),
         log_evidence=attempt.log_evidence,
         form=solver.form.name,
-        resolved=solver.form.resolved,
+        resolved=not too_coarse(solver.form, model.lam, noise_variance(attempt.weights)),
         converged=attempt.converged and end.converged,
         rivals=tuple(np.flatnonzero(flags) for flags in rivals),
     )

@@ -26,23 +26,26 @@ class Pilot:
 
 
 def running_median(y: Array, floor: float) -> Pilot:
-    """The running median whose window best predicts each row from its neighbours."""
+    """A short running median, which keeps edges and ignores lone outliers."""
     n, half = len(y), 3 if len(y) < 40 else 5
     near = ndimage.median_filter(y, min(2 * half + 1, n - 1 + n % 2), mode="mirror")
-    sd = max(robust_spread(np.diff(y[:200_000]) - np.diff(near[:200_000])) / np.sqrt(2), floor)
-    # Means of the clipped rows stand in for medians: they cost one cumulative sum a window.
-    size = -(-n // MAX_BINS)
-    clipped = np.clip(y, near - CLIP * sd, near + CLIP * sd)
-    bins = clipped[: n - n % size].reshape(-1, size).mean(axis=1)
+    residual = (y - near)[:: 1 + n // 200_000]
+    sd = max(robust_spread(np.diff(residual)) / np.sqrt(2), floor)
+    window = best_window(np.clip(y, near - CLIP * sd, near + CLIP * sd), sd)
+    return Pilot(near, max(robust_spread(residual), sd), window)
+
+
+def best_window(y: Array, sd: float) -> int:
+    """The length of the running mean that best predicts each value from its neighbours, for noise of about this sd."""
+    size = -(-len(y) // MAX_BINS)
+    bins = y[: len(y) - len(y) % size].reshape(-1, size).mean(axis=1)
     halves = np.unique(np.geomspace(1, max(len(bins) // 8, 1), 2 + 2 * int(np.log2(len(bins)))).astype(int))
-    sums = np.cumsum(np.r_[0.0, np.pad(bins, halves[-1], mode="reflect")])[None, :]
-    errors = []
+    sums, errors = np.cumsum(np.r_[0.0, np.pad(bins, halves[-1], mode="reflect")]), []
     for reach in halves:
         low, high = halves[-1] - reach, halves[-1] + reach + 1
-        others = (sums[0, high : high + len(bins)] - sums[0, low : low + len(bins)] - bins) / (2 * reach)
+        others = (sums[high : high + len(bins)] - sums[low : low + len(bins)] - bins) / (2 * reach)
         errors.append(np.mean(np.minimum(np.abs(bins - others), CLIP * sd) ** 2))
-    window = size * (2 * int(halves[np.argmin(errors)]) + 1)
-    return Pilot(near, max(robust_spread((y - near)[:200_000]), sd), window)
+    return min(size * (2 * int(halves[np.argmin(errors)]) + 1), len(y))
 
 
 def far_rows(problem: Problem) -> Array:

@@ -9,11 +9,11 @@ from bayesreg.fitting.enrichment import with_richer_noise
 from bayesreg.fitting.events import sharpened
 from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, learn
 from bayesreg.fitting.model import Model
-from bayesreg.fitting.pilot import detached
+from bayesreg.fitting.pilot import best_window, detached
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import Seasons
-from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Product, Stationary, Step, Sum
+from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Stationary, Step, Sum
 from bayesreg.kernels.logarithmic import knees
 from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel
 
@@ -24,6 +24,7 @@ PERIODIC_FLAGS = 0.1  # the share of flagged rows from which they may be the sea
 MOST_APART = 0.15  # a larger share of the rows, far out in x, is a second population and not a mishap
 EVOLVING_ROWS = 1000  # a changing season may need the dense form, which is slow beyond
 HOPELESS = 0.005  # nats a row by which a kernel may trail after its first passes
+STRUCTURED = 5.0  # sds by which the means of successive residuals must vary more than noise would make them
 STRETCH = {np.inf: 1.0, 2.5: 1.6, 1.5: 2.5, 0.5: 10.0}  # by smoothness: scales that tend to suit the same data
 
 
@@ -84,13 +85,13 @@ class Chooser:
         parts = [part for _, part in attempt.model.kernel.summands()]
         parts += [part.kernel for part in parts if isinstance(part, Logarithmic)]
         places = sum(np.size(part.at) for part in parts if isinstance(part, Step)) * np.log(len(self.problem.y))
-        departures = sum(isinstance(part, Matern | Periodic | Product | Step | Logarithmic) for part in parts)
+        departures = len(parts) - 1 + isinstance(_base(attempt.model), Matern)
         return self.search.score(attempt) - places - MARGIN * departures
 
     def shape(self) -> Attempt:
         search = self.search
         smooth = self.enriched(search.curved(self.model(Gaussian())))
-        found = self.seasonal(self.stepped(smooth))
+        found = self.detailed(self.seasonal(self.stepped(smooth)))
         found = found if found is smooth else self.enriched(found)
         if np.isfinite(knees(self.problem.space)).any():
             logged = self.enriched(search.curved(self.model(Logarithmic(Gaussian()))))
@@ -136,6 +137,22 @@ class Chooser:
         kernel = reduce(Sum, [*extras, season * Gaussian(inputs=season.inputs)], _stationary(_smoothness(found.model)))
         other = self.varied(found, kernel)
         return other if self.rank(other) > self.rank(found) + MARGIN else found
+
+    def detailed(self, found: Attempt) -> Attempt:
+        """With a second, finer smooth part, where small wiggles on a large curve are left in the residuals."""
+        problem, kernel = self.problem, found.model.kernel
+        if problem.axis is None or _smoothness(found.model) < 2.5:
+            return found
+        residual = np.where(found.flagged, 0.0, found.residual)
+        window = best_window(residual, found.model.noise.good_sd * self.search.typical_bar)
+        means = residual[: len(residual) - len(residual) % window].reshape(-1, window).mean(axis=1)
+        excess = np.mean(means**2) - np.mean(residual**2) / window
+        if excess <= STRUCTURED * np.sqrt(2 / len(means)) * np.mean(residual**2) / window:
+            return found
+        fine = self.search.flexible(self.model(Gaussian()), window).kernel
+        start = (kernel + Gaussian()).bind(problem.space).replace(k1=kernel, k2=fine)
+        model = replace(found.model, kernel=start.replace(weight=np.array([2 * found.model.lam * excess])))
+        return max(found, learn(problem, model, found.weights, SEARCH, tick=self.search.tick), key=self.rank)
 
     def varied(self, found: Attempt, kernel: Kernel) -> Attempt:
         """Go on from an attempt with another kernel, which takes over the parameters that the two share."""
@@ -198,10 +215,13 @@ def _stationary(nu: float) -> Kernel:
     return Gaussian() if nu == np.inf else Matern(nu)
 
 
-def _smoothness(model: Model) -> float:
+def _base(model: Model) -> Kernel:
     base = model.kernel.summands()[0][1]
-    base = base.kernel if isinstance(base, Logarithmic) else base
-    assert isinstance(base, Stationary)
+    return base.kernel if isinstance(base, Logarithmic) else base
+
+
+def _smoothness(model: Model) -> float:
+    assert isinstance(base := _base(model), Stationary)
     return base.smoothness
 
 

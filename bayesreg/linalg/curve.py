@@ -62,6 +62,11 @@ class Basis:
         cross = self.kernel(self.knots, X).T
         return blas.dtrsm(1.0, self.factor, cross, side=1, lower=True, trans_a=True, overwrite_b=True)
 
+    def missed(self, X: Array) -> Array:
+        """What the features leave of G(x, x)."""
+        features = self(X)
+        return self.kernel.diagonal(X) - np.einsum("ij,ij->i", features, features)
+
 
 @dataclass(frozen=True)
 class Curve:

@@ -10,6 +10,8 @@ from bayesreg.terms import Array
 
 ALWAYS_DENSE = 220  # below this many rows, choosing a basis costs more than it saves
 MAX_DENSE = 3000  # 72 MB a matrix, and about a second a pass
+LAST_DENSE = 6000  # 300 MB a matrix and several seconds a pass: only where no basis will do
+TOLERABLE = 0.05  # of the noise variance
 
 
 def choose_form(X: Array, trend: Trend, kernel: Kernel, lam: float, noise_variance: float) -> Form:
@@ -17,7 +19,21 @@ def choose_form(X: Array, trend: Trend, kernel: Kernel, lam: float, noise_varian
     moving_period = any(parameter.name.startswith("period") for parameter in kernel.parameters())  # no basis holds it
     if moving_period or (len(X) <= ALWAYS_DENSE and not kernel.finite):
         return Dense(X, trend)
-    return fast_form(X, trend, kernel, lam, noise_variance, len(X) <= MAX_DENSE) or Dense(X, trend)
+    form = fast_form(X, trend, kernel, lam, noise_variance, len(X) <= MAX_DENSE)
+    if form is None or (len(X) <= LAST_DENSE and too_coarse(form, lam, noise_variance)):
+        return Dense(X, trend)
+    return form
+
+
+def too_coarse(form: Form, lam: float, noise_variance: float) -> bool:
+    """Whether a basis that has reached its limit misses enough of the curve to matter beside the noise."""
+    if form.resolved:
+        return False
+    border = form.border if isinstance(form, Banded) else form
+    assert isinstance(border, LowRank)
+    return bool(
+        border.basis.missed(border.X[:: 1 + len(border.X) // 1000]).mean() > 2 * lam * TOLERABLE * noise_variance
+    )
 
 
 def fast_form(X: Array, trend: Trend, kernel: Kernel, lam: float, noise_variance: float, picky: bool) -> Form | None:

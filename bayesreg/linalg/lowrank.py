@@ -64,8 +64,7 @@ def choose_basis(kernel: Kernel, X: Array, error: float, max_rank: int = MAX_RAN
 
 
 def _missed(basis: Basis, X: Array, error: float) -> Array:
-    features, prior = basis(X), basis.kernel.diagonal(X)
-    return (prior - np.einsum("ij,ij->i", features, features)) / (error + FINEST * prior + 1e-200)
+    return basis.missed(X) / (error + FINEST * basis.kernel.diagonal(X) + 1e-200)
 
 
 def _log_values(kernel: Kernel) -> Array:

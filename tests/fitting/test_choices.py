@@ -180,3 +180,10 @@ def test_a_season_may_grow():
     model = RobustRegressor().fit(months.to_frame(name="month"), truth + np.random.default_rng(0).normal(0, 4, 144))
     assert np.std(model.predict(months.to_frame(name="month")) - truth) < 3
     assert not flags(model)
+
+
+def test_small_wiggles_on_a_large_curve_are_followed():
+    x = np.linspace(0, 1, 6000)
+    truth = 3 * np.sin(5 * x) + 0.08 * np.sin(400 * x + 40 * np.sin(7 * x))
+    model = RobustRegressor().fit(x[:, None], truth + np.random.default_rng(0).normal(0, 0.1, len(x)))
+    assert np.std(model.predict(x[:, None]) - truth) < 0.03
