@@ -9,11 +9,11 @@ from sklearn.metrics import f1_score
 
 from bayesreg import RobustRegressor
 from benchmarks import problems
+from benchmarks.measuring import rmse, show
 from benchmarks.peers import HOMES, installed, overall, run
 from benchmarks.peers.worker import careful_gp
 from benchmarks.real import real
 from benchmarks.sections import data_files, draws, run_sections, verdict
-from benchmarks.supervised import rmse, show
 
 BINS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]
 MODEL_DRAWS = {50: 800, 200: 400, 1000: 80}  # by rows. Only 1 row in 200 falls in a middle bin

@@ -11,10 +11,10 @@ from pathlib import Path
 import pandas as pd
 
 from bayesreg import RobustRegressor, load
+from benchmarks.measuring import show
 from benchmarks.peers import ONE_THREAD, overall, run
 from benchmarks.problems import synthetic, wiggles
 from benchmarks.sections import draws, run_sections, verdict
-from benchmarks.supervised import show
 
 PEERS = {"gp": "scikit-learn's GP", "botorch": "BoTorch relevance pursuit", "bam": "mgcv bam, scat"}
 CONTESTS = [  # the function, the rows, the peer, the draws, and how many times faster we aim to be

@@ -5,6 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.reports.findings import Findings
@@ -39,6 +40,14 @@ class RobustMixin:
 
         check_is_fitted(self)
         save(self, path)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "converged_")
 
     def _findings(self) -> Findings:
         """The record that the report shows. Its ``warnings`` should include ``warnings_``."""

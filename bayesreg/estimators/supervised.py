@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import RobustMixin
@@ -26,14 +25,6 @@ class SupervisedMixin(RobustMixin):
 
     table_: Table
     warnings_: tuple[str, ...]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "converged_")
 
     def _function(self, X: Array) -> Array:
         raise NotImplementedError

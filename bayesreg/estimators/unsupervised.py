@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesreg.estimators.base import RobustMixin
@@ -19,14 +18,6 @@ class UnsupervisedMixin(RobustMixin):
     """For an estimator whose X holds only numbers and blanks."""
 
     warnings_: tuple[str, ...]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "converged_")
 
     def _read_training(self, X: Any) -> pd.DataFrame:
         """Start a fit, and return a copy of X as floats under the user's labels."""

@@ -7,8 +7,8 @@ import numpy as np
 from bayesreg import DerivativeSelector
 from bayesreg.kernels import Gaussian, Polynomial
 from bayesreg.noise import Normal
+from benchmarks.measuring import arguments, generators, show, timed
 from benchmarks.problems import plant
-from benchmarks.supervised import arguments, generators, show, timed
 
 SIGNAL_TO_NOISE = 15  # read as a ratio of variances, which is noisier than a ratio of sds
 

@@ -13,8 +13,8 @@ from bayesreg import SpectralRegressor
 from bayesreg.fitting.filters import FILTERS
 from bayesreg.kernels import Gaussian
 from bayesreg.noise import Normal
+from benchmarks.measuring import arguments, generators, rmse, show, timed
 from benchmarks.problems import synthetic, wiggles
-from benchmarks.supervised import arguments, generators, rmse, show, timed
 
 TAUS = np.logspace(-9, 0, 30)
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 from bayesreg import RobustClassifier
-from benchmarks.supervised import arguments, generators, show, timed
+from benchmarks.measuring import arguments, generators, show, timed
 
 
 def cleanlab():

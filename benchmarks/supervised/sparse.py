@@ -11,8 +11,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import KFold
 
 from bayesreg import SparseRegressor
+from benchmarks.measuring import arguments, generators, show, timed
 from benchmarks.problems import plant
-from benchmarks.supervised import arguments, generators, show, timed
 
 NOISE = 0.5
 

@@ -5,7 +5,7 @@ from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from bayesreg import RobustClustering
-from benchmarks.supervised import arguments, generators, show, timed
+from benchmarks.measuring import arguments, generators, show, timed
 
 STRAYS = {
     "scattered": lambda rng, shape: rng.uniform(-60, 60, shape),

@@ -9,7 +9,7 @@ from sklearn.impute import IterativeImputer
 
 from bayesreg import MatrixCompleter
 from bayesreg.noise import Normal
-from benchmarks.supervised import arguments, generators, rmse, show, timed
+from benchmarks.measuring import arguments, generators, rmse, show, timed
 
 
 def spoiled(rng, clean, seen, share, unit=1.0):

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.decomposition import DictionaryLearning, MiniBatchDictionaryLearning, SparseCoder
 
 from bayesreg import DictionaryLearner
-from benchmarks.supervised import arguments, generators, show, timed
+from benchmarks.measuring import arguments, generators, show, timed
 
 
 def planted(rng):

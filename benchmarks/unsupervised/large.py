@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesreg import MatrixCompleter
-from benchmarks.supervised import arguments, generators, rmse, show
+from benchmarks.measuring import arguments, generators, rmse, show
 
 
 def main():
