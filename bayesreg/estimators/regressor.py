@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags
 
 from bayesreg.estimators.facts import facts
 from bayesreg.estimators.predictive import Predictive
@@ -194,11 +193,6 @@ class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
 
     def _facts(self) -> list[tuple[str, str]]:
         return facts(self.fit_, self.table_, self.outlier_proba_, (self.kernel is None, self.noise is None))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _negative_inputs(negative: NegativeExamples, table: Table) -> pd.DataFrame:

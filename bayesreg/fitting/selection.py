@@ -28,10 +28,19 @@ REFINE = Effort(0.1, 0.1, 40)
 
 def fit_problem(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> Fit:
     """Choose and learn what the wishes leave open, and minimise H."""
-    if wishes.noise is None and (stuck := stuck_rows(problem)).any():
-        rest = problem.take(~stuck)
-        return with_stuck_rows(minimise(rest, *choose(rest, wishes, tick), tick), problem, stuck)
-    return minimise(problem, *choose(problem, wishes, tick), tick)
+    stuck = stuck_rows(problem) if wishes.noise is None else np.zeros(0, dtype=bool)
+    rest = problem.take(~stuck) if stuck.any() else problem
+    try:
+        fit = minimise(rest, *choose(rest, wishes, tick), tick)
+    except np.linalg.LinAlgError as error:
+        space = problem.space
+        reach = np.abs(problem.X - space.centre).max(axis=0) / space.spreads[space.owners]
+        raise ValueError(
+            f"The fit ran out of digits. The input {space.names[space.owners[reach.argmax()]]} has a value "
+            f"{reach.max():.0e} spreads from its median; if that is no mistake, the given values or error bars are "
+            "out of scale with y. Correct them, or use the default kernel and trend."
+        ) from error
+    return with_stuck_rows(fit, problem, stuck) if stuck.any() else fit
 
 
 def choose(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> tuple[Attempt, list[Array]]:
@@ -50,7 +59,8 @@ def choose(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> tupl
     found = learn(search.problem, *_carried(search.problem, found), REFINE, tick=tick)
     found = with_richer_noise(search, found, REFINE) if search.credits else found
     if search.problem is not problem:
-        found = learn(problem, *_carried(problem, found), replace(REFINE, gain=np.inf), tick=tick)
+        effort = REFINE if found.form.name == "banded" else replace(REFINE, gain=np.inf)  # a grid is cheap to rebuild
+        found = learn(problem, *_carried(problem, found), effort, tick=tick)
     return found, []
 
 

@@ -91,7 +91,7 @@ class Chooser:
     def shape(self) -> Attempt:
         search = self.search
         smooth = self.enriched(search.curved(self.model(Gaussian())))
-        found = self.detailed(self.seasonal(self.stepped(smooth)))
+        found = self.additive(self.detailed(self.seasonal(self.stepped(smooth))))
         found = found if found is smooth else self.enriched(found)
         if np.isfinite(knees(self.problem.space)).any():
             logged = self.enriched(search.curved(self.model(Logarithmic(Gaussian()))))
@@ -153,6 +153,19 @@ class Chooser:
         start = (kernel + Gaussian()).bind(problem.space).replace(k1=kernel, k2=fine)
         model = replace(found.model, kernel=start.replace(weight=np.array([2 * found.model.lam * excess])))
         return max(found, learn(problem, model, found.weights, SEARCH, tick=self.search.tick), key=self.rank)
+
+    def additive(self, found: Attempt) -> Attempt:
+        """With a date beside other inputs: a rough curve in time plus a smooth one in the rest, if that is better."""
+        space, dates = self.problem.space, self.problem.dates
+        if len(dates) != 1 or self.problem.axis is not None:
+            return found
+        time = int(space.owners[dates[0]])
+        rest = Gaussian(inputs=[position for position in range(len(space.names)) if position != time])
+        seasons = [extra for extra in _extras(found) if isinstance(extra, Periodic)]
+        model = self.model(reduce(Sum, [rest, *seasons], Matern(1.5, inputs=[time])))
+        model = replace(model, noise=found.model.noise, level=found.model.level)
+        other = learn(self.problem, model, found.weights, SEARCH, tick=self.search.tick)
+        return other if self.rank(other) + MARGIN > self.rank(found) else found
 
     def varied(self, found: Attempt, kernel: Kernel) -> Attempt:
         """Go on from an attempt with another kernel, which takes over the parameters that the two share."""

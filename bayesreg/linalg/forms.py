@@ -31,9 +31,8 @@ def too_coarse(form: Form, lam: float, noise_variance: float) -> bool:
         return False
     border = form.border if isinstance(form, Banded) else form
     assert isinstance(border, LowRank)
-    return bool(
-        border.basis.missed(border.X[:: 1 + len(border.X) // 1000]).mean() > 2 * lam * TOLERABLE * noise_variance
-    )
+    missed = border.basis.missed(border.X[:: 1 + len(border.X) // 1000]).mean() / (2 * lam)
+    return bool(missed > TOLERABLE * noise_variance)
 
 
 def fast_form(X: Array, trend: Trend, kernel: Kernel, lam: float, noise_variance: float, picky: bool) -> Form | None:

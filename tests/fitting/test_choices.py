@@ -10,7 +10,7 @@ from bayesreg.datasets import load_co2
 from bayesreg.fitting.limits import refuse_oversized
 from bayesreg.fitting.problem import arrange, resolution_of
 from bayesreg.fitting.seasons import Spectrum
-from bayesreg.kernels import Gaussian, Linear, Logarithmic, Matern, Periodic, Step
+from bayesreg.kernels import Gaussian, Linear, Logarithmic, Matern, Periodic, Spline, Step
 from bayesreg.noise import Mixture
 
 
@@ -187,3 +187,18 @@ def test_small_wiggles_on_a_large_curve_are_followed():
     truth = 3 * np.sin(5 * x) + 0.08 * np.sin(400 * x + 40 * np.sin(7 * x))
     model = RobustRegressor().fit(x[:, None], truth + np.random.default_rng(0).normal(0, 0.1, len(x)))
     assert np.std(model.predict(x[:, None]) - truth) < 0.03
+
+
+def test_a_long_series_with_a_covariate_stays_on_a_grid():
+    rng, times = np.random.default_rng(0), pd.date_range("2023-01-01", periods=4000, freq="h")
+    X = pd.DataFrame({"load": rng.standard_normal(4000), "time": times})
+    truth = np.tanh(X["load"]) + np.cumsum(rng.normal(0, 0.03, 4000))
+    model = RobustRegressor().fit(X, truth + rng.normal(0, 0.1, 4000))
+    assert (model.fit_.form, model.converged_) == ("banded", True)
+    assert np.std(model.predict(X) - truth) < 0.05
+
+
+def test_an_input_that_swamps_a_trend_is_named():
+    x = np.r_[np.linspace(0, 1, 11), 1e15]
+    with pytest.raises(ValueError, match="x0 has a value .* spreads from its median"):
+        RobustRegressor(kernel=Spline(), noise=Mixture()).fit(x[:, None], np.r_[2 * x[:11], 1.0])
