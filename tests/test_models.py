@@ -39,6 +39,10 @@ def path_round_obstacles(run):
     assert run.model.predict(run.X) == pytest.approx(run.y, abs=0.01)
 
 
+def bad_rows_in_a_series(run):
+    assert np.flatnonzero(run.model.outliers_).tolist() == sorted(run.bad)
+
+
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
 def test_model(path, capsys):
     globals()[path.stem](SimpleNamespace(**run_path(str(path), run_name="__main__")))
