@@ -79,6 +79,9 @@ def variance_factor(problem: Problem, attempt: Attempt) -> float:
     nudge = 0.3 * model.noise.good_sd * scales
     claimed = np.sum(scales**2 / (variance + 1 / weights[rows]))
     factor = float(np.clip(claimed / max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-300), 1.0, 1.5))
+    freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
+    if model.noise.scale_parameter in model.noise.learned:
+        factor *= 1 + 2 / max(np.sum(~attempt.flagged) - freedom, 4.0)  # Student's t, with the rows left for the noise
     costly = not attempt.form.resolved or (attempt.form.name == "dense" and len(weights) > MAX_DENSE // 2)
     if costly or not 0 < len(attempt.doubts) * len(weights) <= MAX_PROBES:
         return factor
@@ -89,5 +92,4 @@ def variance_factor(problem: Problem, attempt: Attempt) -> float:
 
     centre = mean(0 * model.log_values())
     moves = sum(weights @ ((mean(0.5 * step) - centre) / 0.5) ** 2 for step in attempt.doubts)
-    freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
     return factor + float(min(moves / max(freedom, 1.0), 1.0))

@@ -54,7 +54,8 @@ class Stationary(Kernel):
 
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         typical = space.spreads * np.sqrt(len(space.spreads))  # keeps r² near 1 however many inputs there are
-        return {"scale": LogNormal(typical, 1.5, 1e-8 * typical, 1e4 * typical)}
+        sd = 1.5 if len(typical) == 1 else 2.75  # among several inputs, some enter linearly or not at all
+        return {"scale": LogNormal(typical, sd, 1e-8 * typical, 1e4 * typical)}
 
 
 def _decay(x: Tensor, xp: Any) -> Tensor:
