@@ -16,11 +16,11 @@ from bayesreg.estimators.supervised import (
     require_number,
     require_one_of,
 )
-from bayesreg.fitting.classification import classify, widened
-from bayesreg.fitting.losses import LOSSES, as_scores
 from bayesreg.inputs.table import read_training
 from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
+from bayesreg.methods.classification import classify, widened
+from bayesreg.methods.losses import LOSSES, as_scores
 from bayesreg.noise import Normal
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space

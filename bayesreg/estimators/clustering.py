@@ -8,9 +8,9 @@ from sklearn.utils import check_random_state
 
 from bayesreg.estimators.supervised import listed, noise_or_default, require_number, require_one_of
 from bayesreg.estimators.unsupervised import UnsupervisedMixin, scattered, whole_rows
-from bayesreg.fitting.centres import Placed
-from bayesreg.fitting.joint_noise import has_units
-from bayesreg.fitting.seeding import cluster, count_clusters
+from bayesreg.methods.centres import Placed
+from bayesreg.methods.joint_noise import has_units
+from bayesreg.methods.seeding import cluster, count_clusters
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.fitting.cells import Cells, paired_products
+from bayesreg.methods.cells import Cells, paired_products
 from bayesreg.terms import Array
 
 

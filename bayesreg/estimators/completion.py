@@ -16,8 +16,8 @@ from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.completed import CompletedMatrix
 from bayesreg.estimators.supervised import listed, noise_or_default, require_number
 from bayesreg.estimators.unsupervised import UnsupervisedMixin, refuse_vast, scattered
-from bayesreg.fitting.cells import Cells
-from bayesreg.fitting.completing import FittedRows, complete, complete_rows
+from bayesreg.methods.cells import Cells
+from bayesreg.methods.completing import FittedRows, complete, complete_rows
 from bayesreg.noise import NoiseModel
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array

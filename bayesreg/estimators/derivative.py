@@ -17,11 +17,11 @@ from bayesreg.estimators.supervised import (
     noise_or_default,
     require_number,
 )
-from bayesreg.fitting.choosing import LENIENT, WARY, select_robustly, tamed
-from bayesreg.fitting.ridge import spaced
-from bayesreg.fitting.subsets import NonlinearProblem
 from bayesreg.inputs.table import read_training
 from bayesreg.kernels import Kernel, Linear, Stationary
+from bayesreg.methods.choosing import LENIENT, WARY, select_robustly, tamed
+from bayesreg.methods.ridge import spaced
+from bayesreg.methods.subsets import NonlinearProblem
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings

@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.supervised import noise_or_default, require_number, require_one_of
 from bayesreg.estimators.unsupervised import UnsupervisedMixin, scattered, whole_rows
-from bayesreg.fitting.atoms import learn_dictionary
-from bayesreg.fitting.joint_noise import VectorNoise
+from bayesreg.methods.atoms import learn_dictionary
+from bayesreg.methods.joint_noise import VectorNoise
 from bayesreg.noise import NoiseModel
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array

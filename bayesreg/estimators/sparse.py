@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.estimators.supervised import UNSETTLED, SupervisedMixin, listed, noise_or_default, require_number
-from bayesreg.fitting.choosing import HARSH, WARY, nearness, select_robustly, tamed
-from bayesreg.fitting.lasso import LinearProblem
 from bayesreg.fitting.limits import MAX_INPUTS
 from bayesreg.inputs.table import read_training
 from bayesreg.kernels import Linear, monomials
+from bayesreg.methods.choosing import HARSH, WARY, nearness, select_robustly, tamed
+from bayesreg.methods.lasso import LinearProblem
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings

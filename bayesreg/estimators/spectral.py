@@ -20,12 +20,12 @@ from bayesreg.estimators.supervised import (
     require_number,
     require_one_of,
 )
-from bayesreg.fitting.filters import FILTERS
-from bayesreg.fitting.spectral import Judged, Path, Settings, fit_coupled, fit_path
 from bayesreg.inputs.encoding import as_array
 from bayesreg.inputs.table import read_new, read_training
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
+from bayesreg.methods.filters import FILTERS
+from bayesreg.methods.spectral import Judged, Path, Settings, fit_coupled, fit_path
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space

@@ -1,1 +1,1 @@
-"""Reweighting, hyperparameters, the choice of a model, and the solvers of the slides' methods."""
+"""The reweighting loop and, for the regression, learning its parameters and choosing its model."""

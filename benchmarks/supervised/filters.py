@@ -10,8 +10,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
 
 from bayesreg import SpectralRegressor
-from bayesreg.fitting.filters import FILTERS
 from bayesreg.kernels import Gaussian
+from bayesreg.methods.filters import FILTERS
 from bayesreg.noise import Normal
 from benchmarks.measuring import arguments, generators, rmse, show, timed
 from benchmarks.problems import synthetic, wiggles

@@ -6,8 +6,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from bayesreg import SpectralRegressor
-from bayesreg.fitting.filters import FILTERS
 from bayesreg.kernels import Gaussian, Spline
+from bayesreg.methods.filters import FILTERS
 from bayesreg.noise import Normal
 
 rng = np.random.default_rng(0)

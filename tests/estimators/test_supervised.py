@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from bayesreg import DerivativeSelector, RobustClassifier, SparseRegressor, SpectralRegressor, load
-from bayesreg.fitting import lasso
 from bayesreg.kernels import Linear
+from bayesreg.methods import lasso
 from bayesreg.noise import Normal
 
 ALL = [SpectralRegressor(), RobustClassifier(), SparseRegressor(), DerivativeSelector()]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.fitting.joint_noise import VectorNoise, normalised
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
+from bayesreg.methods.joint_noise import VectorNoise, normalised
 from bayesreg.noise import NoiseModel, Verdict
 from bayesreg.terms import Array
 

@@ -12,7 +12,7 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
-from bayesreg.fitting.ridge import Centred
+from bayesreg.methods.ridge import Centred
 from bayesreg.terms import Array
 
 FOLDS = 5

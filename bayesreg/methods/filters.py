@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesreg.fitting.ridge import Spectrum
+from bayesreg.methods.ridge import Spectrum
 from bayesreg.terms import Array
 
 FILTERS = ("tikhonov", "tsvd", "landweber", "iterated_tikhonov", "nu")

@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.fitting.proximal import descend, largest_eigenvalue
 from bayesreg.kernels import Gaussian, Kernel, Matern, Polynomial
+from bayesreg.methods.proximal import descend, largest_eigenvalue
 from bayesreg.penalties import GroupNorm
 from bayesreg.space import Space
 from bayesreg.terms import Array

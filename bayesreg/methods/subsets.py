@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.fitting.choosing import multiplicity
-from bayesreg.fitting.climbing import climb
-from bayesreg.fitting.derivatives import DerivativeProblem, Gradients, Solution
 from bayesreg.fitting.reweighting import Residuals
-from bayesreg.fitting.ridge import Centred, Features, Spectrum
 from bayesreg.kernels import Kernel, Stationary
+from bayesreg.methods.choosing import multiplicity
+from bayesreg.methods.climbing import climb
+from bayesreg.methods.derivatives import DerivativeProblem, Gradients, Solution
+from bayesreg.methods.ridge import Centred, Features, Spectrum
 from bayesreg.space import Space
 from bayesreg.terms import Array
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesreg.fitting import ridge
-from bayesreg.fitting.ridge import Centred, Features, Spectrum, spaced
 from bayesreg.kernels import Gaussian, Matern, Polynomial
+from bayesreg.methods import ridge
+from bayesreg.methods.ridge import Centred, Features, Spectrum, spaced
 from bayesreg.space import Space
 
 rng = np.random.default_rng(0)

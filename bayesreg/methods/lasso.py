@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
-from bayesreg.fitting.choosing import multiplicity
-from bayesreg.fitting.proximal import descend, largest_eigenvalue
 from bayesreg.fitting.reweighting import Residuals
-from bayesreg.fitting.ridge import Centred
+from bayesreg.methods.choosing import multiplicity
+from bayesreg.methods.proximal import descend, largest_eigenvalue
+from bayesreg.methods.ridge import Centred
 from bayesreg.penalties import GroupNorm
 from bayesreg.terms import Array
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesreg.fitting.joint_noise import VectorNoise, least_sd
+from bayesreg.methods.joint_noise import VectorNoise, least_sd
 from bayesreg.noise import Mixture, StudentT
 
 

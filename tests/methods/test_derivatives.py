@@ -2,8 +2,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from bayesreg.fitting.derivatives import DerivativeProblem, Gradients
 from bayesreg.kernels import Gaussian, Matern, Polynomial
+from bayesreg.methods.derivatives import DerivativeProblem, Gradients
 from bayesreg.space import Space
 
 

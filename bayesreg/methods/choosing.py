@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesreg.fitting.problem import FARTHEST
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
-from bayesreg.fitting.ridge import spaced
+from bayesreg.methods.ridge import spaced
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.space import SAMPLE_ROWS
 from bayesreg.terms import Array, robust_spread
