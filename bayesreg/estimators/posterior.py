@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.predictive import Predictive
+from bayesreg.fitting.minimum import Fit
 from bayesreg.fitting.pilot import far_rows
 from bayesreg.inputs.table import Table
 from bayesreg.posterior import basis, diagnostics, sampling
@@ -89,9 +90,7 @@ class Posterior(Predictive):
         return Target(without(self.fit_, self.aside_), self.priors_)
 
     def _places(self) -> Array:
-        """For each of the table's rows, the target's row that stands for it, or −1."""
-        kept = ~self.aside_
-        return np.where(self.table_.used & kept[self.positions_], np.cumsum(kept)[self.positions_] - 1, -1)
+        return _places(self.table_, self.positions_, self.aside_)
 
     @cached_property
     def _averages(self) -> Averages:
@@ -136,6 +135,15 @@ class Posterior(Predictive):
         return replace(findings, outlier_counts=counts, diagnostics=self.diagnostics_)
 
 
+def _stuck(fit: Fit) -> Array:
+    return np.isin(np.arange(len(fit.proba)), fit.stuck)
+
+
+def _places(table: Table, positions: Array, aside: Array) -> Array:
+    """For each of the table's rows, the target's row that stands for it, or −1."""
+    return np.where(table.used & ~aside[positions], np.cumsum(~aside)[positions] - 1, -1)
+
+
 def _distinct(table: Table, positions: Array) -> tuple[Array, pd.Index]:
     """The sampled rows in the user's order, and their labels. A pasted copy goes by its first appearance."""
     used = np.flatnonzero(positions >= 0)
@@ -156,12 +164,13 @@ def sample(
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31, size=4)
     rng, priors = np.random.default_rng(random_state), dict(priors or {})
-    posterior, doubts = _sampled(estimator, np.zeros(len(fit.proba), dtype=bool), settings, priors, rng)
+    stuck = _stuck(fit)
+    posterior, doubts = _sampled(estimator, stuck, settings, priors, rng)
     if estimator.noise is None and fit.model.kernel.finite:
         # As in the fit, bad rows far out in x may not capture a line: if they have, they lose their vote.
         far = far_rows(fit.problem) & (fit.proba > FLAG_ABOVE)
         if np.any(far[estimator.positions_] & (estimator.outlier_proba_ - posterior.outlier_proba_ > CLEAR)):
-            posterior, doubts = _sampled(estimator, far, settings, priors, rng)
+            posterior, doubts = _sampled(estimator, far | stuck, settings, priors, rng)
     contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))
     doubts.append(
         f"The posterior contradicts the fit on {contradicted:,} of the rows. The fit allows for bad rows that come in "
@@ -188,6 +197,7 @@ def _sampled(
     posterior.outlier_proba_ = posterior._per_row(np.minimum(trace.proba.mean(axis=(0, 1), dtype=float)[rows], 1.0))
     if (outside := table.used & (places < 0)).any():
         posterior.outlier_proba_[outside] = posterior._scored(table)[outside]
+        posterior.outlier_proba_[outside & _stuck(estimator.fit_)[estimator.positions_]] = 1.0
         counts = posterior.idata["outliers"]["n_outliers"].values
         counts += np.sum(rng.random((*counts.shape, outside.sum())) < posterior.outlier_proba_[outside], axis=-1)
     checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
@@ -219,7 +229,7 @@ def _described(
             ranges = np.quantile(draws.values, [0.05, 0.5, 0.95], axis=(0, 1)).reshape(3, -1).T
             for owner, (low, middle, high) in zip(owners, ranges, strict=True):
                 lines.append((f"{name}{owner}", f"{middle:.4g} (90% interval {low:.4g} to {high:.4g})"))
-    if aside := int(posterior.aside_.sum()):
+    if aside := int(posterior.aside_.sum()) - len(posterior.fit_.stuck):
         why = "rows far out in x that would capture the curve; the draws leave them out, and judge them as new rows"
         lines.append(("Set aside", f"{aside:,} {why}"))
     if posterior.fit_.model.level:
@@ -237,6 +247,6 @@ def to_pymc(estimator: "RobustRegressor", priors: Mapping[str, Any] | None, beta
     """See `RobustRegressor.to_pymc`."""
     from bayesreg.posterior.generative import generative_model
 
-    table = estimator.table_
-    rows, labels = _distinct(table, np.where(table.used, estimator.positions_, -1))
-    return generative_model(estimator.fit_, table.encoder, rows, labels, dict(priors or {}), betas)
+    table, stuck = estimator.table_, _stuck(estimator.fit_)
+    rows, labels = _distinct(table, _places(table, estimator.positions_, stuck))
+    return generative_model(without(estimator.fit_, stuck), table.encoder, rows, labels, dict(priors or {}), betas)

@@ -84,6 +84,7 @@ def without(fit: Fit, aside: Array) -> Fit:
         fitted=fit.fitted[kept],
         scales=np.broadcast_to(fit.scales, aside.shape)[kept],
         proba=fit.proba[kept],
+        stuck=np.flatnonzero(np.isin(kept, fit.stuck)),
         rivals=tuple(np.flatnonzero(np.isin(kept, rows)) for rows in fit.rivals),
     )
 
