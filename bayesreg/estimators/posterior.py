@@ -232,6 +232,9 @@ def _described(
     if aside := int(posterior.aside_.sum()) - len(posterior.fit_.stuck):
         why = "rows far out in x that would capture the curve; the draws leave them out, and judge them as new rows"
         lines.append(("Set aside", f"{aside:,} {why}"))
+    if differing := int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > FLAG_ABOVE)):
+        why = "the fit follows one explanation of the data, and the posterior weighs all"
+        lines.append(("Beside the fit", f"the verdict on {differing:,} of the rows is different: {why}"))
     if posterior.fit_.model.level:
         held = "its shape is sampled; the curve's height that it reads, and the variances of its prior, are the fit's"
         lines.append(("Uneven noise", held))

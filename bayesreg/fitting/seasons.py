@@ -103,15 +103,19 @@ class Seasons:
             found += [Periodic(period, inputs=[int(problem.space.owners[column])]) for period in periods]
         return found
 
-    def tuned(self, kernel: Kernel) -> Kernel:
-        """A bound kernel in which each period that is to be learned starts at the periodogram's peak."""
+    def tuned(self, kernel: Kernel, whole: bool = False) -> Kernel:
+        """A bound kernel in which each period that is to be learned starts at the periodogram's peak.
+
+        Or just past the ``whole`` span of the rows: a periodogram cannot show about one cycle.
+        """
         if isinstance(kernel, Pair):
-            return kernel.replace(k1=self.tuned(kernel.k1), k2=self.tuned(kernel.k2))
+            return kernel.replace(k1=self.tuned(kernel.k1, whole), k2=self.tuned(kernel.k2, whole))
         if not isinstance(kernel, Periodic) or "period" not in kernel.learned:
             return kernel
         period = kernel.period.copy()
         for column, owner in zip(kernel.columns, kernel.owners, strict=True):
-            period[owner] = self.spectrum(column).period(1.5, insist=True) or period[owner]
+            spectrum = self.spectrum(column)
+            period[owner] = (not whole and spectrum.period(1.5, insist=True)) or 1.2 * spectrum.span
         priors = {**kernel.priors, "period": replace(kernel.priors["period"], median=period, sd=0.2)}
         learned = tuple(name for name in kernel.learned if name != "period" or len(self.problem.y) <= PERIOD_ROWS)
         return kernel.replace(period=period, priors=priors, learned=learned)

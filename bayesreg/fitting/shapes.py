@@ -53,7 +53,12 @@ class Chooser:
     def attempt(self) -> Attempt:
         if self.wishes.kernel is None:
             return self.shape()
-        return self.enriched(self.search.thorough(self.model(self.wishes.kernel)))
+        model = self.model(self.wishes.kernel)
+        found = self.search.thorough(model)
+        if any(parameter.name.startswith("period") for parameter in model.kernel.parameters()):
+            long = replace(model, kernel=self.seasons.tuned(model.kernel, whole=True))
+            found = self.search.best(found, self.search.thorough(long))
+        return self.enriched(found)
 
     def model(self, kernel: Kernel) -> Model:
         """The model with this kernel, at its first guesses."""

@@ -22,7 +22,9 @@ from bayesreg.terms import Array, Tensor
 
 ORDERS = {0.5: 3, 1.5: 6, 2.5: 8}  # lags after which a Matérn process has forgotten; 3 is the cubic stencil's own width
 SMOOTH_ORDER = 20  # for smoother kernels, whose memory is longer
-SHORT_GRID = 4000  # knots up to which twice that order costs next to nothing
+MEMORY = 12  # scales over which a smooth kernel's covariance must hold for the evidence to be right
+AFFORDABLE = 8e6  # knots × order², which takes some hundredths of a second
+MAX_ORDER = 100
 ACCURACY = 0.005  # interpolation may miss this share of the variance of a cell's mean, which adds under 3% to the RMSE
 REACH = 24  # scales of a gap that are kept; over half of that, even Matérn 1/2 correlates by under 1e-5
 MAX_BAND_CELLS = 40_000_000
@@ -109,7 +111,8 @@ class Banded:
         part = kernel.summands()[index][1]
         assert isinstance(part, Stationary)
         self.scale = part.scale[0]
-        self.order = min(ORDERS.get(part.smoothness, SMOOTH_ORDER * (1 + (grid.size <= SHORT_GRID))), grid.size - 1)
+        lags = min(MEMORY * self.scale / grid.spacing, np.sqrt(AFFORDABLE / grid.size), MAX_ORDER)
+        self.order = min(ORDERS.get(part.smoothness, max(int(lags), SMOOTH_ORDER)), grid.size - 1)
         self.window = along(grid.column, grid.spacing * np.arange(self.order + 1), layout.width)
         self.stencils = [grid.stencil(border.X[rows]) for rows in border.slices]
         self.matrices = [stencil.matrix() for stencil in self.stencils]

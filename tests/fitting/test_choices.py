@@ -202,3 +202,11 @@ def test_an_input_that_swamps_a_trend_is_named():
     x = np.r_[np.linspace(0, 1, 11), 1e15]
     with pytest.raises(ValueError, match="x0 has a value .* spreads from its median"):
         RobustRegressor(kernel=Spline(), noise=Mixture()).fit(x[:, None], np.r_[2 * x[:11], 1.0])
+
+
+@pytest.mark.parametrize("cycles", [1.0, 1.3, 5.0])
+def test_a_given_periodic_kernel_finds_its_period(cycles):
+    x = np.linspace(0, cycles, 60)
+    truth = np.sin(2 * np.pi * x)
+    model = RobustRegressor(Periodic()).fit(x[:, None], truth + np.random.default_rng(0).normal(0, 0.1, 60))
+    assert np.std(model.predict(x[:, None]) - truth) < 0.06
