@@ -4,6 +4,7 @@ import warnings
 from os import PathLike
 from typing import TYPE_CHECKING
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -53,6 +54,10 @@ class RobustMixin:
         """The record that the report shows. Its ``warnings`` should include ``warnings_``."""
         raise NotImplementedError
 
+    def _forget(self) -> None:
+        """Called before a fit records its inputs' names: if it then fails, they must not pass for the last fit's."""
+        self.__dict__.pop("converged_", None)
+
     def _conclude(self, *doubts: str) -> None:
         """Set ``converged_`` and ``warnings_``, and warn of each part of the fit that did not converge.
 
@@ -62,3 +67,10 @@ class RobustMixin:
         self.converged_ = not self.warnings_
         for doubt in self.warnings_:
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
+
+
+def scattered(values: Array, used: Array, blank: float = np.nan) -> Array:
+    """``values`` at the ``used`` places of a first axis, and ``blank`` at the others."""
+    full = np.full((len(used), *values.shape[1:]), blank, dtype=np.result_type(values, blank))
+    full[used] = values
+    return full

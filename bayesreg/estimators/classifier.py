@@ -16,7 +16,6 @@ from bayesreg.estimators.supervised import (
     require_number,
     require_one_of,
 )
-from bayesreg.inputs.table import read_training
 from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
 from bayesreg.methods.classification import classify, widened
@@ -72,7 +71,7 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
         require_number("tau", self.tau)
         kernel, noise = kernel_or_default(self.kernel), self._label_noise()
         codes, classes = (None, np.empty(0)) if y is None else _numbered(y)
-        X, numbers = self._keep(read_training(self, X, codes))
+        X, numbers = self._keep(self._read_training(X, codes))
         present, labels = np.unique(numbers.astype(int), return_inverse=True)
         if len(present) < 2:
             raise ValueError(
@@ -162,7 +161,8 @@ def _numbered(y: Any) -> tuple[Any, Array]:
     if not known.any():
         raise ValueError("y holds no label: it is empty, or blank (NaN) in every row.")
     given = np.array(values[known].tolist() if values[known].map(type).nunique() == 1 else values[known])
-    check_classification_targets(given)
+    if not isinstance(values.dtype, pd.CategoricalDtype):  # whose levels are classes, though they be intervals
+        check_classification_targets(given)
     classes, numbers = np.unique(given, return_inverse=True)
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} different labels, and a classifier takes up to {MAX_CLASSES}.")

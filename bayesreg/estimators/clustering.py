@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 
+from bayesreg.estimators.base import scattered
 from bayesreg.estimators.supervised import listed, noise_or_default, require_number, require_one_of
-from bayesreg.estimators.unsupervised import UnsupervisedMixin, scattered, whole_rows
+from bayesreg.estimators.unsupervised import UnsupervisedMixin, whole_rows
 from bayesreg.methods.centres import Placed
 from bayesreg.methods.joint_noise import has_units
 from bayesreg.methods.seeding import cluster, count_clusters

@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayesreg.estimators.base import FLAG_ABOVE
+from bayesreg.estimators.base import FLAG_ABOVE, scattered
 from bayesreg.estimators.completed import CompletedMatrix
 from bayesreg.estimators.supervised import listed, noise_or_default, require_number
-from bayesreg.estimators.unsupervised import UnsupervisedMixin, refuse_vast, scattered
+from bayesreg.estimators.unsupervised import UnsupervisedMixin, refuse_vast
 from bayesreg.methods.cells import Cells
 from bayesreg.methods.completing import FittedRows, complete, complete_rows
 from bayesreg.noise import NoiseModel
@@ -150,7 +150,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
 
     def _start(self, X: Any) -> tuple[Cells, Array]:
         if sparse.issparse(X):
-            self.__dict__.pop("converged_", None)
+            self._forget()
             cells, values = self._stored(X, reset=True)
             self.labels_ = pd.RangeIndex(X.shape[0]), pd.RangeIndex(X.shape[1])
         else:

@@ -17,7 +17,6 @@ from bayesreg.estimators.supervised import (
     noise_or_default,
     require_number,
 )
-from bayesreg.inputs.table import read_training
 from bayesreg.kernels import Kernel, Linear, Stationary
 from bayesreg.methods.choosing import LENIENT, WARY, select_robustly, tamed
 from bayesreg.methods.ridge import spaced
@@ -87,7 +86,7 @@ class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressorMixin, BaseEst
         if not isinstance(self.max_rows, int | np.integer) or not 10 <= self.max_rows <= MAX_SELECTION_ROWS:
             raise ValueError(f"max_rows must be a whole number from 10 to {MAX_SELECTION_ROWS}; got {self.max_rows!r}.")
         kernel, noise = kernel_or_default(self.kernel), noise_or_default(self.noise)
-        X, y = self._keep(read_training(self, X, y))
+        X, y = self._keep(self._read_training(X, y))
         y = y if isinstance(noise, Normal) else tamed(y)
         space, few = Space.of(X, self.table_.encoder.names, self.table_.encoder.owners), spaced(len(X), self.max_rows)
         problem = NonlinearProblem(X[few], y[few], space, kernel.bind(space), self.tau, self.nu, bool(self.refine))

@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.estimators.supervised import UNSETTLED, SupervisedMixin, listed, noise_or_default, require_number
 from bayesreg.fitting.limits import MAX_INPUTS
-from bayesreg.inputs.table import read_training
 from bayesreg.kernels import Linear, monomials
 from bayesreg.methods.choosing import HARSH, WARY, nearness, select_robustly, tamed
 from bayesreg.methods.lasso import LinearProblem
@@ -95,7 +94,7 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
         mus, noise = np.array(0.0 if self.mu is None else self.mu, ndmin=1), noise_or_default(self.noise)
         if np.any(np.diff(mus) <= 0):
             raise ValueError(f"mu must be in increasing order; got {self.mu!r}.")
-        X, y = self._keep(read_training(self, X, y))
+        X, y = self._keep(self._read_training(X, y))
         y = y if isinstance(noise, Normal) else tamed(y)
         features, owners = self._learn_dictionary(X, y)
         groups = self._group_numbers(owners.max() + 1)
@@ -152,7 +151,8 @@ class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
         if self.noise is not None or np.mean(proba > 0.5) < MANY_FLAGS or not 0 < chosen.shape[1] <= MAX_INPUTS:
             return None
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fit passes it on
-            other = RobustRegressor(Linear(), trend="constant" if self.fit_intercept else None).fit(chosen, y)
+            trend = "constant" if self.fit_intercept else None
+            other = RobustRegressor(Linear(), trend=trend, progress=False).fit(chosen, y)
         # A level can also excuse rows whose inputs are wrong, by calling their lonely corner noisy.
         excused = (proba > 0.5) & ~other.outliers_ & (nearness(chosen) < REMOTE)
         return other if other.fit_.model.level and not excused.any() else None

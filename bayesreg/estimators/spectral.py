@@ -21,7 +21,7 @@ from bayesreg.estimators.supervised import (
     require_one_of,
 )
 from bayesreg.inputs.encoding import as_array
-from bayesreg.inputs.table import read_new, read_training
+from bayesreg.inputs.table import read_new
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
 from bayesreg.methods.filters import FILTERS
@@ -98,7 +98,7 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressorMixin, BaseE
         """Judge the rows, and fit the path. A row with a blank is not used, and its probability is NaN."""
         settings, noise = self._settings(), noise_or_default(self.noise)
         columns, self.flat_ = _outputs(y)
-        tables = [read_training(self, X, column) for column in columns]
+        tables = [self._read_training(X, column) for column in columns]
         table = replace(tables[0], used=np.all([one.used for one in tables], axis=0))
         X = self._keep(table)[0]
         self.y_, names = np.column_stack([one.y for one in tables]), [one.y_name for one in tables]

@@ -1,4 +1,4 @@
-"""What the slides' supervised estimators share: checks of their options, blank rows, and a regression's findings."""
+"""What the supervised estimators share: checks of their options, blank rows, and a regression's findings."""
 
 import copy
 from collections.abc import Collection, Sequence
@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from bayesreg.estimators.base import RobustMixin
-from bayesreg.inputs.table import Table, read_new
+from bayesreg.estimators.base import RobustMixin, scattered
+from bayesreg.inputs.table import Table, read_new, read_training
 from bayesreg.kernels import Gaussian, Kernel
 from bayesreg.noise import LongTailedMixture, NoiseModel
 from bayesreg.reports.findings import Findings
@@ -50,19 +50,20 @@ class SupervisedMixin(RobustMixin):
     def _known(self, X: Array) -> Array:
         return ~np.isnan(X).any(axis=1)
 
+    def _read_training(self, X: Any, y: Any) -> Table:
+        self._forget()
+        return read_training(self, X, y)
+
     def _keep(self, table: Table) -> tuple[Array, Array]:
-        """Start a fit of this table, and return X and y at its usable rows."""
+        """Take this table for the fit's, and return X and y at its usable rows."""
         if (count := table.used.sum()) < MIN_ROWS:
             raise ValueError(f"{type(self).__name__} needs {MIN_ROWS} rows with no blank; got n_samples={count}.")
-        self.__dict__.pop("converged_", None)  # a fit that fails from here on must not pass for the last one
         self.table_ = table
         return table.X[table.used], table.y[table.used]
 
     def _per_row(self, values: Array) -> Array:
         """Values for the used rows, with NaN at the others."""
-        full = np.full((len(self.table_.used), *values.shape[1:]), np.nan)
-        full[self.table_.used] = values
-        return full
+        return scattered(values, self.table_.used)
 
     def _regression_findings(
         self, noise: NoiseModel, facts: Sequence[tuple[str, str]], y: Array, y_name: str

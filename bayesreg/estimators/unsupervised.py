@@ -1,4 +1,4 @@
-"""What the slides' unsupervised estimators share: reading a table of numbers, and its blank rows."""
+"""What the unsupervised estimators share: reading a table of numbers, and its blank rows."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ class UnsupervisedMixin(RobustMixin):
     def _read_training(self, X: Any) -> pd.DataFrame:
         """Start a fit, and return a copy of X as floats under the user's labels."""
         frame = as_frame(X)
-        self.__dict__.pop("converged_", None)  # a fit that fails from here on must not pass for the last one
+        self._forget()
         validate_data(self, X if hasattr(X, "columns") else frame.to_numpy(), skip_check_array=True)
         for name, column in () if _plain(X) else frame.items():
             if (kind := kind_of(column)) in ("date", "duration"):
@@ -64,10 +64,3 @@ def whole_rows(X: Array, least: int = 0) -> Array:
         advice = "" if whole.all() else " MatrixCompleter can fill the blanks first."
         raise ValueError(f"At least {least} rows with no blank (NaN) are needed; got n_samples={whole.sum()}.{advice}")
     return whole
-
-
-def scattered(values: Array, used: Array, blank: float = np.nan) -> Array:
-    """``values`` at the ``used`` places of a first axis, and ``blank`` at the others."""
-    full = np.full((len(used), *values.shape[1:]), blank, dtype=np.result_type(values, blank))
-    full[used] = values
-    return full

@@ -1,13 +1,13 @@
 """Many series in one table, each with a fit of its own: on this machine's cores, or on a Dask cluster."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from sklearn.base import clone
 
 from bayesreg.groups.fits import GroupedReport, GroupFits, warn_of
-from bayesreg.groups.job import Job, split
+from bayesreg.groups.job import Job, as_names, split
 from bayesreg.groups.running import active_client, run_locally, run_on_cluster
 
 if TYPE_CHECKING:
@@ -48,13 +48,15 @@ def fit_groups(
         raise TypeError(f"fit_groups takes a pandas or Dask DataFrame; got {type(frame).__name__}.")
     if estimator is not None and not hasattr(estimator, "report"):
         raise TypeError(f"estimator must be one of bayesreg's, such as RobustRegressor(); got {estimator!r}.")
+    if not isinstance(sample, Mapping) and sample:
+        sample = {}
     job = Job(
         y=y,
-        x=list(x) if isinstance(x, Iterable) and not isinstance(x, str) else [x],
+        x=as_names(x),
         by=by,
         sigma=sigma,
         estimator=RobustRegressor(progress=False) if estimator is None else clone(estimator),
-        sampling=None if sample is False else {"random_state": 0} | ({} if sample is True else dict(sample)),
+        sampling={"random_state": 0} | dict(sample) if isinstance(sample, Mapping) else None,
     )
     frame, client = job.select(frame), active_client() if n_jobs is None else None
     fits: Any

@@ -9,10 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from bayesreg.estimators.base import FLAG_ABOVE
-from bayesreg.groups.job import Failure, Job, split, summary_line
+from bayesreg.estimators.predictive import Predictive
+from bayesreg.groups.job import Failure, Job, as_names, split, summary_line
 from bayesreg.reports import CombinedReport, Report
 from bayesreg.terms import Array
 
@@ -70,7 +72,7 @@ class GroupFits(Mapping[Hashable, Any]):
     ) -> None:
         self.fits = dict(fits)
         self.failures: dict[Hashable, str] = {}
-        self._job = Job(y, x if isinstance(x, list) else [x], by, sigma)
+        self._job = Job(y, as_names(x), by, sigma)
         # Until the frame is known, the groups' rows follow one another.
         ends = np.cumsum([0, *(len(fit.outlier_proba_) for fit in self.fits.values())])
         self._rows = {label: np.arange(ends[number], ends[number + 1]) for number, label in enumerate(self.fits)}
@@ -122,8 +124,9 @@ class GroupFits(Mapping[Hashable, Any]):
         return self.outlier_proba_ > FLAG_ABOVE
 
     def predict(self, frame: pd.DataFrame) -> Array:
-        """Each row's value on its own group's curve; NaN where the group has no fit."""
-        frame, curve = self._job.select(frame, observed=False), np.full(len(frame), np.nan)
+        """Each row's value on its own group's curve, or its class; NaN where the group has no fit."""
+        frame, classes = self._job.select(frame, observed=False), any(map(is_classifier, self.fits.values()))
+        curve = np.full(len(frame), np.nan, dtype=object if classes else float)
         for label, positions in split(frame, self._job.by).items():
             if label in self.fits:
                 curve[positions] = self.fits[label].predict(frame.iloc[positions][self._job.x])
@@ -135,6 +138,9 @@ class GroupFits(Mapping[Hashable, Any]):
         if frame is None:
             reports = {label: fit.report().with_fdr(fdr) for label, fit in self.fits.items()}
             return GroupedReport(reports, self.failures, job.name, self._rows, self._index)
+        for fit in self.fits.values():
+            if not isinstance(fit, Predictive):
+                raise TypeError(f"A {type(fit).__name__} reports only on the rows that it fitted: call report().")
         frame, reports, failures = job.select(frame), {}, {}
         rows = split(frame, job.by)
         for label, positions in rows.items():

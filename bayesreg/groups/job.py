@@ -1,7 +1,7 @@
 """What is done to each group, wherever it runs."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,7 @@ class Job:
 
     @property
     def keys(self) -> list[Hashable]:
-        return self.by if isinstance(self.by, list) else [self.by]
+        return as_names(self.by)
 
     @property
     def name(self) -> str:
@@ -73,11 +73,16 @@ class Job:
             return Failure.of(error)
 
 
+def as_names(x: Any) -> list[Hashable]:
+    """One column's name, or any collection of names, as a list."""
+    return list(x) if isinstance(x, Iterable) and not isinstance(x, str) else [x]
+
+
 def split(frame: pd.DataFrame, by: Hashable | list[Hashable]) -> dict[Hashable, Array]:
     """Each group's row positions, in order of first appearance. A blank in a label is None."""
     if frame.empty:
         return {}
-    keys = frame[by if isinstance(by, list) else [by]].reset_index(drop=True)
+    keys = frame[as_names(by)].reset_index(drop=True)
     codes = keys.groupby(list(keys), sort=False, dropna=False, observed=True).ngroup().to_numpy()
     order = np.argsort(codes, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

@@ -31,10 +31,10 @@ def read_training(estimator: Any, X: Any, y: Any, sigma: Any = None) -> Table:
     """Check the arguments of ``fit``, and set the estimator's ``n_features_in_`` and ``feature_names_in_``."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    X = _with_columns(X)
+    labelled, X = _has_labels(X), _with_columns(X)
     frame = as_frame(X)
     validate_data(estimator, X if isinstance(X, pd.DataFrame) else frame.to_numpy(), skip_check_array=True)
-    table = _table(Encoder.of(frame), frame, isinstance(X, pd.DataFrame), y, sigma)
+    table = _table(Encoder.of(frame), frame, labelled, y, sigma)
     if not table.used.any():
         blank = [name for name, column in frame.items() if column.isna().all()]
         blank += [table.y_name] if np.isnan(table.y).all() else []
@@ -50,8 +50,7 @@ def read_new(estimator: Any, encoder: Encoder, X: Any) -> Array:
 
 def read_scored(estimator: Any, encoder: Encoder, X: Any, y: Any, sigma: Any = None) -> Table:
     """Check and encode new rows together with their observed values."""
-    labelled = isinstance(X, pd.DataFrame | pd.Series | pd.Index)
-    return _table(encoder, _matched(estimator, X), labelled, y, sigma)
+    return _table(encoder, _matched(estimator, X), _has_labels(X), y, sigma)
 
 
 def read_sigma(sigma: Any, rows: pd.Index) -> Array | None:
@@ -62,6 +61,11 @@ def read_sigma(sigma: Any, rows: pd.Index) -> Array | None:
     values = np.array(as_floats(column))
     refuse_cells(column, values <= 0, "is not positive, as an error bar (sigma) must be")
     return values
+
+
+def _has_labels(X: Any) -> bool:
+    """An Index, like an array, has values but no row labels of its own."""
+    return isinstance(X, pd.DataFrame | pd.Series)
 
 
 def _with_columns(X: Any) -> Any:
@@ -87,9 +91,6 @@ def _table(encoder: Encoder, frame: pd.DataFrame, labelled: bool, y: Any, sigma:
         rows, labelled = y.index, True
     for name, values in (("y", y), ("sigma", sigma)) if labelled else ():
         if isinstance(values, pd.Series | pd.DataFrame) and len(values) == len(rows) and not values.index.equals(rows):
-            if isinstance(rows, pd.Index) and frame.shape[1] == 1 and rows.equals(pd.Index(frame.iloc[:, 0])):
-                rows = values.index  # X was an Index, which has values but no labels of its own
-                continue
             raise ValueError(
                 f"The row labels of {name} differ from those of X, so their rows may not belong together. "
                 f"Align them with {name}.loc[X.index], or pass {name}.to_numpy() to pair them by position."

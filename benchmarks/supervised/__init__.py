@@ -1,1 +1,1 @@
-"""Benchmarks of the slides' supervised methods: ``python -m benchmarks.supervised.NAME [--seed N]``."""
+"""Benchmarks of the supervised methods: ``python -m benchmarks.supervised.NAME [--seed N]``."""

@@ -1,1 +1,1 @@
-"""Benchmarks of the slides' unsupervised methods: ``python -m benchmarks.unsupervised.NAME [--seed N]``."""
+"""Benchmarks of the unsupervised methods: ``python -m benchmarks.unsupervised.NAME [--seed N]``."""

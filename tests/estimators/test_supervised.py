@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from bayesreg import DerivativeSelector, RobustClassifier, SparseRegressor, SpectralRegressor, load
@@ -88,3 +88,20 @@ def test_a_solver_that_stops_early_says_so(monkeypatch):
     with pytest.warns(ConvergenceWarning, match="first stage"):
         model = SparseRegressor(tau=0.01).fit(*table(ALL[2]))
     assert not model.converged_
+
+
+@pytest.mark.parametrize("model", ALL, ids=lambda model: type(model).__name__)
+def test_a_refused_refit_does_not_lend_its_column_order_to_the_last_fit(model):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    y = X["a"] > 0 if is_classifier(model) else X["a"] + 0.1 * np.sin(np.arange(30))
+    model = clone(model).fit(X, y)
+    with pytest.raises(ValueError, match="different lengths"):
+        model.fit(X[["b", "a"]], y[:5])
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_binned_values_are_classes():
+    X = pd.DataFrame({"a": np.r_[0:15, 30:45]})
+    bins = pd.cut(X["a"], 2)
+    assert list(RobustClassifier().fit(X, bins).predict(X)) == list(bins)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesreg import RobustRegressor, fit_groups, load
+from bayesreg import RobustClassifier, RobustRegressor, fit_groups, load
 from bayesreg.groups import GroupFits, running
 from bayesreg.groups.job import split
 
@@ -65,3 +65,13 @@ def test_a_group_that_kills_its_process_loses_no_other():
 def test_little_work_starts_no_processes():
     outcomes = running.run_locally(lambda rows: os.getpid(), dict.fromkeys(range(9), [0]), n_jobs=None)
     assert set(outcomes.values()) == {os.getpid()}
+
+
+def test_classifiers_predict_by_group_and_names_may_come_in_any_collection():
+    frame = pd.DataFrame({"x": np.r_[0:20, 40:60], "site": list("ab") * 20, "year": 1})
+    frame["kind"] = np.where(frame["x"] < 30, "low", "high")
+    fits = fit_groups(frame, y="kind", x="x", by=("site", "year"), estimator=RobustClassifier(), sample=None, n_jobs=1)
+    again = GroupFits(fits, y="kind", x=frame.columns[:1], by=frame.columns[1:3])
+    assert list(again.predict(frame)) == list(frame["kind"])
+    with pytest.raises(TypeError, match="only on the rows that it fitted"):
+        fits.report(frame)

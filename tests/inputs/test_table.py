@@ -116,3 +116,10 @@ def test_new_columns_are_found_by_name():
     assert list(read_scored(model, model.table_.encoder, X[["b", "a"]], [1, None, 2]).used) == [True, False, True]
     with pytest.raises(ValueError, match="missing"):
         model.predict(X[["a"]])
+
+
+def test_an_input_that_counts_the_rows_does_not_excuse_a_reordered_y():
+    frame = pd.DataFrame({"x": np.arange(4), "y": [3.0, 1.0, 2.0, 0.0]})
+    with pytest.raises(ValueError, match="row labels of y differ"):
+        LeastSquares().fit(frame[["x"]], frame["y"].sort_values())
+    assert list(LeastSquares().fit(pd.Index([5, 6, 7, 8]), frame["y"]).table_.inputs.index) == [0, 1, 2, 3]
