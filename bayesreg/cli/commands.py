@@ -116,11 +116,12 @@ def _verdict(found: Any) -> list[str]:
     if len(suspects):
         lines[0] += f" Expected false flags: {about((1 - suspects['outlier_proba']).sum())}."
         worst = suspects.head(SHOWN)
-        shown = {suspects.index.name or "row": labels(worst.index)}
-        shown |= {"group ": labels(worst["group"])} if "group" in worst else {}
+        shown = {"group": labels(worst["group"])} if "group" in worst else {}
         shown |= {name: [f"{value:.6g}" for value in worst[name]] for name in ("observed", "fitted")}
         shown["probability"] = [percent(proba) for proba in worst["outlier_proba"]]
-        lines += ["", pd.DataFrame(shown).to_string(index=False)]
+        listing = pd.DataFrame(shown)
+        listing.insert(0, suspects.index.name or "row", labels(worst.index), allow_duplicates=True)
+        lines += ["", listing.to_string(index=False)]
         lines += [f"and {len(suspects) - SHOWN:,} more"] * (len(suspects) > SHOWN) + [""]
     if unused := int((~table["used"]).sum()):
         lines.append(f"Not judged: {counted(unused, 'row')}; the report says why.")

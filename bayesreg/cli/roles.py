@@ -74,12 +74,8 @@ def new_rows(options: Namespace, roles: Roles, encoder: Encoder) -> tuple[Sheet,
     y, sigma, by = options.y or roles.y, options.sigma or roles.sigma, options.by or roles.by
     sheet = _open(options, [y, *roles.x, sigma, by])
     columns = {roles.y: sheet.values(sheet.find(y), "number")}
-    for name, kind, zone in zip(encoder.names, encoder.kinds, encoder.zones, strict=True):
+    for name, kind in zip(encoder.names, encoder.kinds, strict=True):
         columns[name] = _positions(sheet) if name == POSITION else sheet.values(sheet.find(name), kind)
-        own = Encoder.of(columns[name].iloc[:1]).zones[0] if kind == "date" else zone
-        if bool(own) != bool(zone) and (own or zone) != "UTC" and columns[name].notna().any():
-            has, lacks = ("the fit", "this file") if zone else ("this file", "the fit")
-            raise ValueError(f"The dates in {name!r} have a time zone in {has} but not in {lacks}. Make them alike.")
     label = options.label or (roles.label if roles.label and sheet.matches(roles.label) else None)
     found = Roles(y, roles.x, *(name and sheet.find(name) for name in (sigma, by, label)))
     return sheet, _frame(sheet, roles, found, columns)

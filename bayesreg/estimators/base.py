@@ -2,11 +2,14 @@
 
 import warnings
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.reports.findings import Findings
@@ -67,6 +70,18 @@ class RobustMixin:
         self.converged_ = not self.warnings_
         for doubt in self.warnings_:
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
+
+
+class RegressionMixin(RegressorMixin):
+    """A regressor that, as it fits tables with blanks, also scores them."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the rows that have no blank."""
+        predicted, y = self.predict(X), pd.DataFrame(np.asarray(y)).astype("Float64").to_numpy(float, na_value=np.nan)
+        check_consistent_length(predicted, y, sample_weight)
+        whole = ~np.isnan(np.column_stack([predicted, y])).any(axis=1)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[whole]
+        return float(r2_score(y[whole], predicted[whole], sample_weight=weights))
 
 
 def scattered(values: Array, used: Array, blank: float = np.nan) -> Array:

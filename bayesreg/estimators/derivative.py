@@ -4,11 +4,12 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.spectral import SpectralRegressor
 from bayesreg.estimators.supervised import (
     SupervisedMixin,
@@ -32,7 +33,7 @@ NORM_ROWS = 1000  # enough to fix a root mean square to a few percent
 NORM_STEP = 1e-3  # of a central difference, in spreads: well above the refit's rounding error, and below its scale
 
 
-class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressorMixin, BaseEstimator):
+class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressionMixin, BaseEstimator):
     """Select with (1/n) Σ w(y − f(x))² + τ·(2 Σ_a ‖∂_a f‖_n + ν‖f‖²), then refit the chosen inputs by kernel ridge.
 
     ‖∂_a f‖_n is the root mean square, over the rows, of f's change per spread of input a. The noise model sets the

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 
+from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.facts import facts
 from bayesreg.estimators.predictive import Predictive
 from bayesreg.fitting.limits import refuse_oversized
@@ -36,7 +37,7 @@ FARTHEST_SPREAD = 1e120  # of a column, or its inverse: beyond, squares leave fl
 LEAST_ROWS = 3  # with two, neither can contradict the other
 
 
-class RobustRegressor(Predictive, RegressorMixin, BaseEstimator):
+class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
     """The curve that the good rows follow, its uncertainty, and each row's probability of being an outlier.
 
     It minimises H[f] = Σ V(y_i − f(x_i)) − Σ V(y_α − f(t_α)) + λ‖Pf‖². Whatever is given is held fixed, in the user's

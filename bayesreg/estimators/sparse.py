@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.estimators.supervised import UNSETTLED, SupervisedMixin, listed, noise_or_default, require_number
 from bayesreg.fitting.limits import MAX_INPUTS
@@ -29,7 +30,7 @@ REMOTE = 0.01  # a nearness: nearly twice as far out as the edge of the other ro
 MAX_DICTIONARY_CELLS = 200_000_000  # 1.6 GB, of which a fit holds several copies
 
 
-class SparseRegressor(SupervisedMixin, RegressorMixin, BaseEstimator):
+class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     """Select with (1/n) Σ w(y − b₀ − x·b)² + μ‖b‖² + τ‖b‖₁, then refit the chosen variables by ridge.
 
     The noise model sets the weights w, which average 1. There may be more variables than rows.

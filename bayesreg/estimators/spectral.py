@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.estimators.supervised import (
     SupervisedMixin,
@@ -32,7 +33,7 @@ from bayesreg.space import Space
 from bayesreg.terms import Array
 
 
-class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressorMixin, BaseEstimator):
+class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, BaseEstimator):
     """f = b₀ + Σ c_i G(x_i, ·) with c = W^½·g(W^½ K W^½/n)·W^½·y/n, for a filter g. y may have several columns.
 
     `RobustRegressor` first learns the kernel's scales and judges the rows, which sets the weights W; they average 1.

@@ -53,7 +53,8 @@ class Encoder:
         columns = [column for _, column in as_frame(X).items()]
         kinds = tuple(kind_of(column) for column in columns)
         levels = tuple(_levels(c) if kind == "category" else () for c, kind in zip(columns, kinds, strict=True))
-        return cls(tuple(str(column.name) for column in columns), kinds, levels, tuple(map(_zone, columns)))
+        zones = tuple(_zone(c) if kind == "date" else "" for c, kind in zip(columns, kinds, strict=True))
+        return cls(tuple(str(column.name) for column in columns), kinds, levels, zones)
 
     @property
     def owners(self) -> Array:
@@ -81,6 +82,8 @@ class Encoder:
                 encoded[:, first : first + len(levels)] = _indicators(column, levels)
             else:
                 encoded[:, first] = as_floats(column, kind)
+            if kind == "date":
+                _require_like_zone(column, self.zones[position])
         return encoded
 
     def decode(self, position: int, values: Any) -> Any:
@@ -212,8 +215,19 @@ def _indicators(column: pd.Series, levels: tuple[str, ...]) -> Array:
     return np.vstack([seen[:, None] == np.arange(len(levels)), np.full(len(levels), np.nan)])[codes]
 
 
+def _require_like_zone(column: pd.Series, fitted: str) -> None:
+    """A date without a zone counts as UTC, so beside dates in any other zone it would be hours off."""
+    own = _zone(column)
+    if bool(own) != bool(fitted) and (own or fitted) != "UTC" and column.notna().any():
+        has, lacks = ("the fit", "the new rows") if fitted else ("the new rows", "the fit")
+        raise ValueError(f"The dates in {column.name!r} have a time zone in {has} but not in {lacks}. Make them alike.")
+
+
 def _zone(column: pd.Series) -> str:
     zone = getattr(column.dtype, "tz", None)
+    if zone is None and not (first := column.dropna().iloc[:1]).empty and kind_of(first) == "date":
+        cell = first.iloc[0]  # of text, objects or Arrow's timestamps, whose dtype names no zone
+        zone = getattr(pd.to_datetime(cell, errors="coerce") if isinstance(cell, str) else cell, "tzinfo", None)
     if zone is None:
         return ""
     return getattr(zone, "key", None) or (str(zone) if isinstance(zone, datetime.timezone) else "UTC")

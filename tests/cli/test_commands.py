@@ -150,3 +150,11 @@ def test_a_reader_that_stops_early_is_no_error(clean, monkeypatch):
     monkeypatch.chdir(clean)
     with os.fdopen(writing, "w") as pipe, redirect_stdout(pipe):
         assert main(["report", "in.csv", "--y", "y", "--out", "piped"]) == 0
+
+
+def test_a_label_named_like_a_result_is_still_printed(tmp_path, capsys):
+    x = np.arange(30)
+    frame = pd.DataFrame({"x": x, "y": x + np.sin(x**2) + 50 * (x == 7), "observed": [f"visit{n}" for n in x]})
+    frame.to_csv(path := tmp_path / "visits.csv", index=False)
+    main(["report", str(path), "--y", "y", "--x", "x", "--label", "observed", "--out", str(tmp_path / "out")])
+    assert "visit7" in capsys.readouterr().out

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from bayesreg import DerivativeSelector, RobustClassifier, SparseRegressor, SpectralRegressor, load
+from bayesreg import DerivativeSelector, RobustClassifier, RobustRegressor, SparseRegressor, SpectralRegressor, load
 from bayesreg.kernels import Linear
 from bayesreg.methods import lasso
 from bayesreg.noise import Normal
@@ -105,3 +106,12 @@ def test_binned_values_are_classes():
     X = pd.DataFrame({"a": np.r_[0:15, 30:45]})
     bins = pd.cut(X["a"], 2)
     assert list(RobustClassifier().fit(X, bins).predict(X)) == list(bins)
+
+
+@pytest.mark.parametrize("model", [SparseRegressor(), RobustRegressor(Linear())], ids=["sparse", "regressor"])
+def test_a_table_with_blanks_is_scored_on_its_other_rows(model):
+    X = np.arange(30.0)[:, None]
+    y = X[:, 0] + np.sin(np.arange(30) ** 2)
+    X[0], y[1] = np.nan, np.nan
+    model = clone(model).fit(X, y)
+    assert model.score(X, y) == pytest.approx(r2_score(y[2:], model.predict(X[2:])))

@@ -123,3 +123,16 @@ def test_an_input_that_counts_the_rows_does_not_excuse_a_reordered_y():
     with pytest.raises(ValueError, match="row labels of y differ"):
         LeastSquares().fit(frame[["x"]], frame["y"].sort_values())
     assert list(LeastSquares().fit(pd.Index([5, 6, 7, 8]), frame["y"]).table_.inputs.index) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "form", [pd.Series, lambda dates: pd.Series(dates.astype(str)), lambda d: pd.Series(d, dtype=object)]
+)
+def test_dates_with_and_without_a_zone_are_not_mixed(form):
+    naive = pd.date_range("2020-01-01 10:00", periods=3, freq="h")
+    zoned = naive.tz_localize("Asia/Tokyo")
+    for fitted, new in ((zoned, naive), (naive, zoned)):
+        with pytest.raises(ValueError, match="time zone"):
+            Encoder.of(form(fitted)).encode(form(new))
+    encoder = Encoder.of(form(zoned))
+    np.testing.assert_array_equal(encoder.encode(form(zoned.tz_convert("Europe/Rome"))), encoder.encode(zoned))
