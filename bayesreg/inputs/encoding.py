@@ -53,7 +53,7 @@ class Encoder:
         columns = [column for _, column in as_frame(X).items()]
         kinds = tuple(kind_of(column) for column in columns)
         levels = tuple(_levels(c) if kind == "category" else () for c, kind in zip(columns, kinds, strict=True))
-        zones = tuple(_zone(c) if kind == "date" else "" for c, kind in zip(columns, kinds, strict=True))
+        zones = tuple(zone_of(c) if kind == "date" else "" for c, kind in zip(columns, kinds, strict=True))
         return cls(tuple(str(column.name) for column in columns), kinds, levels, zones)
 
     @property
@@ -217,13 +217,14 @@ def _indicators(column: pd.Series, levels: tuple[str, ...]) -> Array:
 
 def _require_like_zone(column: pd.Series, fitted: str) -> None:
     """A date without a zone counts as UTC, so beside dates in any other zone it would be hours off."""
-    own = _zone(column)
+    own = zone_of(column)
     if bool(own) != bool(fitted) and (own or fitted) != "UTC" and column.notna().any():
         has, lacks = ("the fit", "the new rows") if fitted else ("the new rows", "the fit")
         raise ValueError(f"The dates in {column.name!r} have a time zone in {has} but not in {lacks}. Make them alike.")
 
 
-def _zone(column: pd.Series) -> str:
+def zone_of(column: pd.Series) -> str:
+    """The name of the zone in which a column's dates are shown; empty if they have none."""
     zone = getattr(column.dtype, "tz", None)
     if zone is None and not (first := column.dropna().iloc[:1]).empty and kind_of(first) == "date":
         cell = first.iloc[0]  # of text, objects or Arrow's timestamps, whose dtype names no zone

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.inputs.encoding import as_floats, kind_of
+from bayesreg.inputs.encoding import as_floats, kind_of, zone_of
 from bayesreg.terms import Array
 
 PER_DAY = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400}
@@ -42,7 +42,10 @@ class Scale:
 
     @property
     def zone(self) -> Any:
-        return getattr(self.column.dtype, "tz", None)
+        zone = getattr(self.column.dtype, "tz", None)
+        if zone is None and self.kind == "date" and (name := zone_of(self.column)):
+            return pd.DatetimeTZDtype(tz=name).tz  # of text or objects
+        return zone
 
     def values(self, positions: Array) -> pd.Series:
         """The values at these positions, of the input's own kind."""

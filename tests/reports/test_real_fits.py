@@ -41,3 +41,10 @@ def test_north_is_up_whichever_column_comes_first():
     places = pd.DataFrame(np.random.default_rng(0).uniform([50, 0], [51, 9], (20, 2)), columns=["Lat_deg", "lon"])
     ax = RobustRegressor().fit(places, places["lon"] ** 2).report().plot()
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("lon", "Lat_deg") and 49 < min(ax.get_ylim()) < 51
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_zoned_dates_held_as_text_or_objects_are_drawn(dtype):
+    dates = pd.Series(pd.date_range("2020-03-10", periods=30, tz="Europe/Rome")).astype(dtype)
+    report = RobustRegressor().fit(dates, np.sin(np.arange(30) ** 2)).report()
+    assert BeautifulSoup(report.to_html(), "html.parser").find("img")
