@@ -11,7 +11,7 @@ demo: setup
 	$(BIN)/bayesreg report bayesreg/data/stackloss.csv --y stack_loss --label day --out demo-report
 
 test: setup
-	$(ONE_THREAD) $(BIN)/pytest -q -n auto --dist worksteal
+	$(ONE_THREAD) $(BIN)/pytest -q -rs -n auto --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -199,7 +199,8 @@ def _sampled(
         posterior.outlier_proba_[outside] = posterior._scored(table)[outside]
         posterior.outlier_proba_[outside & _stuck(estimator.fit_)[estimator.positions_]] = 1.0
         counts = posterior.idata["outliers"]["n_outliers"].values
-        counts += np.sum(rng.random((*counts.shape, outside.sum())) < posterior.outlier_proba_[outside], axis=-1)
+        for proba, rows_with_it in zip(*np.unique(posterior.outlier_proba_[outside], return_counts=True), strict=True):
+            counts += rng.binomial(rows_with_it, proba, counts.shape).astype(counts.dtype)
     checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
     posterior.diagnostics_ = checks.sentences
     algebra = run.form.name + f", with an error of {run.error:.1g} in the log density" * bool(run.error)

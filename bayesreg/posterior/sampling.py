@@ -57,8 +57,8 @@ class Settings:
             value = getattr(self, name)
             if not (isinstance(value, Integral) and int(value) >= least or value is None and name in ("cores", "thin")):
                 raise ValueError(f"{name} must be a whole number from {least}; got {value!r}.")
-        if self.chains * (self.tune + self.draws) > MAX_DRAWS:
-            raise ValueError(f"chains × (tune + draws) may be at most {MAX_DRAWS:,}.")
+        if self.sweeps > MAX_DRAWS:
+            raise ValueError(f"chains × (tune + draws × thin) may be at most {MAX_DRAWS:,}.")
         if (rate := self.target_accept) is not None and not (isinstance(rate, Real) and 0 < rate < 1):
             raise ValueError(f"target_accept must lie between 0 and 1; got {rate!r}.")
 
