@@ -9,11 +9,9 @@ from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, RowNoise,
 from bayesreg.fitting.level import NoiseLevel
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import detached
-from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.reweighting import Residuals, reweight
 from bayesreg.fitting.search import MILD, SUSPECT, Search
 from bayesreg.noise import LongTailedMixture, Mixture
-from bayesreg.terms import Array
 
 MARGIN = 2.5  # log odds that richer noise must win by
 SCREEN_ROWS = 8000
@@ -30,7 +28,7 @@ def with_richer_noise(search: Search, found: Attempt, effort: Effort = SEARCH) -
     plain = found = _screened(search, found, _long_tailed(found), effort)
     if found.model.level or search.problem.sigma is not None or len(found.weights) < LEVEL_ROWS:
         return found
-    rows = _sample(search.problem)
+    rows = search.problem.sample(SCREEN_ROWS)
     if level := NoiseLevel.flat(search.problem.X[rows], (search.problem.y - found.residual)[rows]):
         found = _screened(search, plain, replace(plain.model, level=level), effort)
         other = _from_medians(search, plain, level, effort)
@@ -39,15 +37,11 @@ def with_richer_noise(search: Search, found: Attempt, effort: Effort = SEARCH) -
     return found if found is plain else _screened(search, found, _long_tailed(found), effort)
 
 
-def _sample(problem: Problem) -> Array:
-    return np.arange(0, len(problem.y), 1 + len(problem.y) // SCREEN_ROWS)
-
-
 def _screened(search: Search, found: Attempt, proposal: Model | None, effort: Effort) -> Attempt:
     """Fit a proposal's noise to the residuals alone, at no cost in algebra, and in earnest only if that gains."""
     if proposal is None:
         return found
-    problem, rows = search.problem, _sample(search.problem)
+    problem, rows = search.problem, search.problem.sample(SCREEN_ROWS)
     held, judge = Residuals(found.residual[rows], found.variance[rows]), RowNoise(problem.take(rows), proposal)
     end = reweight(lambda _: held, judge, 2 * found.weights[rows], tolerance=0.05, max_passes=10)
     model = end.noise.model
@@ -61,7 +55,8 @@ def _screened(search: Search, found: Attempt, proposal: Model | None, effort: Ef
 
 def _beats(search: Search, richer: Attempt, plain: Attempt) -> bool:
     """Richer noise must win by a margin, and not by letting bad rows far out in x capture a line."""
-    if search.score(richer) <= search.score(plain) + MARGIN:
+    idle = richer.model.level and not plain.model.level and not richer.model.level.drivers()
+    if idle or search.score(richer) <= search.score(plain) + MARGIN:
         return False
     if not plain.model.kernel.finite:
         return True
@@ -87,7 +82,7 @@ def _from_medians(search: Search, found: Attempt, level: NoiseLevel, effort: Eff
     From a flat start, a loud region can stay flagged as a whole, and outliers in a quiet one can hold its level up.
     Along one input, differences of successive residuals stand in for them: neither a burst nor a misfit enters those.
     """
-    problem, rows = search.problem, _sample(search.problem)
+    problem, rows = search.problem, search.problem.sample(SCREEN_ROWS)
     height, residual = problem.y - found.residual, found.residual
     sizes = residual
     if problem.axis is not None:

@@ -78,7 +78,7 @@ class RowNoise:
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict | None = None) -> "RowNoise":
         problem, model = self.problem, self.model
-        rows = np.arange(0, len(residual), 1 + len(residual) // NOISE_ROWS)
+        rows = problem.sample(NOISE_ROWS)
         rows = rows if self.excluded is None else rows[~self.excluded[rows]]
         X, height = problem.X[rows], problem.y[rows] - residual[rows]
         scales = model.scales(X, height, None if problem.sigma is None else problem.sigma[rows])

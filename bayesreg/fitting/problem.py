@@ -10,6 +10,7 @@ from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
 FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
+WILD = 100.0  # spreads from which a value is so large that it would hide ordinary outliers
 PLATEAU = 0.08  # the share of the rows at one value from which they could set the noise level
 ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
 
@@ -52,12 +53,25 @@ class Problem:
     def take(self, rows: Array) -> "Problem":
         return replace(self, X=self.X[rows], y=self.y[rows], sigma=None if self.sigma is None else self.sigma[rows])
 
-    def thinned(self, size: int) -> "Problem":
-        """About ``size`` rows, one from each stretch. Every kth row would alias a season or a factorial design."""
+    def sample(self, size: int) -> Array:
+        """About ``size`` rows, one from each stretch. Every kth row would alias a season or a factorial design.
+
+        The wildest values of y and of each input are among them: a model that has not seen their like would let them
+        drag the curve.
+        """
         if len(self.y) <= 1.25 * size:
-            return self
+            return np.arange(len(self.y))
         edges = np.linspace(0, len(self.y), size + 1).astype(int)
-        return self.take(np.random.default_rng(0).integers(edges[:-1], edges[1:]))
+        rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        centres, spreads = np.r_[0.0, self.space.centre], np.r_[self.spread, self.space.spreads[self.space.owners]]
+        for values, centre, spread in zip([self.y, *self.X.T], centres, spreads, strict=True):
+            ends = np.array([values.argmin(), values.argmax()])
+            rows = np.union1d(rows, ends[np.abs(values[ends] - centre) > WILD * spread])
+        return rows
+
+    def thinned(self, size: int) -> "Problem":
+        rows = self.sample(size)
+        return self if len(rows) == len(self.y) else self.take(rows)
 
 
 def arrange(X: Array, y: Array, sigma: Array | None, *, merge_copies: bool) -> tuple[Array, Array]:

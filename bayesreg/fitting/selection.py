@@ -23,7 +23,7 @@ SEARCH_ROWS_ALONG = 1500  # with one input
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
 RIVAL_WITHIN = 10.0  # of the best log evidence
-REFINE = Effort(0.1, 0.1, 40)
+REFINE = Effort(0.1, 0.1, 80)
 
 
 def fit_problem(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> Fit:

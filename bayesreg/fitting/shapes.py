@@ -10,7 +10,7 @@ from bayesreg.fitting.events import sharpened
 from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, learn
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import best_window, detached
-from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.problem import WILD, Problem
 from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.kernels import Gaussian, Kernel, Linear, Logarithmic, Matern, Periodic, Stationary, Step, Sum
@@ -19,7 +19,6 @@ from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel
 
 MARGIN = 2.0  # log odds against each departure from a smooth curve
 ORDINARY = 3.0  # spreads of y: an outlier that is mistaken for no code
-WILD = 100.0  # spreads of y from which a value is so large that it would hide ordinary outliers
 PERIODIC_FLAGS = 0.1  # the share of flagged rows from which they may be the season itself
 MOST_APART = 0.15  # a larger share of the rows, far out in x, is a second population and not a mishap
 EVOLVING_ROWS = 1000  # a changing season may need the dense form, which is slow beyond

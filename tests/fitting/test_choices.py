@@ -11,7 +11,7 @@ from bayesreg.fitting.limits import refuse_oversized
 from bayesreg.fitting.problem import arrange, resolution_of
 from bayesreg.fitting.seasons import Spectrum
 from bayesreg.kernels import Gaussian, Linear, Logarithmic, Matern, Periodic, Spline, Step
-from bayesreg.noise import Mixture
+from bayesreg.noise import Mixture, StudentT
 
 
 def flags(model):
@@ -163,14 +163,15 @@ def test_limits_name_the_memory_and_a_way_out(size):
         refuse_oversized(*size)
 
 
-def test_codes_among_the_inputs_do_not_flatten_a_line():
+@pytest.mark.parametrize(("rows", "codes"), [(100, 5), (30_000, 1)])
+def test_codes_among_the_inputs_do_not_flatten_a_line(rows, codes):
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((100, 4))
-    y = X @ [2.0, -1.0, 0.5, 0.0] + rng.normal(0, 0.3, 100)
-    X[:5, 0] = -9999
+    X = rng.standard_normal((rows, 4))
+    y = X @ [-1.0, 2.0, 0.5, 0.0] + rng.normal(0, 0.3, rows)
+    X[:codes, 1] = -9999
     model = RobustRegressor(kernel=Linear()).fit(X, y)
-    assert model.coef_ == pytest.approx([2.0, -1.0, 0.5, 0.0], abs=0.12)
-    assert flags(model) == set(range(5))
+    assert model.coef_ == pytest.approx([-1.0, 2.0, 0.5, 0.0], abs=0.12)
+    assert flags(model) == set(range(codes))
 
 
 def test_a_season_may_grow():
@@ -210,3 +211,16 @@ def test_a_given_periodic_kernel_finds_its_period(cycles):
     truth = np.sin(2 * np.pi * x)
     model = RobustRegressor(Periodic()).fit(x[:, None], truth + np.random.default_rng(0).normal(0, 0.1, 60))
     assert np.std(model.predict(x[:, None]) - truth) < 0.06
+
+
+@pytest.mark.parametrize("noise", [None, Mixture(), StudentT()], ids=repr)
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_one_code_among_very_many_rows(noise, inputs):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(30_000, inputs))
+    truth = np.sin(4 * X[:, 0]) + X[:, -1]
+    y = truth + rng.normal(0, 0.1, len(X))
+    y[12_345] = 1e9
+    model = RobustRegressor(Gaussian(), noise).fit(X, y)
+    assert np.abs(model.predict(X) - truth).max() < 0.04
+    assert 12_345 in flags(model) and len(flags(model)) < 10
