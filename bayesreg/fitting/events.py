@@ -23,6 +23,8 @@ LARGEST_GROUP = 0.42  # of the rows: just over the contamination that the fit pr
 LASTING = 0.1  # a shift that runs to an end of the data is a step if it covers this share of the rows, else an event
 MAX_STEPS = 12
 LEAST_STEP = 5  # rows
+CONTEST_ROWS = 600  # beyond, corners are seldom so empty, and the rows² pairs cost too much
+RELIEF = 8.0  # in squared sds: about what one more outlier costs
 CROWDED = 0.3  # of the usual distance to one's neighbours
 
 
@@ -125,6 +127,22 @@ def _excursions(x: Array, y: Array, strands: list[Array]) -> tuple[Array, list[A
         if previous >= 0:
             after[previous] = following
     return suspects, list(alive.values())
+
+
+def contested(problem: Problem, attempt: Attempt) -> list[tuple[int, Array]]:
+    """The good rows without which a flagged row would most plausibly be good, each with the rows that it may clear."""
+    flagged, weights = attempt.flagged, attempt.weights
+    if not flagged.any() or len(weights) > CONTEST_ROWS:
+        return []
+    covariance, residual = attempt.conditioned.covariance_at(problem.X), attempt.residual
+    total = attempt.variance + (attempt.model.noise.good_sd * attempt.scales) ** 2
+    # Entry (j, i) is row j's residual in sds once row i is left out too: a rank-one update.
+    gain = covariance * weights
+    added = gain * covariance * (1 + weights * attempt.variance)
+    sizes = np.abs(residual[:, None] + gain * residual) / np.sqrt(total[:, None] + added)
+    relief = np.where((sizes < LINK) & flagged[:, None] & ~flagged, (residual**2 / total)[:, None] - sizes**2, 0.0)
+    totals = relief.sum(axis=0)
+    return [(int(row), relief[:, row] > RELIEF / 3) for row in np.argsort(-totals)[:2] if totals[row] > RELIEF]
 
 
 def group_credit(problem: Problem, attempt: Attempt) -> float:

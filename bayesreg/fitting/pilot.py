@@ -12,7 +12,7 @@ from bayesreg.terms import Array, robust_spread
 CLIP = 3.0  # sds beyond which a residual counts no further
 MAX_BINS = 2**17
 FAR_QUANTILE = 0.975  # Rousseeuw and van Zomeren's cut-off for a leverage point
-DETACHED = 1.5  # robust sds of empty space that set a row apart from all the others
+DETACHED = 1.5  # robust sds of empty space that set a row apart from all the others; a little more with several inputs
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def detached(problem: Problem, rows: Array, far: Array) -> Array:
     U, apart = _measurements(problem), np.zeros(len(rows), dtype=bool)
     if rows.any():
         U /= U[~far].std(axis=0) + 1e-9
-        apart[rows] = KDTree(U[~rows]).query(U[rows])[0] > DETACHED * np.sqrt(U.shape[1])
+        apart[rows] = KDTree(U[~rows]).query(U[rows])[0] > DETACHED * U.shape[1] ** 0.25
     return apart
 
 

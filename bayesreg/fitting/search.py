@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.fitting.events import Breaks, find_breaks, group_credit
+from bayesreg.fitting.events import Breaks, contested, find_breaks, group_credit
 from bayesreg.fitting.gap import log_odds_of_gap
 from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, ignored, learn
 from bayesreg.fitting.model import Model
@@ -194,7 +194,15 @@ class Search:
             other = self.resume(self.first(model, suspects, BRIDGING), excluded=suspects)
             found = self.best(found, self.resume(other))
         found = self.lenient(self.cautious(found))
-        return self.lenient(found, swap=True) if self.crowded(found) else found
+        return self.exchanged(self.lenient(found, swap=True) if self.crowded(found) else found)
+
+    def exchanged(self, found: Attempt) -> Attempt:
+        """One bad row in a corner can get its good neighbours flagged. Try those in its place."""
+        for culprit, cleared in contested(self.problem, found):
+            rows = found.flagged & ~cleared
+            rows[culprit] = True
+            found = self.best(found, self.plainly(found.model, rows, found.model.noise.good_sd * self.typical_bar))
+        return found
 
     def crowded(self, found: Attempt) -> bool:
         return bool(not self.large and found.flagged.mean() >= MANY_BAD and np.sum(~found.flagged) >= FEW_ROWS)

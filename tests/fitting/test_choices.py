@@ -12,6 +12,7 @@ from bayesreg.fitting.problem import arrange, resolution_of
 from bayesreg.fitting.seasons import Spectrum
 from bayesreg.kernels import Gaussian, Linear, Logarithmic, Matern, Periodic, Spline, Step
 from bayesreg.noise import Mixture, StudentT
+from benchmarks import problems
 
 
 def flags(model):
@@ -224,3 +225,14 @@ def test_one_code_among_very_many_rows(noise, inputs):
     model = RobustRegressor(Gaussian(), noise).fit(X, y)
     assert np.abs(model.predict(X) - truth).max() < 0.04
     assert 12_345 in flags(model) and len(flags(model)) < 10
+
+
+def test_a_bad_row_in_a_corner_does_not_get_its_neighbours_flagged():
+    task = problems.synthetic("friedman", 200, 0.2, np.random.default_rng([21, 9]), one_sided=True)
+    assert np.array_equal(RobustRegressor().fit(task.X, task.y).outliers_, task.bad)
+
+
+@pytest.mark.parametrize("draw", range(3))
+def test_a_far_cloud_of_bad_rows_does_not_bend_a_plane(draw):
+    task = problems.leverage(100, np.random.default_rng([21, draw]))
+    assert np.array_equal(RobustRegressor().fit(task.X, task.y).outliers_, task.bad)
