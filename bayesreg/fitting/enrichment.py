@@ -18,6 +18,7 @@ SCREEN_ROWS = 8000
 LEVEL_ROWS = 25  # fewer cannot show that their noise varies
 WIDE_RANGE = 20.0  # the ratio of the largest outlier to an ordinary one from which a long tail is worth a try
 VARIED = 2.0  # the ratio of the loudest level to the quietest from which a second start is worth its time
+CAPTURED = 1.25  # how much worse the bulk of the rows must fit before a line counts as captured
 MEDIAN_STEPS = 7
 MEDIAN_SIZE = 0.6745  # of a standard normal
 MEDIAN_INFORMATION = 0.735  # about a log sd, in whether a row's size is above the median; the size itself holds 2
@@ -61,7 +62,8 @@ def _beats(search: Search, richer: Attempt, plain: Attempt) -> bool:
     if not plain.model.kernel.finite:
         return True
     apart = detached(search.problem, plain.flagged & search.far, search.far)
-    return bool(np.sum(apart & ~richer.flagged) <= apart.sum() / 2)
+    before, after = (np.median(np.abs(attempt.residual[~search.far])) for attempt in (plain, richer))
+    return not (np.any(apart & ~richer.flagged) and after > CAPTURED * before)
 
 
 def _long_tailed(found: Attempt) -> Model | None:
