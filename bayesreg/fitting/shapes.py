@@ -54,7 +54,7 @@ class Chooser:
             return self.shape()
         model = self.model(self.wishes.kernel)
         found = self.search.thorough(model)
-        if any(parameter.name.startswith("period") for parameter in model.kernel.parameters()):
+        if model.kernel.learns_period:
             long = replace(model, kernel=self.seasons.tuned(model.kernel, whole=True))
             found = self.search.best(found, self.search.thorough(long))
         return self.enriched(found)

@@ -80,6 +80,11 @@ class Kernel(Term):
         """The kernel as a weighted sum of kernels that are not sums."""
         return [(1.0, self)]
 
+    @property
+    def learns_period(self) -> bool:
+        """Whether a period is among the learned parameters. No fixed basis can follow one."""
+        return any(parameter.name.startswith("period") for parameter in self.parameters())
+
     def _given_or(self, name: str, default: Tensor) -> Array:
         """A positive parameter, as a vector that is as long as its default."""
         given = getattr(self, name)

@@ -16,8 +16,7 @@ TOLERABLE = 0.05  # of the noise variance
 
 def choose_form(X: Array, trend: Trend, kernel: Kernel, lam: float, noise_variance: float) -> Form:
     """The cheapest form that is accurate for these parameters."""
-    moving_period = any(parameter.name.startswith("period") for parameter in kernel.parameters())  # no basis holds it
-    if moving_period or (len(X) <= ALWAYS_DENSE and not kernel.finite):
+    if kernel.learns_period or (len(X) <= ALWAYS_DENSE and not kernel.finite):
         return Dense(X, trend)
     form = fast_form(X, trend, kernel, lam, noise_variance, len(X) <= MAX_DENSE)
     if form is None or (len(X) <= LAST_DENSE and too_coarse(form, lam, noise_variance)):

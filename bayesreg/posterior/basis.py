@@ -31,8 +31,7 @@ def form_for(target: Target, model: Model, variance: float, care: float) -> Form
     """The cheapest form for this model and noise variance. With no ``care`` it is about as fine as the fit's."""
     variance /= MARGIN**care
     X, kernel, trend = target.X, model.kernel, model.trend
-    moving_period = any(parameter.name.startswith("period") for parameter in kernel.parameters())
-    if moving_period or (len(X) <= FEW_ROWS and not kernel.finite):
+    if kernel.learns_period or (len(X) <= FEW_ROWS and not kernel.finite):
         return Dense(X, trend)
     error = allowed_error(len(X), model.lam, variance)
 
