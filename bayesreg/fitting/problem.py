@@ -112,13 +112,14 @@ def resolution_of(y: Array) -> float:
     values, counts = np.unique(y, return_counts=True)
     if len(values) < 2 or len(values) > 0.8 * len(y):
         return 0.0
-    distances = np.abs(y - values[counts.argmax()])
-    distances = distances[distances > 0]
-    step = distances.min()
-    steps = distances / step
-    on_lattice = np.mean(np.abs(steps - np.round(steps)) < 0.02) > 0.6
+    # Read from the gaps between neighbouring values: any one value, however common, may be a code.
+    gaps = np.diff(values)
+    rows = np.minimum(counts[1:], counts[:-1])
+    step = np.quantile(gaps, 0.25, weights=rows, method="inverted_cdf")
+    steps = gaps / step
+    on_lattice = np.average(np.abs(steps - np.maximum(np.round(steps), 1)) < 0.02, weights=rows) > 0.6
     # A few rows off a constant are spikes, unless they are plainly the small change beside larger ones.
-    flickers = np.sum(steps < 1.5) >= (0.15 * len(y) if steps.max() < 1.5 else 2)
+    flickers = rows[steps < 1.5].sum() >= (0.15 * len(y) if steps.max() < 1.5 else 2)
     return float(step) if on_lattice and flickers else 0.0
 
 

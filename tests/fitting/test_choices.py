@@ -103,6 +103,15 @@ def test_resolution(y, step):
     assert resolution_of(np.array(y)) == step
 
 
+@pytest.mark.parametrize("code", [-9999, 0, 999.9])
+def test_a_code_is_no_rounding_step(code):
+    rng, x = np.random.default_rng(0), np.arange(200.0)
+    y, rows = (10 + 2 * np.sin(x / 15) + rng.normal(0, 0.1, 200)).round(2), rng.choice(200, 10, replace=False)
+    y[rows] = code
+    assert resolution_of(y) == pytest.approx(0.01)
+    assert flags(RobustRegressor().fit(x[:, None], y)) == set(rows)
+
+
 @pytest.mark.parametrize("kernel", [None, Linear()])
 @pytest.mark.parametrize(
     ("name", "x", "y", "must", "may"),
