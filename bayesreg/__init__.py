@@ -12,13 +12,13 @@ _HOMES = {
     "NegativeExamples": "negative",
     "fit_groups": "groups",
     "load": "storage",
-    "SpectralRegressor": "estimators.spectral",
-    "RobustClassifier": "estimators.classifier",
-    "SparseRegressor": "estimators.sparse",
-    "DerivativeSelector": "estimators.derivative",
-    "MatrixCompleter": "estimators.completion",
-    "DictionaryLearner": "estimators.dictionary",
-    "RobustClustering": "estimators.clustering",
+    "SpectralRegressor": "methods.spectral.estimator",
+    "RobustClassifier": "methods.classification.estimator",
+    "SparseRegressor": "methods.sparse.estimator",
+    "DerivativeSelector": "methods.derivative.estimator",
+    "MatrixCompleter": "methods.completion.estimator",
+    "DictionaryLearner": "methods.dictionary.estimator",
+    "RobustClustering": "methods.clustering.estimator",
 }
 __all__ = list(_HOMES)
 

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators: they validate, compose and store."""
+"""The regressor and its posterior, and what every estimator offers once it is fitted."""

@@ -1,1 +1,1 @@
-"""The solvers of the estimators other than the regression: sparsity, filters, labels, completion, atoms, clusters."""
+"""The seven other estimators: a folder for each, with its estimator beside its solver, and here what they share."""

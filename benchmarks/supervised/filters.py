@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from bayesreg import SpectralRegressor
 from bayesreg.kernels import Gaussian
-from bayesreg.methods.filters import FILTERS
+from bayesreg.methods.spectral.filters import FILTERS
 from bayesreg.noise import Normal
 from benchmarks.measuring import arguments, generators, rmse, show, timed
 from benchmarks.problems import synthetic, wiggles

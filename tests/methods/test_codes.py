@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesreg.methods.codes import solve_codes
+from bayesreg.methods.dictionary.codes import solve_codes
 
 
 @pytest.mark.parametrize(("shared", "penalty"), [(0, 0.3), (0, 1e-3), (10, 0.01)])

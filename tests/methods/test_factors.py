@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from bayesreg.methods.cells import Cells
-from bayesreg.methods.factors import Gaussians, fit_rows, left_out
+from bayesreg.methods.completion.cells import Cells
+from bayesreg.methods.completion.factors import Gaussians, fit_rows, left_out
 
 
 @pytest.mark.parametrize("seen", [0.1, 0.6])

@@ -15,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.regressor import RobustRegressor
-from bayesreg.estimators.supervised import UNSETTLED, SupervisedMixin, listed, noise_or_default, require_number
 from bayesreg.fitting.limits import MAX_INPUTS
 from bayesreg.kernels import Linear, monomials
 from bayesreg.methods.choosing import HARSH, WARY, nearness, select_robustly, tamed
-from bayesreg.methods.lasso import LinearProblem
+from bayesreg.methods.options import listed, noise_or_default, require_number
+from bayesreg.methods.sparse.lasso import LinearProblem
+from bayesreg.methods.supervised import UNSETTLED, SupervisedMixin
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings

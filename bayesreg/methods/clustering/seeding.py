@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from bayesreg.fitting.reweighting import Reweighted
-from bayesreg.methods.centres import CentreSolver
+from bayesreg.methods.clustering.centres import CentreSolver
 from bayesreg.methods.joint_noise import least_sd
 from bayesreg.noise import LongTailedMixture, NoiseModel, Normal
 from bayesreg.terms import Array, robust_spread

@@ -9,17 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from bayesreg.estimators.supervised import (
-    UNSETTLED,
-    SupervisedMixin,
-    kernel_or_default,
-    require_number,
-    require_one_of,
-)
 from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
-from bayesreg.methods.classification import classify, widened
-from bayesreg.methods.losses import LOSSES, as_scores
+from bayesreg.methods.classification.losses import LOSSES, as_scores
+from bayesreg.methods.classification.solver import classify, widened
+from bayesreg.methods.options import kernel_or_default, require_number, require_one_of
+from bayesreg.methods.supervised import UNSETTLED, SupervisedMixin
 from bayesreg.noise import Normal
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.methods.cells import Cells, paired_products
+from bayesreg.methods.completion.cells import Cells, paired_products
 from bayesreg.terms import Array
 
 

@@ -14,19 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.regressor import RobustRegressor
-from bayesreg.estimators.supervised import (
-    SupervisedMixin,
-    kernel_or_default,
-    noise_or_default,
-    require_number,
-    require_one_of,
-)
 from bayesreg.inputs.encoding import as_array
 from bayesreg.inputs.table import read_new
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
-from bayesreg.methods.filters import FILTERS
-from bayesreg.methods.spectral import Judged, Path, Settings, fit_coupled, fit_path
+from bayesreg.methods.options import kernel_or_default, noise_or_default, require_number, require_one_of
+from bayesreg.methods.spectral.filters import FILTERS
+from bayesreg.methods.spectral.path import Judged, Path, Settings, fit_coupled, fit_path
+from bayesreg.methods.supervised import SupervisedMixin
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space

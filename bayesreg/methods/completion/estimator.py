@@ -13,11 +13,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesreg.estimators.base import FLAG_ABOVE, scattered
-from bayesreg.estimators.completed import CompletedMatrix
-from bayesreg.estimators.supervised import listed, noise_or_default, require_number
-from bayesreg.estimators.unsupervised import UnsupervisedMixin, refuse_vast
-from bayesreg.methods.cells import Cells
-from bayesreg.methods.completing import FittedRows, complete, complete_rows
+from bayesreg.methods.completion.cells import Cells
+from bayesreg.methods.completion.completed import CompletedMatrix
+from bayesreg.methods.completion.solver import FittedRows, complete, complete_rows
+from bayesreg.methods.options import listed, noise_or_default, require_number
+from bayesreg.methods.unsupervised import UnsupervisedMixin, refuse_vast
 from bayesreg.noise import NoiseModel
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array

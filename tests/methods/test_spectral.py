@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from bayesreg import SpectralRegressor
 from bayesreg.kernels import Gaussian, Spline
-from bayesreg.methods.filters import FILTERS
+from bayesreg.methods.spectral.filters import FILTERS
 from bayesreg.noise import Normal
 
 rng = np.random.default_rng(0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.fitting.reweighting import Residuals, reweight
-from bayesreg.methods.codes import fit_encoder, improve_codes, solve_codes, unexplained
+from bayesreg.methods.dictionary.codes import fit_encoder, improve_codes, solve_codes, unexplained
 from bayesreg.methods.joint_noise import VectorNoise, has_units
 from bayesreg.noise import NoiseModel, Normal, Verdict
 from bayesreg.terms import Array, robust_spread

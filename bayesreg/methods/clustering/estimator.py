@@ -7,11 +7,11 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 
 from bayesreg.estimators.base import scattered
-from bayesreg.estimators.supervised import listed, noise_or_default, require_number, require_one_of
-from bayesreg.estimators.unsupervised import UnsupervisedMixin, whole_rows
-from bayesreg.methods.centres import Placed
+from bayesreg.methods.clustering.centres import Placed
+from bayesreg.methods.clustering.seeding import cluster, count_clusters
 from bayesreg.methods.joint_noise import has_units
-from bayesreg.methods.seeding import cluster, count_clusters
+from bayesreg.methods.options import listed, noise_or_default, require_number, require_one_of
+from bayesreg.methods.unsupervised import UnsupervisedMixin, whole_rows
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array

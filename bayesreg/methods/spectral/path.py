@@ -7,8 +7,8 @@ import numpy as np
 from bayesreg.fitting.minimum import Fit
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
-from bayesreg.methods.filters import TAUS, Filter, filter_path
 from bayesreg.methods.ridge import RANK_TOLERANCE, Centred, Expansion, Features, Spectrum
+from bayesreg.methods.spectral.filters import TAUS, Filter, filter_path
 from bayesreg.terms import Array
 
 UNSEEN = 1e-4  # a part of the kernel that is this small beside nτ is filtered out at every τ, so it is not computed

@@ -7,10 +7,10 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import scattered
-from bayesreg.estimators.supervised import noise_or_default, require_number, require_one_of
-from bayesreg.estimators.unsupervised import UnsupervisedMixin, whole_rows
-from bayesreg.methods.atoms import learn_dictionary
+from bayesreg.methods.dictionary.atoms import learn_dictionary
 from bayesreg.methods.joint_noise import VectorNoise
+from bayesreg.methods.options import noise_or_default, require_number, require_one_of
+from bayesreg.methods.unsupervised import UnsupervisedMixin, whole_rows
 from bayesreg.noise import NoiseModel
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from bayesreg.kernels import Gaussian, Matern, Polynomial
-from bayesreg.methods.derivatives import DerivativeProblem, Gradients
+from bayesreg.methods.derivative.solver import DerivativeProblem, Gradients
 from bayesreg.space import Space
 
 

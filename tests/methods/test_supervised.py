@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from bayesreg import DerivativeSelector, RobustClassifier, RobustRegressor, SparseRegressor, SpectralRegressor, load
 from bayesreg.kernels import Linear
-from bayesreg.methods import lasso
+from bayesreg.methods.sparse import lasso
 from bayesreg.noise import Normal
 
 ALL = [SpectralRegressor(), RobustClassifier(), SparseRegressor(), DerivativeSelector()]

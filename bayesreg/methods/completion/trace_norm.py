@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
-from bayesreg.methods.cells import Cells
+from bayesreg.methods.completion.cells import Cells
 from bayesreg.terms import Array
 
 SPARE = 5  # directions followed beyond the rank, from which new components enter

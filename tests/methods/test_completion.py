@@ -61,7 +61,7 @@ def test_fills_gaps_finds_the_rank_and_judges_cells(options, limit):
 
 @pytest.mark.parametrize(("shape", "tau", "full_enough"), [((12, 8), 1.5, 0.0), ((7, 13), 0.2, 2.0)])
 def test_normal_noise_and_a_given_tau_is_the_plain_trace_norm_problem(shape, tau, full_enough, monkeypatch):
-    monkeypatch.setattr("bayesreg.methods.cells.FULL_ENOUGH", full_enough)
+    monkeypatch.setattr("bayesreg.methods.completion.cells.FULL_ENOUGH", full_enough)
     X = 3 + planted(1, shape, (1, 1), 0.7)[0]
     mask, known = ~np.isnan(X), np.nan_to_num(X)
     Z = cp.Variable(shape)
@@ -234,7 +234,7 @@ def test_refusals_name_the_cause(options, X, message):
 
 
 def test_limits_that_stop_the_fit_are_not_silent(monkeypatch):
-    monkeypatch.setattr("bayesreg.estimators.completion.RANK_BUDGET", 1)
-    monkeypatch.setattr("bayesreg.estimators.completion.ALWAYS_ALLOWED", 1)
+    monkeypatch.setattr("bayesreg.methods.completion.estimator.RANK_BUDGET", 1)
+    monkeypatch.setattr("bayesreg.methods.completion.estimator.ALWAYS_ALLOWED", 1)
     with pytest.warns(ConvergenceWarning, match="rank stopped at 1"):
         assert not MatrixCompleter().fit(small()[0]).converged_

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.fitting.reweighting import Reweighted, reweight
-from bayesreg.methods.cells import Cells
-from bayesreg.methods.factors import Gaussians, Refit
+from bayesreg.methods.completion.cells import Cells
+from bayesreg.methods.completion.factors import Gaussians, Refit
+from bayesreg.methods.completion.trace_norm import LowRank, noise_edge, solve_trace_norm
 from bayesreg.methods.joint_noise import ColumnNoise, ladder
-from bayesreg.methods.trace_norm import LowRank, noise_edge, solve_trace_norm
 from bayesreg.noise import Normal
 from bayesreg.terms import Array
 

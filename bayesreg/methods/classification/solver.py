@@ -12,8 +12,8 @@ import numpy as np
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
+from bayesreg.methods.classification.losses import Loss, Squared, signs
 from bayesreg.methods.climbing import climb, tune_kernel
-from bayesreg.methods.losses import Loss, Squared, signs
 from bayesreg.methods.ridge import Centred, Expansion, Features, Spectrum, spaced
 from bayesreg.space import Space
 from bayesreg.terms import Array

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.fitting.reweighting import Residuals
-from bayesreg.methods.cells import Cells
+from bayesreg.methods.completion.cells import Cells
 from bayesreg.terms import Array
 
 OFFSET_VARIANCE = 4.0  # the prior on a column's offset from its median, in squared spreads of the column

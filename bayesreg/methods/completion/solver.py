@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
-from bayesreg.methods.cells import Cells
-from bayesreg.methods.components import TOLERANCE, Candidate, offsets_only, refitted, search
-from bayesreg.methods.factors import Gaussians, fit_rows, left_out
+from bayesreg.methods.completion.cells import Cells
+from bayesreg.methods.completion.components import TOLERANCE, Candidate, offsets_only, refitted, search
+from bayesreg.methods.completion.factors import Gaussians, fit_rows, left_out
+from bayesreg.methods.completion.trace_norm import LowRank, solve_trace_norm
 from bayesreg.methods.joint_noise import ColumnNoise, ladder, least_sd
-from bayesreg.methods.trace_norm import LowRank, solve_trace_norm
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.terms import Array, robust_spread
 

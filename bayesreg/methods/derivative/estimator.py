@@ -10,18 +10,13 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import RegressionMixin
-from bayesreg.estimators.spectral import SpectralRegressor
-from bayesreg.estimators.supervised import (
-    SupervisedMixin,
-    kernel_or_default,
-    listed,
-    noise_or_default,
-    require_number,
-)
 from bayesreg.kernels import Kernel, Linear, Stationary
 from bayesreg.methods.choosing import LENIENT, WARY, select_robustly, tamed
+from bayesreg.methods.derivative.subsets import NonlinearProblem
+from bayesreg.methods.options import kernel_or_default, listed, noise_or_default, require_number
 from bayesreg.methods.ridge import spaced
-from bayesreg.methods.subsets import NonlinearProblem
+from bayesreg.methods.spectral.estimator import SpectralRegressor
+from bayesreg.methods.supervised import SupervisedMixin
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings

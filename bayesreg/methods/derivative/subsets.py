@@ -9,7 +9,7 @@ from bayesreg.fitting.reweighting import Residuals
 from bayesreg.kernels import Kernel, Stationary
 from bayesreg.methods.choosing import multiplicity
 from bayesreg.methods.climbing import climb
-from bayesreg.methods.derivatives import DerivativeProblem, Gradients, Solution
+from bayesreg.methods.derivative.solver import DerivativeProblem, Gradients, Solution
 from bayesreg.methods.ridge import Centred, Features, Spectrum
 from bayesreg.space import Space
 from bayesreg.terms import Array

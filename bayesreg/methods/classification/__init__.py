@@ -1,0 +1,1 @@
+"""Classification from labels of which some are wrong."""

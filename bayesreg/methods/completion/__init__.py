@@ -1,0 +1,1 @@
+"""Low-rank completion of a matrix in which some cells are wrong."""

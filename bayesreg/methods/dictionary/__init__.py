@@ -1,0 +1,1 @@
+"""Dictionary learning among junk samples."""
