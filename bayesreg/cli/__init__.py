@@ -1,6 +1,5 @@
 """The ``bayesreg`` command. Nothing heavy is imported until the arguments have been checked."""
 
-import logging
 import os
 import re
 import sys
@@ -16,7 +15,6 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     options = parse(argv)
-    logging.getLogger("bs4").setLevel(logging.ERROR)  # it would announce a replacement that the reader refuses
     try:
         from bayesreg.cli.commands import report, score
 

@@ -68,18 +68,11 @@ def parquet_frame(content: bytes, path: Path) -> pd.DataFrame:
 
 def text_grid(content: bytes, path: Path, wanted: Collection[str], encoding: str | None) -> Grid:
     """The cells of a CSV, TSV or similar file."""
-    from bs4.dammit import UnicodeDammit
-
-    decoded = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=["utf-8", "windows-1252"])
-    if decoded.contains_replacement_characters or (encoding and decoded.original_encoding != encoding.lower()):
-        raise ValueError(
-            f"{path} is not text in {encoding or 'a usual encoding'}. If it is a table, name its --encoding."
-        )
-    text = (decoded.unicode_markup or "").lstrip("\ufeff")
+    text = _decoded(content, path, encoding or "UTF-8")
     if not text.strip():
         raise ValueError(f"{path} is empty.")
     if re.match(r"\s*(?:\[\s*[\[{]|\{\s*\"|<[?!a-z]|%PDF)", text) or re.search("[\x01-\x08]", text[:1000]):
-        raise ValueError(f"{path} is not a table in CSV, TSV, Excel or Parquet format.")
+        raise ValueError(f"{path} is not a table in CSV, TSV, Excel or Parquet format, or needs --encoding.")
     separator, top, header = _dialect(text, wanted)
     width = _checked_width(max(map(len, top)), path)
     try:
@@ -108,10 +101,7 @@ def text_grid(content: bytes, path: Path, wanted: Collection[str], encoding: str
         raise _too_wide(path, spilled.idxmax(), separator)
     if '"' in text:
         _refuse_swallowed_rows(cells, separator, len(names), path)
-    notes = []
-    if not encoding and not str(decoded.original_encoding).startswith("utf"):
-        notes.append(f"The text was read as {decoded.original_encoding}; if letters look wrong, add --encoding.")
-    return Grid(cells, header, separator, notes)
+    return Grid(cells, header, separator)
 
 
 def workbook_grid(content: bytes, path: Path, wanted: Collection[str], sheet: str | None) -> Grid:
@@ -142,6 +132,21 @@ def workbook_grid(content: bytes, path: Path, wanted: Collection[str], sheet: st
             row[column : column + 1] = rows[first][column : column + 1]
     typed = [at for at in range(len(rows[0])) if any(isinstance(row[at], float) for row in rows[header + 1 :])]
     return Grid(_numbered(pd.DataFrame(_as_text(rows), dtype=TEXT)), header, "", notes, typed)
+
+
+def _decoded(content: bytes, path: Path, encoding: str) -> str:
+    """The text. The encoding is never guessed, since a wrong guess garbles letters without any error."""
+    try:
+        return content.decode(encoding).lstrip("\ufeff")
+    except LookupError:
+        raise ValueError(f"No text encoding is called {encoding}.") from None
+    except UnicodeDecodeError as error:
+        line = len(content[: error.start + 1].splitlines())
+        raise ValueError(
+            f"{path}, line {line}: this is not {encoding} text. If the file is a table, save it as CSV UTF-8 or name "
+            "its encoding: --encoding cp1252 for Windows in Western Europe and the Americas, cp1250 in Central "
+            "Europe, or utf-16 for Excel's Unicode Text."
+        ) from None
 
 
 def _dialect(text: str, wanted: Collection[str]) -> tuple[str, list[list[str]], int]:

@@ -53,7 +53,7 @@ def test_a_messy_file_gives_the_same_answer_and_keeps_its_cells(clean, tmp_path,
     frame = readings().assign(fitted="=1+1", Bemerkung="größer")
     text = frame.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y", na_rep="n/a")
     (tmp_path / "in.csv").write_bytes(f"Messwerte\n\n{text}Total;;9;;\n".encode("cp1252"))
-    assert run("report", tmp_path / "in.csv", "--y", " Y", "--out", tmp_path) == 0
+    assert run("report", tmp_path / "in.csv", "--y", " Y", "--encoding", "cp1252", "--out", tmp_path) == 0
     assert "--x was not given: date." in capsys.readouterr().out
     with (tmp_path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [row[:5] for row in csv.reader(file)]

@@ -37,8 +37,8 @@ def assert_clean(sheet):
 SAVED = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
-    "German Windows": GERMAN.encode("cp1252"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "German": GERMAN,
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",\n", ",NA\n").replace(",", "  "),
@@ -63,10 +63,40 @@ def test_a_file_as_people_save_it_equals_the_clean_one(opened, content, wanted):
     assert_clean(opened(content, wanted))
 
 
-def test_compressed_files_and_named_encodings(opened):
+def test_compressed_files(opened):
     assert_clean(opened(gzip.compress(CLEAN.encode()), name="table.csv.gz"))
-    assert opened("город,y\nОмск,1\n".encode("cp1251"), encoding="cp1251").rows["город"].iloc[0] == "Омск"
-    assert "--encoding" in opened(GERMAN.encode("cp1252")).notes[0]
+
+
+@pytest.mark.parametrize(
+    "town, saved, named",
+    [
+        ("Zürich", "cp1252", "windows-1252"),
+        ("Zürich", "cp850", "cp850"),
+        ("Zürich", "mac-roman", "macintosh"),
+        ("Łódź", "cp1250", "cp1250"),
+        ("Омск", "cp1251", "CP1251"),
+        ("東京", "shift_jis", "shift_jis"),
+    ],
+)
+def test_another_encoding_is_never_guessed_and_is_read_when_named(opened, town, saved, named):
+    content = f"town,y\nBern,1\n{town},2\n".encode(saved)
+    assert list(opened(content, encoding=named).rows["town"]) == ["Bern", town]
+    with pytest.raises(ValueError, match="line 3: this is not UTF-8 text.*--encoding"):
+        opened(content)
+
+
+@pytest.mark.parametrize("saved", ["utf-16-le", "utf-16-be", "utf-32-be"])
+def test_wide_text_is_read_in_either_byte_order(opened, saved):
+    content = ("\ufeff" + CLEAN).encode(saved)
+    assert_clean(opened(content, encoding=saved))
+    assert_clean(opened(content, encoding=saved[:-3]))
+    with pytest.raises(ValueError, match="line 1.*utf-16"):
+        opened(content)
+
+
+def test_a_codec_that_gives_no_text_is_refused(opened):
+    with pytest.raises(ValueError, match="No text encoding is called hex"):
+        opened(CLEAN, encoding="hex")
 
 
 def test_parquet_keeps_a_stored_index(tmp_path):
