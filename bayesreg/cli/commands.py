@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesreg.atomic import replacing
 from bayesreg.cli.arguments import FIT, PAGE, ROWS, Exit
-from bayesreg.cli.roles import Roles, new_rows, training_rows
+from bayesreg.cli.roles import CENSORED, Roles, new_rows, training_rows
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.groups import GroupFits, fit_groups
 from bayesreg.inputs.files import Sheet
@@ -33,6 +33,7 @@ class Outcome:
 
 def report(options: Namespace) -> Outcome:
     sheet, roles, frame, notes = training_rows(options)
+    _require_measured(frame, roles)
     sampling = {"random_state": options.seed}
     fit: Any
     if roles.by:
@@ -67,6 +68,7 @@ def score(options: Namespace) -> Outcome:
     if one.table_.sigma is not None and not roles.sigma:
         raise ValueError(f"{options.fit} was fitted with error bars. Name the new rows' column of them with --sigma.")
     sheet, frame = new_rows(options, roles, one.table_.encoder)
+    _require_measured(frame, roles)
     if grouped:
         by_text: dict[Any, Any] = {str(label): own for label, own in fit.items()}
         fits = GroupFits(by_text, y=roles.y, x=list(roles.x), by=roles.by, sigma=roles.sigma)
@@ -75,6 +77,12 @@ def score(options: Namespace) -> Outcome:
     else:
         found = fit.report(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma)).with_fdr(options.fdr)
     return _deliver(options, sheet, found, [f"Judged by the saved fit {options.fit.name}."], {})
+
+
+def _require_measured(frame: pd.DataFrame, roles: Roles) -> None:
+    if CENSORED in frame:
+        row = frame.index[frame[CENSORED] != 0][0]
+        raise ValueError(f"Column {roles.y!r}, row {row}: a limit cannot be fitted. Correct it or leave it blank.")
 
 
 def _require_any(done: Mapping, failures: Mapping, verb: str) -> None:

@@ -18,6 +18,8 @@ from bayesreg.inputs.table import read_sigma
 GROUP = "bayesreg_columns"
 POSITION = "position in the file"
 """The input of a file that has no other."""
+CENSORED = "side of the limit in y"
+"""A column that a frame has only if y has cells such as <0.1: -1 below the limit, +1 above it, and 0 if measured."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ def training_rows(options: Namespace) -> tuple[Sheet, Roles, pd.DataFrame, list[
     for name in filter(None, (y, sigma, by)):
         if len(uses := [option for option, names in parts.items() if name in names]) > 1:
             raise ValueError(f"The column {name!r} cannot be both {uses[0]} and {uses[1]}.")
-    observed, notes = sheet.values(y, "number"), []
-    if observed.isna().all():
+    response, notes = _response(sheet, y, y), []
+    if (observed := response[y]).isna().all():
         raise ValueError(f"The column {y!r} is blank in every row.")
     inputs = {name: sheet.values(name) for name in x}
     if not x:
@@ -66,14 +68,14 @@ def training_rows(options: Namespace) -> tuple[Sheet, Roles, pd.DataFrame, list[
             names = [name for name, own in choice.left_out.items() if own == reason]
             notes.append(f"Not an input, because {reason}: {', '.join(names)}.")
     roles = Roles(y, list(inputs), sigma, by, label)
-    return sheet, roles, _frame(sheet, roles, roles, inputs | {y: observed}), notes
+    return sheet, roles, _frame(sheet, roles, roles, inputs | response), notes
 
 
 def new_rows(options: Namespace, roles: Roles, encoder: Encoder) -> tuple[Sheet, pd.DataFrame]:
     """The file, and its columns as values under the fit's names and of the fit's kinds."""
     y, sigma, by = options.y or roles.y, options.sigma or roles.sigma, options.by or roles.by
     sheet = _open(options, [y, *roles.x, sigma, by])
-    columns = {roles.y: sheet.values(sheet.find(y), "number")}
+    columns = _response(sheet, sheet.find(y), roles.y)
     for name, kind in zip(encoder.names, encoder.kinds, strict=True):
         columns[name] = _positions(sheet) if name == POSITION else sheet.values(sheet.find(name), kind)
     label = options.label or (roles.label if roles.label and sheet.matches(roles.label) else None)
@@ -84,6 +86,12 @@ def new_rows(options: Namespace, roles: Roles, encoder: Encoder) -> tuple[Sheet,
 def _open(options: Namespace, wanted: list[str | None]) -> Sheet:
     reading = {name: getattr(options, name) for name in ("sheet", "decimal", "dates", "encoding")}
     return read_file(options.file, [name for name in wanted if name], **reading)
+
+
+def _response(sheet: Sheet, column: str, name: str) -> dict[str, pd.Series]:
+    """The column as numbers, under this name, with the sides of its limits if it has any."""
+    values, side = sheet.censored(column)
+    return {name: values, CENSORED: side} if side.any() else {name: values}
 
 
 def _positions(sheet: Sheet) -> pd.Series:

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from bayesreg.groups.fits import GroupedReport, GroupFits, warn_of
 from bayesreg.groups.job import Job, as_names, split
 from bayesreg.groups.running import active_client, run_locally, run_on_cluster
+from bayesreg.inputs.frames import in_pandas
 
 if TYPE_CHECKING:
     from bayesreg.groups.partitioned import PartitionedFits
@@ -27,7 +28,7 @@ def fit_groups(
     sample: bool | Mapping[str, Any] = False,
     n_jobs: int | None = None,
 ) -> "GroupFits | PartitionedFits":
-    """Fit ``y`` on ``x`` in each group of a pandas or Dask frame. A group that fails does not lose the others.
+    """Fit ``y`` on ``x`` in each group of a pandas, polars or Dask frame. A group that fails does not lose the rest.
 
     Parameters
     ----------
@@ -43,9 +44,11 @@ def fit_groups(
     """
     from bayesreg.estimators.regressor import RobustRegressor
 
-    partitioned = hasattr(frame, "npartitions")
+    frame, partitioned = in_pandas(frame), hasattr(frame, "npartitions")
     if not partitioned and not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"fit_groups takes a pandas or Dask DataFrame; got {type(frame).__name__}.")
+        raise TypeError(
+            f"fit_groups takes a pandas, polars or Dask DataFrame, or an Arrow table; got {type(frame).__name__}."
+        )
     if estimator is not None and not hasattr(estimator, "report"):
         raise TypeError(f"estimator must be one of bayesreg's, such as RobustRegressor(); got {estimator!r}.")
     if not isinstance(sample, Mapping) and sample:

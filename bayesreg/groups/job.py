@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from bayesreg.inputs.frames import in_pandas
 from bayesreg.terms import Array
 
 
@@ -45,6 +46,7 @@ class Job:
 
     def select(self, frame: Any, *, observed: bool = True) -> Any:
         """The columns that the job reads."""
+        frame = in_pandas(frame)
         names = [*self.keys, *self.x, *([self.y] if observed else [])]
         names += [self.sigma] if observed and self.sigma is not None else []
         if not self.x or not self.keys:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,20 @@ from bayesreg.inputs import dates, numbers
 from bayesreg.inputs.encoding import FEW_CODES, refuse_cells
 
 SAMPLE_CELLS = 2000  # enough to tell what a column holds
+LISTED = 20  # the most names or rows that one message spells out
 
 # "None" and "-" are fair names for a level, so they are blanks only among numbers and dates.
 BLANK_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"]
 BLANK_VALUES = [*BLANK_WORDS, "n.a.", "n.a", "n/d", "nat", "-nan", "none", "nil", "missing", "-", "--", "---", ".", "?"]
 BLANK_VALUES += ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#na"]
 BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
+
+# Among a few whole numbers, a repeated word is a level, as in 0, 5, 10 and "control". These never are.
+_FAULT = (
+    r"(?i)err(?:or)?\W*\d*|ovr|ovf|ofl|o\.?l\.?|(?:ov|und)er\W?(?:range|flow|load)"
+    r"|fault|fail(?:ed)?|invalid|[-+]?inf|#.*|\*+"
+)
+_C_RUNTIME_BLANK = r"-?1[.,]#[A-Z]+\d*"  # 1.#QNAN and -1.#IND, as older Windows programs print them
 
 # Numbers that stand for dates: what the column is called, the range of about 1950-2100, the unit and its origin.
 _DATE_CODES = [
@@ -41,17 +50,54 @@ class Spelling:
     notes: list[str] = field(default_factory=list)
 
     def read(self, cells: pd.Series, kind: str) -> pd.Series:
-        """The cells as values of this kind. One that is neither blank nor such a value is an error that names it."""
+        """The cells as values of this kind.
+
+        A word among them, such as a logger's ERR, is a blank, and is noted. Any other cell that is no such value is
+        an error that names it: 3,5 among 1.5 and 2.5 is a measurement that its owner can put right.
+        """
         if kind == "category":
             return words(cells)
         if kind == "number" and self.decimal != "," and (values := numbers.plain(cells)) is not None:
             return values
         text = filled(cells)
+        if kind == "number":
+            limits = numbers.split_limits(text)[1].to_numpy()
+            refuse_cells(cells[text.index], limits, "is not a number but a limit, which only the y column may hold")
+        return self._read(cells, text, kind)
+
+    def read_censored(self, cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+        """Numbers among which some are limits, and for each -1 if the value lies below it, +1 if above, or else 0."""
+        if self.decimal != "," and (values := numbers.plain(cells)) is not None:
+            return values, pd.Series(0, cells.index, np.int8)
+        text, side = numbers.split_limits(filled(cells))
+        values = self._read(cells, text, "number")
+        for sign, where in ((-1, "below"), (1, "above")):
+            if len(rows := side.index[side == sign]):
+                self.notes.append(
+                    f"In {cells.name}, censored, being known only to lie {where} a limit such as "
+                    f"{cells[rows[0]].strip()}: {named_rows(rows)}."
+                )
+        return values, side.reindex(cells.index, fill_value=0).rename(None)
+
+    def _read(self, cells: pd.Series, text: pd.Series, kind: str) -> pd.Series:
+        """The values that ``text`` spells. It is the tidied form of those ``cells`` that are not blank."""
+        stray = text[_is_word(text)] if kind != "boolean" else text.iloc[:0]
+        # A column that is mostly of many different words was named by mistake.
+        if len(stray) == len(text) or (len(stray) > len(text) / 2 and stray.nunique() > FEW_CODES):
+            refuse_cells(cells[stray.index], np.ones(len(stray)), f"is not a {kind}")
+        text = text.drop(stray.index) if len(stray) else text
         try:
             values = self._values(text, kind)
         except dates.Ambiguous as doubt:
             raise ValueError(f"Column {cells.name!r}, row {doubt.row}: {cells[doubt.row]!r} {doubt}.") from None
         refuse_cells(cells[text.index], values.isna().to_numpy(), f"is not a {kind}. Correct it or leave it blank")
+        if len(stray):
+            self.notes.append(f"In {cells.name}, taken as blank, being no {kind}: {_words_and_rows(stray)}.")
+        if kind == "duration" and len(rows := _past_midnight(values)):
+            self.notes.append(
+                f"In {cells.name}, the clock starts again in {named_rows(rows)}. It was read as the time of day; "
+                "to fit along the log instead, write the date with it."
+            )
         return values.reindex(cells.index).rename(cells.name)
 
     def _values(self, text: pd.Series, kind: str) -> pd.Series:
@@ -94,29 +140,36 @@ def kind_of(cells: pd.Series) -> str:
         return "number"
     if text.str.lower().isin(BOOLEANS).all():
         return "boolean"
-    if dates.is_date(text).mean() > 0.5 or _coded_dates(text) is not None:
-        return "date"
-    if dates.is_clock(text).mean() > 0.5:
-        return "duration"
-    values = max(numbers.readings(text).values(), key=pd.Series.count)
-    if values.count() <= len(text) / 2:
+    word = _is_word(text)
+    stray, rest = text[word], text[~word]
+    values = max(numbers.readings(rest).values(), key=pd.Series.count)
+    counts = {"date": dates.is_date(rest).sum(), "duration": dates.is_clock(rest).sum(), "number": values.count()}
+    # The kinds are counted together, so that a mix of them is refused with its row and not taken for levels.
+    valued = sum(counts.values())
+    # A sensor may be down for most of a log, but it has few words to say so.
+    interrupted = valued > len(rest) / 2 and stray.nunique() <= FEW_CODES < rest.nunique()
+    if valued <= len(text) / 2 and not interrupted:
         return "category"
-    others = text[values.isna()].value_counts()
+    kind = "date" if _coded_dates(rest) is not None else max(counts, key=counts.__getitem__)
+    others = pd.concat([rest[values.isna()], stray[~stray.str.fullmatch(_FAULT)]]).value_counts()
     codes = len(others) and others.min() > 1 and values.nunique() <= FEW_CODES and (values.dropna() % 1 == 0).all()
-    return "category" if codes else "number"
+    return "category" if kind == "number" and codes else kind
 
 
 def proven_mark(cells: pd.Series) -> str | None:
-    """The decimal mark, if only one of the two makes numbers of all these cells."""
-    text = filled(sample(cells))
-    marks = [mark for mark, values in numbers.readings(text).items() if values.notna().all()]
+    """The decimal mark, if only one of the two makes numbers of all the cells that are not words."""
+    text = numbers.split_limits(filled(sample(cells)))[0]
+    word = _is_word(text)
+    if word.mean() > 0.5:
+        return None
+    marks = [mark for mark, values in numbers.readings(text[~word]).items() if values.notna().all()]
     return marks[0] if len(marks) == 1 else None
 
 
 def is_value(cells: pd.Series) -> pd.Series:
-    """Whether each cell, on its own, is a number, a date or a time."""
+    """Whether each cell, on its own, is a number, a limit, a date or a time."""
     text = numbers.in_ascii(cells).str.strip()
-    return numbers.is_number(text) | dates.is_date(text) | dates.is_clock(text)
+    return numbers.is_number(numbers.split_limits(text)[0]) | dates.is_date(text) | dates.is_clock(text)
 
 
 def filled(cells: pd.Series) -> pd.Series:
@@ -140,6 +193,40 @@ def words(cells: pd.Series, blanks: list[str] = BLANK_WORDS) -> pd.Series:
 def sample(cells: pd.Series) -> pd.Series:
     """Cells from the whole length of the column."""
     return cells.iloc[:: 1 + len(cells) // SAMPLE_CELLS]
+
+
+def listed(items: Collection[object]) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in islice(items, LISTED))
+    return shown + (f" and {len(items) - LISTED:,} more" if len(items) > LISTED else "")
+
+
+def named_rows(rows: Collection[object]) -> str:
+    return f"row{'s' * (len(rows) > 1)} {listed(rows)}"
+
+
+def _is_word(text: pd.Series) -> pd.Series:
+    """Whether each cell makes no attempt at a number, a date or a time."""
+    word = ~numbers.begins_as_number(text)
+    if word.any():
+        word &= ~(dates.is_date(text) | numbers.is_number(text))
+    return word | text.str.fullmatch(_C_RUNTIME_BLANK)
+
+
+def _words_and_rows(stray: pd.Series) -> str:
+    distinct = stray.unique()
+    parts = [f"{word[:40]!r} in {named_rows(stray.index[stray == word])}" for word in distinct[:LISTED]]
+    if len(distinct) > LISTED:
+        parts.append(f"other words in {named_rows(stray.index[~stray.isin(distinct[:LISTED])])}")
+    return "; ".join(parts)
+
+
+def _past_midnight(clocks: pd.Series) -> pd.Index:
+    """The rows at which times that otherwise only advance go back by over half a day."""
+    steps = clocks.diff()
+    back = steps[steps < pd.Timedelta(0)]
+    is_log = (back < -pd.Timedelta(hours=12)).all() and clocks.max() < pd.Timedelta(days=1)
+    return back.index if is_log else back.index[:0]
 
 
 def _coded_dates(text: pd.Series) -> pd.Series | None:

@@ -13,7 +13,7 @@ _NAMED_MONTH = (
     rf"|{_MONTH}\.?[- ]\d\d?(?:st|nd|rd|th)?,?[- ](?:.* )?\d{{4}}.*|{_MONTH}\.?(?:[- ]\d{{4}}|-\d\d)"
     rf"|\d{{4}}[- ]{_MONTH}(?:[- ]\d\d?(?:[T ,].*)?)?))"
 )
-_CLOCK = r"\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?|-?\d+ days?,? \+?\d+:\d\d:\d\d(?:\.\d+)?"
+_CLOCK = r"-?\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?|-?\d+ days?,? \+?\d+:\d\d:\d\d(?:\.\d+)?"
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 _ZONE_NAME = r" (?:[A-Z]{2,4}T|MSK|[A-Z][a-z]+/[A-Za-z_/]+)$"
 # Hours east of UTC. Names that mean different things in different countries (CST, IST) are not here.
@@ -44,7 +44,7 @@ def is_clock(text: pd.Series) -> pd.Series:
 def read_clocks(text: pd.Series) -> pd.Series:
     """Times of day, as durations since midnight, and durations. Two fields are hours and minutes."""
     text, shift = _without_am_pm(text.where(is_clock(text)).str.replace(r"(\d),(\d)", r"\1.\2", regex=True))
-    return pd.to_timedelta(text.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True), errors="coerce") + shift
+    return pd.to_timedelta(text.str.replace(r"^(-?\d+:\d\d)$", r"\1:00", regex=True), errors="coerce") + shift
 
 
 def read_dates(text: pd.Series, order: str | None = None) -> pd.Series:

@@ -10,6 +10,7 @@ from pandas.api import types
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
+from bayesreg.inputs.frames import in_pandas, plain_column
 from bayesreg.terms import Array
 
 MAX_LEVELS = 200  # each level is a column; a text column with more is nearly always an identifier
@@ -121,7 +122,7 @@ def as_frame(X: Any) -> pd.DataFrame:
         raise ValueError(f"X has more than one column named {X.columns[X.columns.duplicated()][0]!r}.")
     if X.empty:
         raise ValueError(f"X is empty: it has {X.shape[0]} rows and {X.shape[1]} columns.")
-    return X
+    return in_pandas(X)
 
 
 def as_array(values: Any) -> Array:
@@ -153,6 +154,7 @@ def kind_of(column: pd.Series) -> str:
 
 def as_floats(column: pd.Series, kind: str = "number") -> Array:
     """One column that is not a category, as floats. A cell of another kind is an error that names its row."""
+    column = plain_column(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     found = types.infer_dtype(column, skipna=True)
@@ -231,4 +233,6 @@ def zone_of(column: pd.Series) -> str:
         zone = getattr(pd.to_datetime(cell, errors="coerce") if isinstance(cell, str) else cell, "tzinfo", None)
     if zone is None:
         return ""
-    return getattr(zone, "key", None) or (str(zone) if isinstance(zone, datetime.timezone) else "UTC")
+    # A fixed offset goes by its size, since its own name, such as CEST, is none that pandas can look up.
+    offset = zone.utcoffset(None) or datetime.timedelta(0)
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or str(datetime.timezone(offset))

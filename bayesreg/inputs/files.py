@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.inputs import cells, encoding, formats, layout
+from bayesreg.inputs.cells import listed, named_rows
 from bayesreg.inputs.numbers import MARKS, TEXT
-
-LISTED = 20  # the most names or rows that one message spells out
+from bayesreg.inputs.parquet import parquet_frame
+from bayesreg.inputs.workbooks import workbook_grid
 
 
 @dataclass(frozen=True)
@@ -59,24 +61,43 @@ class Sheet:
 
     def kind(self, name: str) -> str:
         """What a column holds: number, date, duration, boolean or category."""
-        column = self.data[name]
+        column = self._cells(name, "category")
         return cells.kind_of(column) if column.dtype == TEXT else encoding.kind_of(column)
 
     def values(self, name: str, kind: str | None = None) -> pd.Series:
         """A column as values of this kind, or of the kind that it appears to hold."""
-        if self.is_opaque(name):
-            raise ValueError(f"The column {name!r} holds lists or bytes, which cannot be fitted.")
-        column, kind = self.data[name], kind or self.kind(name)
+        kind = kind or self.kind(name)
+        column = self._cells(name, kind)
         if column.dtype == TEXT:
             column = self.spelling.read(column, kind)
         if kind == "category":
             return column.astype("category")  # so that codes such as 007 are not taken for numbers
-        encoding.as_floats(column, kind)  # refuses infinities, and a Parquet column of another kind
-        return column
+        floats = encoding.as_floats(column, kind)  # refuses infinities, and a Parquet column of another kind
+        return pd.Series(floats, column.index, name=name) if kind == "number" and column.dtype == object else column
+
+    def censored(self, name: str) -> tuple[pd.Series, pd.Series]:
+        """A column of numbers in which a cell such as <0.1 gives its limit, and the side of it on which each row lies.
+
+        The side is -1 for a value below its limit, +1 for one above, and 0 for one that was measured or is blank.
+        """
+        column = self._cells(name, "number")
+        if column.dtype != TEXT:
+            return self.values(name, "number"), pd.Series(0, column.index, np.int8)
+        values, side = self.spelling.read_censored(column)
+        encoding.as_floats(values)  # refuses infinities
+        return values, side
 
     def labels(self, name: str) -> pd.Series:
         """A column as text that names rows or groups, with NaN for an empty cell."""
         return cells.words(self.data[name].astype(TEXT), blanks=[""])
+
+    def _cells(self, name: str, kind: str) -> pd.Series:
+        """The column. Parquet's dictionaries of text are spelled out, unless they are to stay categories."""
+        if self.is_opaque(name):
+            raise ValueError(f"The column {name!r} holds lists or bytes, which cannot be fitted.")
+        column = self.data[name]
+        coded = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.inferred_type == "string"
+        return column.astype(TEXT) if coded and kind != "category" else column
 
 
 def read_file(
@@ -95,14 +116,14 @@ def read_file(
     if sheet is not None and not is_workbook:
         raise ValueError(f"--sheet is for workbooks, and {path} is not one.")
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:1000]):
-        rows = formats.parquet_frame(content, path)
+        rows = parquet_frame(content, path)
         header = tuple(map(str, rows.columns))
         rows = rows.set_axis(_distinct(header), axis=1)
         rows = data = rows.astype({name: TEXT for name in rows if isinstance(rows[name].dtype, pd.StringDtype)})
         spelling.lone_marks = {".": "."}
     else:
         if is_workbook:
-            grid = formats.workbook_grid(content, path, wanted, sheet)
+            grid = workbook_grid(content, path, wanted, sheet)
         else:
             grid = formats.text_grid(content, path, wanted, encoding)
         spelling.notes += grid.notes
@@ -111,12 +132,6 @@ def read_file(
     if data.empty:
         raise ValueError(f"{path} has a header but no rows of data.")
     return Sheet(header, rows, data, spelling)
-
-
-def listed(items: Collection[object]) -> str:
-    """The first few items, for a message."""
-    shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in list(items)[:LISTED])
-    return shown + (f" and {len(items) - LISTED:,} more" if len(items) > LISTED else "")
 
 
 def _table_in(grid: formats.Grid, spelling: cells.Spelling) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
@@ -141,7 +156,7 @@ def _table_in(grid: formats.Grid, spelling: cells.Spelling) -> tuple[tuple[str, 
         rows = rows.iloc[1:]
     aside = layout.rows_aside(rows, header)
     for what, found in aside.groupby(aside):
-        notes.append(f"Not used, being {what}: row{'s' * (len(found) > 1)} {listed(found.index)}.")
+        notes.append(f"Not used, being {what}: {named_rows(found.index)}.")
     return header, rows, rows.drop(aside.index) if len(aside) else rows
 
 

@@ -1,14 +1,14 @@
-"""Text files, workbooks and Parquet files as grids of cells."""
+"""A file's bytes, and a text file as a grid of cells."""
 
 import bz2
 import csv
-import datetime
 import gzip
 import io
 import lzma
 import re
+import zlib
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -22,9 +22,8 @@ from bayesreg.inputs.numbers import TEXT
 
 MAX_BYTES = 2 * 2**30  # ten million rows of a dozen columns fit
 MAX_COLUMNS = 2000
-MAX_SHEET_CELLS = 50_000_000  # a full sheet of fifty columns
 SEPARATORS = "\t;,| "  # in order of preference: a comma or a space is the likeliest to be part of a value
-_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh[1-9]1AY": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
 @dataclass
@@ -42,28 +41,21 @@ class Grid:
 
 
 def read_bytes(path: Path) -> bytes:
-    """The file's content, unpacked if its name says that it is compressed."""
+    """The file's content, unpacked if it is compressed."""
     try:
-        with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
-    except (OSError, EOFError, lzma.LZMAError) as error:
-        raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+        with path.open("rb") as file:
+            opening = file.peek()
+            unpack = next((unpack for mark, unpack in _UNPACKERS.items() if re.match(mark, opening)), nullcontext)
+            with unpack(file) as plain:
+                content = plain.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or f"it is compressed, and damaged or incomplete ({error})"
+        raise ValueError(f"Cannot read {path}: {cause}.") from error
     if content is None or len(content) > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB. Split it, or use fit_groups.")
     if not content:
         raise ValueError(f"{path} is empty.")
     return content
-
-
-def parquet_frame(content: bytes, path: Path) -> pd.DataFrame:
-    """A Parquet file's columns, a stored index among them, with rows numbered from 1."""
-    try:
-        frame = pd.read_parquet(io.BytesIO(content), dtype_backend="numpy_nullable")
-    except (OSError, ValueError) as error:
-        raise ValueError(f"{path} is damaged or incomplete: it cannot be read as Parquet.") from error
-    if any(frame.index.names) or frame.index.dtype.kind != "i":
-        frame = frame.reset_index(allow_duplicates=True)
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
 
 
 def text_grid(content: bytes, path: Path, wanted: Collection[str], encoding: str | None) -> Grid:
@@ -74,7 +66,7 @@ def text_grid(content: bytes, path: Path, wanted: Collection[str], encoding: str
     if re.match(r"\s*(?:\[\s*[\[{]|\{\s*\"|<[?!a-z]|%PDF)", text) or re.search("[\x01-\x08]", text[:1000]):
         raise ValueError(f"{path} is not a table in CSV, TSV, Excel or Parquet format, or needs --encoding.")
     separator, top, header = _dialect(text, wanted)
-    width = _checked_width(max(map(len, top)), path)
+    width = checked_width(max(map(len, top)), path)
     try:
         cells = pd.read_csv(
             io.BytesIO(text.replace("\0", "").encode()),
@@ -91,7 +83,7 @@ def text_grid(content: bytes, path: Path, wanted: Collection[str], encoding: str
         if match := re.search(r"inside string starting at row (\d+)", str(error)):
             raise ValueError(f"{path}, row {int(match[1]) + 1}: a quotation mark is opened and never closed.") from None
         raise ValueError(f"{path} cannot be read as a table: {error}") from None
-    cells = _numbered(cells)
+    cells = numbered(cells)
     if (names := _aligned_names(top[header:], separator, text)) != top[header]:
         for position, name in enumerate(names + [""] * (width - len(names))):
             cells.iat[header, position] = name
@@ -102,36 +94,6 @@ def text_grid(content: bytes, path: Path, wanted: Collection[str], encoding: str
     if '"' in text:
         _refuse_swallowed_rows(cells, separator, len(names), path)
     return Grid(cells, header, separator)
-
-
-def workbook_grid(content: bytes, path: Path, wanted: Collection[str], sheet: str | None) -> Grid:
-    """The cells of the named sheet, or else of the first that has the wanted columns."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = [name for name in book.sheet_names if sheet is None or name.strip().lower() == sheet.strip().lower()]
-        if not names:
-            raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are: {', '.join(book.sheet_names)}.")
-        merges = b"opendocument" not in content[:100]  # the library finds merged cells in Excel's formats only
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in names}
-        sheets = {name: found for name, found in sheets.items() if found.height}
-    except CalamineError as error:
-        raise ValueError(f"{path} cannot be read as a workbook; it may be damaged or have a password.") from error
-    if not sheets:
-        raise ValueError(f"{path} is empty.")
-    headers = {
-        name: find_header(_as_text(_sheet_rows(found, path, TOP_ROWS)), wanted) for name, found in sheets.items()
-    }
-    name = max(sheets, key=lambda name: (headers[name][1], sheets[name].height > 2))
-    notes = [f"Read the sheet {name}, of {', '.join(sheets)}; --sheet chooses another."] if len(sheets) > 1 else []
-    rows, header = _sheet_rows(sheets[name], path), headers[name][0]
-    # A cell that is merged over several rows, such as a site's name, belongs to each of them.
-    for (first, column), (last, _) in sheets[name].merged_cell_ranges or ():
-        for row in rows[first + 1 : last + 1] if first != header else ():
-            row[column : column + 1] = rows[first][column : column + 1]
-    typed = [at for at in range(len(rows[0])) if any(isinstance(row[at], float) for row in rows[header + 1 :])]
-    return Grid(_numbered(pd.DataFrame(_as_text(rows), dtype=TEXT)), header, "", notes, typed)
 
 
 def _decoded(content: bytes, path: Path, encoding: str) -> str:
@@ -190,30 +152,14 @@ def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, width: int, path
             raise ValueError(f"{path}, row {swallowed.idxmax()}: a stray quotation mark runs on into the next rows.")
 
 
-def _sheet_rows(sheet: Any, path: Path, count: int | None = None) -> list[list[Any]]:
-    last_row, last_column = sheet.end
-    if (last_row + 1) * _checked_width(last_column + 1, path) > MAX_SHEET_CELLS:
-        raise ValueError(f"{path}: the sheet {sheet.name} spans more than the limit of {MAX_SHEET_CELLS:,} cells.")
-    return sheet.to_python(skip_empty_area=False, nrows=count)
-
-
-def _as_text(rows: list[list[Any]]) -> list[list[str]]:
-    return [[_written(cell) for cell in row] for row in rows]
-
-
-def _written(cell: Any) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)
-
-
-def _numbered(cells: pd.DataFrame) -> pd.DataFrame:
+def numbered(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells under the row numbers that a spreadsheet shows."""
     return cells.fillna("").set_axis(pd.RangeIndex(1, len(cells) + 1, name="row"))
 
 
-def _checked_width(width: int, path: Path) -> int:
+def checked_width(width: int, source: Path | str) -> int:
     if width > MAX_COLUMNS:
-        raise ValueError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+        raise ValueError(f"{source} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
     return width
 
 

@@ -11,6 +11,8 @@ MARKS = (".", ",")
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _BARE = rf"[-+]?(?:\d+\.?\d*|\.\d+){_EXPONENT}"
 _CURRENCY = "[$€£¥₹]"
+_BELOW, _ABOVE = "<=?|=<|[≤≦⩽]", ">=?|=>|[≥≧⩾]"
+_NUMERAL = rf"[-+(]?{_CURRENCY}? ?[-+]?[.,]?\d"  # how any number begins
 _UNIT = r"(?: ?[%‰°]| ?[A-Za-zµμΩ℃℉])[^ ]*$"
 
 
@@ -24,6 +26,8 @@ _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 # Not NFKC, which would turn 10² into 102.
 _TO_ASCII = str.maketrans(
     {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+    | {digit: str(int(digit)) for digit in filter(str.isdecimal, map(chr, range(0x80, 0x20000)))}
+    | {"\u066b": ".", "\u066c": "'"}  # Arabic's decimal and thousands marks
     | dict.fromkeys("\u2212\u2012\u2013\u2014", "-")
     | dict.fromkeys("\u00a0\u2009\u202f\u3000", " ")
     | {"\u2019": "'"}
@@ -31,7 +35,7 @@ _TO_ASCII = str.maketrans(
 
 
 def in_ascii(text: pd.Series) -> pd.Series:
-    """Full-width digits, typographic dashes and fixed spaces as their plain forms."""
+    """The digits of any script, typographic dashes and fixed spaces as their plain forms."""
     odd = text.str.contains(r"[^\x00-\x7f]")
     return text.mask(odd, text[odd].str.translate(_TO_ASCII)) if odd.any() else text
 
@@ -67,6 +71,20 @@ def readings(text: pd.Series, decimal: str | None = None) -> dict[str, pd.Series
 def is_number(text: pd.Series) -> pd.Series:
     """Whether each cell, on its own, is a number in some spelling."""
     return _unsigned(in_ascii(text)).str.fullmatch(f"(?:{_SPELLINGS['.']}|{_SPELLINGS[',']})(?: ?%)?")
+
+
+def begins_as_number(text: pd.Series) -> pd.Series:
+    """Whether each cell begins as a number or a limit does, whatever follows."""
+    return text.str.match(f"(?:(?:{_BELOW}|{_ABOVE}) *)?{_NUMERAL}")
+
+
+def split_limits(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The cells without the sign of a limit, and that sign: -1 for <0.1, +1 for >100, and 0 for any other cell."""
+    below, above = (text.str.match(f"(?:{sign}) *{_NUMERAL}") for sign in (_BELOW, _ABOVE))
+    side = above.astype(np.int8) - below.astype(np.int8)
+    if side.any():
+        text = text.mask(side != 0, text.str.replace(f"^(?:{_BELOW}|{_ABOVE}) *", "", regex=True))
+    return text, side
 
 
 def _unsigned(text: pd.Series) -> pd.Series:

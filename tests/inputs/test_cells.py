@@ -25,6 +25,7 @@ def read(cells, name="a", **options):
         (["1,234.5", "12,34,567", "1'000", "1\u202f000"], [1234.5, 1234567, 1000, 1000]),
         (["0,125", "1,250"], [0.125, 1.25]),
         (["(2.5)", "2.5-", "\u22122.5", "１２.５"], [-2.5, -2.5, -2.5, 12.5]),
+        (["1.5", "٣", "١٢٫٥", "۴۲", "१२.५", "𝟓"], [1.5, 3, 12.5, 42, 12.5, 5]),
         (["$1,200.50", "-$3", "4"], [1200.5, -3, 4]),
         (["5%", "7.5 %"], [5, 7.5]),
         (["5 °C", "-7.5 °C"], [5, -7.5]),
@@ -79,8 +80,12 @@ def test_clocks_and_booleans():
 @pytest.mark.parametrize(
     "cells, message",
     [
-        (["1.5", "2.5", "oops"], "row 4: 'oops' is not a number"),
-        (["1.5", "2.5", "<0.1"], "row 4: '<0.1' is not a number"),
+        (["1.5", "2.5", "3.5?"], "row 4: '3.5\\?' is not a number"),
+        (["1.5", "2.5", "٣x"], "row 4: '٣x' is not a number"),
+        (["23:00", "23:30", "1900-01-01", "1900-01-01 00:30"], "row 2: '23:00' is not a date"),
+        (["1.2", "3.4", "01-May-24", "02-Mar-24"], "row 2: '1.2' is not a date"),
+        (["2024-01-05", "2024-01-06", "Feb 30, 2024"], "row 4: 'Feb 30, 2024' is not a date"),
+        (["1.5", "2.5", "<0.1"], "row 4: '<0.1' is not a number but a limit, which only the y column"),
         (["1.5", "2.5", "3,5"], "row 4: '3,5' is not a number"),
         (["1.5", "2.5", "10²"], "row 4: '10²' is not a number"),
         (["1 kg", "2 kg", "300 g"], "row 4: '300 g' is not a number"),
@@ -113,3 +118,68 @@ def test_words_keep_levels_that_look_like_blanks():
     assert list(words(column(["NA", "EU", "None"]))) == ["NA", "EU", "None"]
     assert list(words(column(["NA", " Zu\u0308rich\u00a0Ost ", ""])).fillna("?")) == ["?", "Zürich Ost", "?"]
     assert kind_of(column(["1", "2", "3+", "1", "2", "3+"])) == "category"
+
+
+@pytest.mark.parametrize("word", ["ERR", "OVR", "Err:502", "E01", "****", "+++", "-inf", "1.#QNAN", "<LOD", "故障"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.5", "2.5", "3.5"],
+        ["1,5", "1.234,5", "3"],
+        ["5 kg", "6 kg", "7 kg"],
+        ["20240105", "20240106", "20240107"],
+        ["16/01/2024", "17/01/2024", "01/02/2024"],
+        ["10:00", "11:00", "12:30"],
+    ],
+    ids=lambda cells: cells[0],
+)
+def test_a_word_among_values_is_a_blank_that_is_listed(cells, word):
+    spelling, spoiled = Spelling(), column([word, *cells])
+    pd.testing.assert_series_equal(spelling.read(spoiled, kind_of(spoiled)), read(["", *cells]))
+    assert f"{word!r} in row 2" in spelling.notes[0]
+
+
+def test_a_sensor_that_is_mostly_down_or_has_few_settings_still_gives_numbers():
+    assert read(["ERR", "OVR"] * 20 + [f"{n}.5" for n in range(12)]).sum() == 72
+    assert read(["1", "2", "3", "ERR"] * 3).sum() == 18
+    assert kind_of(column(["0", "5", "10", "control"] * 3)) == "category"
+    assert kind_of(column(["<5", "5-10", ">10"] * 3)) == "category"
+
+
+@pytest.mark.parametrize("cells", [["low", "high"], [f"S{n}" for n in range(20)] + ["7"]])
+def test_a_column_of_words_is_not_taken_for_blank_numbers(cells):
+    with pytest.raises(ValueError, match="row 2: .* is not a number"):
+        Spelling().read(column(cells), "number")
+
+
+@pytest.mark.parametrize(
+    "cells, noted", [(["23:00", "23:30", "0:00", "0:30"], True), (["23:00", "1:00", "9:00", "8:00"], False)]
+)
+def test_a_clock_that_passes_midnight_is_noted(cells, noted):
+    spelling = Spelling()
+    spelling.read(column(cells), "duration")
+    assert any("starts again in row 4" in note for note in spelling.notes) == noted
+
+
+@pytest.mark.parametrize(
+    "cells, values, sides",
+    [
+        (["<0.1", "0.5", "> 100", "", "ERR"], [0.1, 0.5, 100, np.nan, np.nan], [-1, 0, 1, 0, 0]),
+        (["≤0.1", "≥ 5", "<=2", ">= 3", "＜４", " <\u00a0.5 "], [0.1, 5, 2, 3, 4, 0.5], [-1, 1, -1, 1, -1, -1]),
+        (["<0,05", "1.234,5", ">2.000"], [0.05, 1234.5, 2000], [-1, 0, 1]),
+        (["<-20", "< −1e-3", "-5"], [-20, -0.001, -5], [-1, -1, 0]),
+        (["<0.1 mg/L", "2.5 mg/L"], [0.1, 2.5], [-1, 0]),
+        (["<1%", ">99%", "50%"], [1, 99, 50], [-1, 1, 0]),
+        (["<$5", "$7.50"], [5, 7.5], [-1, 0]),
+        (["<LOD", "2"], [np.nan, 2], [0, 0]),
+        (["1.5", "2.5"], [1.5, 2.5], [0, 0]),
+    ],
+)
+def test_limits_give_their_number_and_side(cells, values, sides):
+    np.testing.assert_array_equal(Spelling().read_censored(column(cells)), [values, sides])
+
+
+@pytest.mark.parametrize("cell", ["<0.1x", "<1-2", "<0,1"])
+def test_an_unclear_limit_is_refused_as_it_was_written(cell):
+    with pytest.raises(ValueError, match=f"row 4: '{cell}' is not a number"):
+        Spelling().read_censored(column(["1.5", "2.5", cell]))

@@ -44,14 +44,14 @@ def test_measurements_are_inputs_and_identifiers_and_text_are_not(tmp_path, name
     assert choice.label == "specimen"
 
 
-def test_a_stray_word_does_not_cost_an_input_silently(tmp_path):
-    with pytest.raises(ValueError, match="'x', row 31: 'lost'"):
-        chosen(tmp_path / "table.csv", x=[*map(str, range(29)), "lost"])
+def test_a_stray_word_does_not_cost_an_input(tmp_path):
+    x = chosen(tmp_path / "table.csv", x=[*map(str, range(29)), "lost"]).inputs["x"]
+    np.testing.assert_array_equal(x, [*range(29), np.nan])
 
 
 def test_an_unreadable_column_that_nobody_asked_for_says_how_to_do_without_it(tmp_path):
-    with pytest.raises(ValueError, match="'rotary' is not a number.*name the inputs with --x"):
-        chosen(tmp_path / "cars.csv", weight=ROWS, cylinders=[*"468" * 9, "4", "6", "rotary"])
+    with pytest.raises(ValueError, match="'4/6' is not a number.*name the inputs with --x"):
+        chosen(tmp_path / "cars.csv", weight=ROWS, cylinders=[*"468" * 9, "4", "6", "4/6"])
 
 
 @pytest.mark.parametrize("name", ["v", "date", "sensor id", "sd"])

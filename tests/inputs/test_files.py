@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 
 import numpy as np
 import openpyxl
@@ -63,8 +65,19 @@ def test_a_file_as_people_save_it_equals_the_clean_one(opened, content, wanted):
     assert_clean(opened(content, wanted))
 
 
-def test_compressed_files(opened):
-    assert_clean(opened(gzip.compress(CLEAN.encode()), name="table.csv.gz"))
+@pytest.mark.parametrize("name", ["table.csv.gz", "table.csv"])
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress, bytes])
+def test_compression_is_told_by_content(opened, pack, name):
+    assert_clean(opened(pack(CLEAN.encode()), name=name))
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress])
+def test_a_damaged_archive_says_so_wherever_the_damage_lies(opened, pack):
+    whole = pack(CLEAN.encode())
+    for at in range(12, len(whole) - 12):
+        for content in (whole[:at], whole[:at] + b"\xff" * 8 + whole[at + 8 :]):
+            with pytest.raises(ValueError, match="table.csv.gz: it is compressed, and damaged"):
+                opened(content, name="table.csv.gz")
 
 
 @pytest.mark.parametrize(
@@ -159,8 +172,7 @@ def test_totals_stay_among_the_rows_and_everything_skipped_is_noted(opened):
         ('x,y,note\n1,2,"\n2,3,ok\n3,4,"\n', "row 2: a stray quotation mark"),
         ("x;y\n1;1.200\n", "--decimal"),
         ("x,y\n1,2\n2,1e999\n", "row 3.*infinite"),
-        ("x,y\n1,oops\n2,3\n3,4\n4,5\n", "row 2: 'oops'"),
-        ("x,y\nn/a,oops\n2,3\n3,4\n4,5\n", "row 2: 'oops'"),
+        ("x,y\n1,2..5\n2,3\n3,4\n4,5\n", "row 2: '2..5'"),
         ('[{"x": 1, "y": 2}]', "not a table"),
         (b"PK\x03\x04broken", "cannot be read as a workbook"),
         (b"PAR1\0broken", "damaged"),
@@ -178,3 +190,20 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(opened, monkeypatch):
     monkeypatch.setattr(formats, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="larger than the limit"):
         opened(gzip.compress(CLEAN.encode() * 100), name="table.csv.gz")
+
+
+@pytest.mark.parametrize("first", ["1,oops", "n/a,oops"])
+def test_a_word_in_the_first_row_is_not_taken_for_a_unit(opened, first):
+    sheet = opened(f"x,y\n{first}\n2,3\n3,4\n4,5\n")
+    np.testing.assert_array_equal(sheet.values("y"), [np.nan, 3, 4, 5])
+    assert sheet.notes == ["In y, taken as blank, being no number: 'oops' in row 2."]
+
+
+def test_limits_in_the_first_row_are_not_taken_for_units(opened):
+    sheet = opened("lead,y\n<1,<0.1\n2,3\n3,>9\n4,5\n5,6\n6,7\n")
+    np.testing.assert_array_equal(sheet.censored("y"), [[0.1, 3, 9, 5, 6, 7], [-1, 0, 1, 0, 0, 0]])
+    assert "below a limit such as <0.1: row 2" in sheet.notes[0]
+
+
+def test_words_and_limits_do_not_hide_the_decimal_mark(opened):
+    assert opened("x\ty\n1.200\t<0,5\n1.300\tERR\n1.400\t2,5\n").values("x").iloc[0] == 1200
