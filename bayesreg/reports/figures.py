@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-import warnings
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
+from bayesreg.quiet import ignoring
 from bayesreg.reports import plots
 from bayesreg.reports.wording import shortened
 
@@ -27,6 +28,8 @@ MAX_BYTES = 800_000  # an image; one that is larger is drawn again more coarsely
 MANY_ROWS = 300  # from here on, marks are too small for a row's distance from the curve to be read off the main picture
 # The browser sets the text, so labels in any script are legible. The salt makes the same report the same bytes.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"]}
+# rcParams belong to the process: of two threads that overlapped, the second would restore the first one's style.
+_drawing = threading.Lock()
 
 type Panel = Callable[[Axes], object]
 
@@ -41,8 +44,7 @@ class Picture:
 def picture(caption: str, panels: Sequence[Panel], height: float, columns: int = 1, limit: int = MAX_BYTES) -> Picture:
     """Draw panels of this ``height`` in a grid, whatever the user's own matplotlib settings are."""
     rows = math.ceil(len(panels) / columns)
-    with style.context(STYLE, after_reset=True), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with _drawing, style.context(STYLE, after_reset=True), ignoring(UserWarning, "Glyph .* missing from"):
         figure = Figure(figsize=(WIDTH, height * rows), layout="constrained")
         for place, panel in enumerate(panels, 1):
             panel(figure.add_subplot(rows, columns, place))
