@@ -3,17 +3,14 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesreg.reports import page, plots
+from bayesreg.reports.combined_assessment import CombinedAssessment
 from bayesreg.reports.figures import picture
 from bayesreg.reports.listings import Column, Listing, event_listing, row_listing
 from bayesreg.reports.wording import counted, labels, listed, shortened
-
-if TYPE_CHECKING:
-    from bayesreg.reports.combined import CombinedReport
 
 MAX_GROUPS = 5000  # lines in the table of groups, at about 150 bytes each
 MAX_SUSPECTS = 300
@@ -34,7 +31,7 @@ def _merged(parts: list[tuple[Hashable, Listing]], by: str, order: np.ndarray, t
     return Listing(columns or [Column(by, [])], total)
 
 
-def _suspects(combined: "CombinedReport") -> Listing:
+def _suspects(combined: CombinedAssessment) -> Listing:
     owners, positions, order = combined.ranking
     shown = np.sort(order[:MAX_SUSPECTS])
     groups = list(combined.reports.items())
@@ -45,7 +42,7 @@ def _suspects(combined: "CombinedReport") -> Listing:
     return _merged(parts, shortened(combined.by), np.searchsorted(shown, order[:MAX_SUSPECTS]), len(order))
 
 
-def _groups(combined: "CombinedReport") -> Listing:
+def _groups(combined: CombinedAssessment) -> Listing:
     groups = combined.groups.head(MAX_GROUPS)
     columns = [
         Column(shortened(combined.by), labels(groups.index)),
@@ -68,7 +65,7 @@ def _shared(sentences: list[tuple[Hashable, str]], groups: int) -> list[str]:
     ]
 
 
-def render(combined: "CombinedReport") -> str:
+def render(combined: CombinedAssessment) -> str:
     reports, groups, failures = combined.reports, combined.groups, combined.failures
     proba = np.concatenate([[], *(report.findings.outlier_proba[report.flagged] for report in reports.values())])
     affected = groups.index[groups["flagged"] > 0]

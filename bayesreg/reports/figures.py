@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import style
@@ -17,10 +16,8 @@ from PIL import Image
 
 from bayesreg.quiet import ignoring
 from bayesreg.reports import plots
+from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.wording import shortened
-
-if TYPE_CHECKING:
-    from bayesreg.reports.report import Report
 
 WIDTH = 9.6  # inches, at which the plots' text is about as large as the page's
 MAX_EFFECTS = 9  # panels; the inputs with the weakest effects are left out
@@ -66,7 +63,7 @@ def _renderings(figure: Figure) -> Iterator[tuple[str, bytes]]:
         yield "png", image.getvalue()
 
 
-def pictures(report: "Report") -> Iterator[Picture]:
+def pictures(report: Assessment) -> Iterator[Picture]:
     if not report.used.any():
         return
     found, sketch, name = report.findings, report.sketch, shortened(report.findings.y_name)
@@ -112,7 +109,7 @@ def pictures(report: "Report") -> Iterator[Picture]:
         yield picture(caption, panels, 2.9, 2 if len(panels) in (2, 4) else 3)
 
 
-def count_picture(report: "Report") -> Picture | None:
+def count_picture(report: Assessment) -> Picture | None:
     if report.findings.outlier_counts is None:
         return None
     return picture("How probable each number of outliers is.", [partial(plots.plot_outlier_count, report)], 2.4)

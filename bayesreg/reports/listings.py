@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.wording import labels, measured, percent, shortened
 from bayesreg.terms import Array
-
-if TYPE_CHECKING:
-    from bayesreg.reports.report import Report
 
 MAX_INPUTS = 4  # columns of inputs beside a row's label; more would push the verdict off the page
 ARROWS = {"above": "▲ too high", "below": "▼ too low", "both": "▲▼ both ways"}
@@ -42,13 +39,13 @@ class Listing:
         return len(self.columns[0].cells)
 
 
-def row_labels(report: "Report", rows: Array) -> Column:
+def row_labels(report: Assessment, rows: Array) -> Column:
     index = report.findings.inputs.index
     title = " / ".join(str(name) for name in index.names if name is not None)
     return Column(shortened(title or "Row"), labels(index[rows]))
 
 
-def _identity(report: "Report", rows: Array) -> list[Column]:
+def _identity(report: Assessment, rows: Array) -> list[Column]:
     """The rows' labels, and their inputs where those say something more."""
     label = row_labels(report, rows)
     inputs = [
@@ -58,7 +55,7 @@ def _identity(report: "Report", rows: Array) -> list[Column]:
     return [label, *(column for column in inputs if (column.title, column.cells) != (label.title, label.cells))]
 
 
-def _resolution(report: "Report", rows: Array) -> Array:
+def _resolution(report: Assessment, rows: Array) -> Array:
     """For each of these rows, a difference in y that matters: the same for all, unless the noise differs widely."""
     found = report.findings
     assert found.residual is not None
@@ -68,7 +65,7 @@ def _resolution(report: "Report", rows: Array) -> Array:
     return np.full(len(rows), typical) if found.lower is None else np.fmin(typical, 5 * widths[rows])
 
 
-def row_listing(report: "Report", ranked: Array, limit: int) -> Listing:
+def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
     """Rows with their observed value, expected range, direction and probability."""
     found, rows = report.findings, ranked[:limit]
     columns, name = _identity(report, rows), shortened(found.y_name, 40)
@@ -98,7 +95,7 @@ def row_listing(report: "Report", ranked: Array, limit: int) -> Listing:
     return Listing(columns, len(ranked))
 
 
-def event_listing(report: "Report", limit: int) -> Listing:
+def event_listing(report: Assessment, limit: int) -> Listing:
     """The largest events, in their own order. Single rows join the longer ones only in time, as incidents."""
     axis, events = report.lineup.axis, report.ranked_events
     if axis is None or axis.kind != "date" or not events["possibly_real"].any():
@@ -119,7 +116,7 @@ def event_listing(report: "Report", limit: int) -> Listing:
     return Listing(columns, total)
 
 
-def unused_listing(report: "Report", limit: int) -> Listing:
+def unused_listing(report: Assessment, limit: int) -> Listing:
     """The rows that were not judged, with what is blank in each and, if it can be had, the fitted value."""
     found, unused = report.findings, np.flatnonzero(~report.used)
     rows = unused[:limit]
@@ -134,7 +131,7 @@ def unused_listing(report: "Report", limit: int) -> Listing:
     return Listing(columns, len(unused))
 
 
-def overruled_listing(report: "Report", limit: int) -> Listing | None:
+def overruled_listing(report: Assessment, limit: int) -> Listing | None:
     """The negative examples that the data contradict."""
     negatives = report.findings.negatives
     if negatives is None:

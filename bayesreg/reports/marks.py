@@ -1,6 +1,6 @@
 """What the plots are made of: axes for any kind of input, and rows marked by their probability."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from matplotlib import dates, ticker
@@ -9,13 +9,11 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
+from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.scales import Scale
 from bayesreg.reports.sketch import Curve
 from bayesreg.reports.wording import labels, shortened
 from bayesreg.terms import Array
-
-if TYPE_CHECKING:
-    from bayesreg.reports.report import Report
 
 # Lightness falls as the probability rises, and flagged rows have a shape of their own: neither needs colour vision.
 PROBABILITY = LinearSegmentedColormap.from_list("probability", ["#98a4b0", "#d9730d", "#7a0019"])
@@ -86,7 +84,7 @@ def limits(values: Array, flagged: Array, *also: Array | None, reach: float = RE
     return float(low - margin), float(high + margin)
 
 
-def draw_rows(ax: Axes, report: "Report", x: Array, y: Array, span: tuple[float, float], small: bool = False) -> None:
+def draw_rows(ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[float, float], small: bool = False) -> None:
     """Mark each row at (x, y), on a y axis of this ``span``. A row beyond it becomes an arrowhead at the edge."""
     proba, flagged = report.findings.outlier_proba, report.flagged
     shown = np.isfinite(x) & np.isfinite(y) & report.used

@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
 import pandas as pd
 
 from bayesreg.reports import listings
+from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.figures import count_picture, pictures
 from bayesreg.reports.flags import DOUBTFUL
 from bayesreg.reports.skew import skew_caution
 from bayesreg.reports.wording import about, counted, labels, listed, percent, shortened
-
-if TYPE_CHECKING:
-    from bayesreg.reports.report import Report
 
 MAX_SUSPECTS = 500  # rows listed; the table has them all
 MAX_OTHERS = 100  # entries in each of the other tables
@@ -75,7 +72,7 @@ def sureness(proba: np.ndarray, missed: float, noun: str = "row") -> list[str]:
     ]
 
 
-def answer(report: "Report") -> list[str]:
+def answer(report: Assessment) -> list[str]:
     """The opening sentences: which rows, how sure, and what was left out."""
     found, ranked = report.findings, report.ranked(report.flagged)
     sentences = []
@@ -108,7 +105,7 @@ def answer(report: "Report") -> list[str]:
     return sentences
 
 
-def cautions(report: "Report") -> list[str]:
+def cautions(report: Assessment) -> list[str]:
     found, sentences = report.findings, [*report.findings.warnings, *skew_caution(report)]
     if outside := int(np.sum(found.extra.get("outside_range", 0))):
         sentences.append(
@@ -129,7 +126,7 @@ def rule(fdr: float | None, noun: str = "row") -> str:
     )
 
 
-def render(report: "Report") -> str:
+def render(report: Assessment) -> str:
     found = report.findings
     doubtful = report.ranked(~report.flagged & (found.outlier_proba >= DOUBTFUL))
     return (

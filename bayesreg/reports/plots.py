@@ -5,7 +5,6 @@
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import ticker
@@ -13,14 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from bayesreg.reports import marks
+from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.marks import add_key, draw_curve, draw_rows, label_axis, limits, new_axes, plain, spread_out
 from bayesreg.reports.scales import Scale
 from bayesreg.reports.sketch import Curve, Surface
 from bayesreg.reports.wording import shortened
 from bayesreg.terms import Array
-
-if TYPE_CHECKING:
-    from bayesreg.reports.report import Report
 
 __all__ = [
     "plot_curve",
@@ -38,7 +35,7 @@ WIDE_REACH = 8.0  # where the good rows span little but their noise, and the sus
 HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#e2f1e4", "#9fcfdf"])  # pale, under dark marks
 
 
-def plot_overview(report: "Report", ax: Axes | None = None) -> Axes:
+def plot_overview(report: Assessment, ax: Axes | None = None) -> Axes:
     """The picture that suits the report best."""
     if report.findings.residual is None:
         return plot_probabilities(report, ax)
@@ -48,7 +45,7 @@ def plot_overview(report: "Report", ax: Axes | None = None) -> Axes:
 
 
 def plot_curve(
-    report: "Report", ax: Axes | None = None, *, window: tuple[float, float] | None = None, key: bool = True
+    report: Assessment, ax: Axes | None = None, *, window: tuple[float, float] | None = None, key: bool = True
 ) -> Axes:
     """For one input: the curve, both bands and the rows. ``window`` limits x, with dates as matplotlib's numbers."""
     if len(report.scales) != 1 or not report.sketch.curves:
@@ -72,7 +69,7 @@ def plot_curve(
     return _finished(ax, scale, found.y_name, key)
 
 
-def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+def plot_surface(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
     """For two inputs: the fitted surface as a map, with the rows on it."""
     surface, negatives = report.sketch.surface, report.findings.negatives
     if surface is None:
@@ -102,7 +99,7 @@ def plot_surface(report: "Report", ax: Axes | None = None, *, key: bool = True) 
     return _finished(ax, across, None, key)
 
 
-def plot_observed(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+def plot_observed(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
     """Each row's observed value against its fitted one. Good rows lie along the diagonal."""
     ax, found = new_axes(ax), report.findings
     fitted, y = _measurements(report)
@@ -114,7 +111,7 @@ def plot_observed(report: "Report", ax: Axes | None = None, *, key: bool = True)
     return _finished(ax, None, f"Observed {found.y_name}", key)
 
 
-def plot_effect(report: "Report", name: str | int, ax: Axes | None = None, *, key: bool = True) -> Axes:
+def plot_effect(report: Assessment, name: str | int, ax: Axes | None = None, *, key: bool = True) -> Axes:
     """The curve along one input, given by name or position, with the others held at typical values.
 
     Each row is drawn as far from this curve as it lies from its own fitted value.
@@ -135,7 +132,7 @@ def plot_effect(report: "Report", name: str | int, ax: Axes | None = None, *, ke
     return _finished(ax, scale, report.findings.y_name, key)
 
 
-def plot_residuals(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+def plot_residuals(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
     """How far each row lies from the curve, along the input that orders the rows, or else in their own order."""
     ax, found = new_axes(ax), report.findings
     fitted, y = _measurements(report)
@@ -145,7 +142,7 @@ def plot_residuals(report: "Report", ax: Axes | None = None, *, key: bool = True
     return _finished(ax, report.lineup.axis, f"{shortened(found.y_name, 24)} minus fitted", key)
 
 
-def plot_probabilities(report: "Report", ax: Axes | None = None, *, key: bool = True) -> Axes:
+def plot_probabilities(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
     """Each row's probability of being an outlier."""
     ax = new_axes(ax)
     draw_rows(ax, report, _along(report, ax), report.findings.outlier_proba, (-0.04, 1.04), small=not key)
@@ -155,7 +152,7 @@ def plot_probabilities(report: "Report", ax: Axes | None = None, *, key: bool = 
     return _finished(ax, report.lineup.axis, "Probability of being an outlier", False, ticks=8)
 
 
-def plot_outlier_count(report: "Report", ax: Axes | None = None) -> Axes:
+def plot_outlier_count(report: Assessment, ax: Axes | None = None) -> Axes:
     """For a posterior: how probable each number of outliers is."""
     if report.findings.outlier_counts is None:
         raise ValueError("plot_outlier_count needs the report of a posterior: model.sample().report().")
@@ -169,13 +166,13 @@ def plot_outlier_count(report: "Report", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _measurements(report: "Report") -> tuple[Array, Array]:
+def _measurements(report: Assessment) -> tuple[Array, Array]:
     if report.findings.residual is None:
         raise ValueError("This report has no observed and fitted measurements to draw; use plot_probabilities.")
     return np.asarray(report.findings.fitted, dtype=float), np.asarray(report.findings.y, dtype=float)
 
 
-def _along(report: "Report", ax: Axes) -> Array:
+def _along(report: Assessment, ax: Axes) -> Array:
     if report.lineup.axis is not None:
         return report.lineup.axis.positions
     ax.set_xlabel(f"{report.findings.noun.capitalize()}s, in the order given")
@@ -192,12 +189,12 @@ def _finished(ax: Axes, scale: Scale | None, y_label: str | None, key: bool, tic
     return ax
 
 
-def _negative_positions(report: "Report", position: int) -> Array:
+def _negative_positions(report: Assessment, position: int) -> Array:
     assert report.findings.negatives is not None
     return report.scales[position].locate(report.findings.negatives.inputs.iloc[:, position])
 
 
-def _draw_negatives(ax: Axes, report: "Report", position: int) -> Array | None:
+def _draw_negatives(ax: Axes, report: Assessment, position: int) -> Array | None:
     """Draw each negative example with its margin, and return the heights that they reach."""
     negatives = report.findings.negatives
     if negatives is None:

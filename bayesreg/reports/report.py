@@ -1,97 +1,20 @@
-"""A report on one model's rows."""
+"""A report on one model's rows. What draws is imported only when it is needed, because matplotlib is slow to load."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
+from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.document import Document
-from bayesreg.reports.events import Lineup, event_table
-from bayesreg.reports.findings import Findings
-from bayesreg.reports.flags import flag, worst_first
-from bayesreg.reports.scales import Scale
-from bayesreg.reports.sketch import Sketch, sketch
-from bayesreg.terms import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CROWDED = 1000  # rows; past about one a pixel, single rows can be told apart only in a close-up
-SQUEEZED = 0.05  # of the axis; if most rows share less, a few far inputs have crushed the picture
-CLOSE_UPS = 6
-CONTEXT_ROWS = 60  # shown on each side of an event in its close-up
 
-
-class Report(Document):
+class Report(Assessment, Document):
     """Which rows are suspect, and why: as tables, as plots, and as one page to send on.
 
     A row is flagged if its probability is above ½. Given ``fdr``, such as 0.05, as many rows are flagged as can be
     while the expected share of good rows among them stays at or below it.
     """
-
-    def __init__(self, findings: Findings, fdr: float | None = None) -> None:
-        self.findings = findings
-        self.fdr = fdr
-        self.flagged = flag(findings.outlier_proba, fdr)
-        self.used = ~np.isnan(findings.outlier_proba)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """Every row, in input order and under its own label."""
-        found = self.findings
-        columns = {
-            "observed": found.y,
-            "fitted": found.fitted,
-            "lower": found.lower,
-            "upper": found.upper,
-            "residual": found.residual,
-            "outlier_proba": found.outlier_proba,
-            "outlier": self.flagged,
-            "used": self.used,
-            **{name: np.asarray(values) for name, values in found.extra.items()},
-        }
-        return pd.DataFrame({k: values for k, values in columns.items() if values is not None}, found.inputs.index)
-
-    @cached_property
-    def suspects(self) -> pd.DataFrame:
-        """The flagged rows of `table`, worst first, with their ``position`` in it and their ``direction``."""
-        rows = self.ranked(self.flagged)
-        suspects = self.table.iloc[rows].drop(columns=["outlier", "used"]).assign(position=rows)
-        if "residual" in suspects:
-            suspects["direction"] = np.where(suspects["residual"] > 0, "above", "below")
-        return suspects
-
-    @cached_property
-    def events(self) -> pd.DataFrame:
-        """Flagged rows that are neighbours, as one entry; a flagged row on its own is an event of one row."""
-        return event_table(self.lineup, self.table, self.size)
-
-    @property
-    def expected_false_flags(self) -> float:
-        """How many of the flagged rows are expected to be good."""
-        return float(np.sum(1 - self.findings.outlier_proba[self.flagged]))
-
-    @property
-    def expected_missed(self) -> float:
-        """How many of the other rows are expected to be outliers."""
-        return float(np.nansum(self.findings.outlier_proba[~self.flagged]))
-
-    def with_notes(self, notes: Iterable[str]) -> Self:
-        """A copy whose page also carries these sentences."""
-        other = object.__new__(type(self))
-        added = [notes] if isinstance(notes, str) else notes
-        vars(other).update(vars(self), findings=replace(self.findings, notes=(*self.findings.notes, *added)))
-        return other
-
-    def with_fdr(self, fdr: float | None) -> Self:
-        """The same findings, flagged at another false discovery rate."""
-        other = type(self)(self.findings, fdr)
-        if "sketch" in vars(self):
-            other.sketch = self.sketch
-        return other
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The main picture: the curve for one input, the surface for two, and observed against fitted for more."""
@@ -109,60 +32,3 @@ class Report(Document):
             f"<Report on {self.findings.y_name}: {self.flagged.sum():,} of {self.used.sum():,} {self.findings.noun}s "
             f"flagged, {self.expected_false_flags:.1f} of them expected to be false flags>"
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The evaluated curves stand in for the model, which may be large or may not pickle."""
-        kept = {name: getattr(self, name) for name in ("fdr", "flagged", "used", "sketch")}
-        return {**kept, "findings": replace(self.findings, predict=None)}
-
-    @cached_property
-    def size(self) -> Array:
-        """The best figure at hand for how far each row lies from what was expected of it."""
-        found = self.findings
-        return next(values for values in (found.size, found.residual, found.outlier_proba) if values is not None)
-
-    def ranked(self, chosen: Array) -> Array:
-        """The positions of the rows that this mask chooses, worst first."""
-        rows = np.flatnonzero(chosen)
-        return rows[worst_first(self.findings.outlier_proba[rows], self.size[rows])]
-
-    @cached_property
-    def scales(self) -> list[Scale]:
-        return [Scale.of(name, column) for name, column in self.findings.inputs.items()]
-
-    @cached_property
-    def lineup(self) -> Lineup:
-        return Lineup.of(self.scales, self.used)
-
-    @cached_property
-    def ranked_events(self) -> pd.DataFrame:
-        """`events`, with those first whose rows lie furthest out in total."""
-        rows, begins = self.lineup.events(self.flagged)
-        return self.events.iloc[np.argsort(-np.add.reduceat(np.abs(self.size[rows]), begins), kind="stable")]
-
-    @cached_property
-    def close_ups(self) -> list[tuple[float, float]]:
-        """Stretches of a single input that the main picture makes too small to read."""
-        axis = self.lineup.axis
-        if axis is None or len(self.scales) > 1:
-            return []
-        seen = np.unique(axis.positions[self.lineup.order])
-        low, high = np.quantile(seen, [0.1, 0.9], method="nearest")
-        windows: list[tuple[float, float]] = []
-        if 0 < high - low < SQUEEZED * np.ptp(seen):
-            bulk = seen[np.abs(seen - (low + high) / 2) <= 1.5 * (high - low)]
-            windows.append((bulk[0] - 0.03 * (high - low), bulk[-1] + 0.03 * (high - low)))
-        if len(seen) <= CROWDED:
-            return windows
-        first_event = len(windows)
-        for event in self.ranked_events.head(10 * CLOSE_UPS).itertuples():
-            start, end = axis.positions[[event.first_position, event.last_position]]
-            if not any(low <= start and end <= high for low, high in windows[first_event:]):
-                first, last = np.searchsorted(seen, [start, end])
-                context = max(CONTEXT_ROWS, last - first)
-                windows.append((seen[max(first - context, 0)], seen[min(last + context, len(seen) - 1)]))
-        return sorted(windows[:CLOSE_UPS])
-
-    @cached_property
-    def sketch(self) -> Sketch:
-        return sketch(self.findings, self.scales, self.close_ups)

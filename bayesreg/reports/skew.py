@@ -1,14 +1,10 @@
 """Rows that are suspect only because y is skewed, as counts, prices and concentrations are."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.stats import median_abs_deviation
 
+from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.wording import shortened
-
-if TYPE_CHECKING:
-    from bayesreg.reports.report import Report
 
 LEAST_FLAGS = 3  # fewer show no pattern
 MOSTLY = 0.75  # of the flags must lie above the curve
@@ -16,7 +12,7 @@ WIDE = 3.0  # y's ninth decile over its first: within a narrower range, a logari
 ORDINARY = 3.0  # sds
 
 
-def skew_caution(report: "Report") -> list[str]:
+def skew_caution(report: Assessment) -> list[str]:
     """A sentence if most of the suspect rows would be ordinary on a log scale, and otherwise none."""
     found, flagged = report.findings, report.flagged[report.used]
     if found.residual is None or found.y is None or found.fitted is None or flagged.sum() < LEAST_FLAGS:
