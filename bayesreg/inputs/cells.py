@@ -20,12 +20,11 @@ BLANK_VALUES = [*BLANK_WORDS, "n.a.", "n.a", "n/d", "nat", "-nan", "none", "nil"
 BLANK_VALUES += ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#na"]
 BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 
-# Among a few whole numbers, a repeated word is a level, as in 0, 5, 10 and "control". These never are.
+# What instruments write in place of a reading. Digits in these are no damaged value, and none is ever a level.
 _FAULT = (
-    r"(?i)err(?:or)?\W*\d*|ovr|ovf|ofl|o\.?l\.?|(?:ov|und)er\W?(?:range|flow|load)"
-    r"|fault|fail(?:ed)?|invalid|[-+]?inf|#.*|\*+"
+    r"(?i)(?:e|err|error|fault|fail|failed|alarm)[-_:#. ]*\d+|err|error|fault|fail|failed|invalid|ovr|ovf|ofl|o\.?l\.?"
+    r"|(?:ov|und)er\W?(?:range|flow|load)|[-+]?inf|#\D*|\*+|-?1[.,]#[a-z]+\d*"  # the last is 1.#QNAN, from Windows
 )
-_C_RUNTIME_BLANK = r"-?1[.,]#[A-Z]+\d*"  # 1.#QNAN and -1.#IND, as older Windows programs print them
 
 # Numbers that stand for dates: what the column is called, the range of about 1950-2100, the unit and its origin.
 _DATE_CODES = [
@@ -151,6 +150,7 @@ def kind_of(cells: pd.Series) -> str:
     if valued <= len(text) / 2 and not interrupted:
         return "category"
     kind = "date" if _coded_dates(rest) is not None else max(counts, key=counts.__getitem__)
+    # Among a few whole numbers, other text that is repeated is a level, as in 0, 5, 10 and "control".
     others = pd.concat([rest[values.isna()], stray[~stray.str.fullmatch(_FAULT)]]).value_counts()
     codes = len(others) and others.min() > 1 and values.nunique() <= FEW_CODES and (values.dropna() % 1 == 0).all()
     return "category" if kind == "number" and codes else kind
@@ -206,11 +206,8 @@ def named_rows(rows: Collection[object]) -> str:
 
 
 def _is_word(text: pd.Series) -> pd.Series:
-    """Whether each cell makes no attempt at a number, a date or a time."""
-    word = ~numbers.begins_as_number(text)
-    if word.any():
-        word &= ~(dates.is_date(text) | numbers.is_number(text))
-    return word | text.str.fullmatch(_C_RUNTIME_BLANK)
+    """Whether each cell makes no attempt at a number, a date or a time: it has no digit, or is an error code."""
+    return ~text.str.contains("[0-9]") | text.str.fullmatch(_FAULT)
 
 
 def _words_and_rows(stray: pd.Series) -> str:

@@ -73,11 +73,6 @@ def is_number(text: pd.Series) -> pd.Series:
     return _unsigned(in_ascii(text)).str.fullmatch(f"(?:{_SPELLINGS['.']}|{_SPELLINGS[',']})(?: ?%)?")
 
 
-def begins_as_number(text: pd.Series) -> pd.Series:
-    """Whether each cell begins as a number or a limit does, whatever follows."""
-    return text.str.match(f"(?:(?:{_BELOW}|{_ABOVE}) *)?{_NUMERAL}")
-
-
 def split_limits(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The cells without the sign of a limit, and that sign: -1 for <0.1, +1 for >100, and 0 for any other cell."""
     below, above = (text.str.match(f"(?:{sign}) *{_NUMERAL}") for sign in (_BELOW, _ABOVE))

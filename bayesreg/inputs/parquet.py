@@ -48,7 +48,7 @@ def _with_index_in_front(table: pa.Table) -> pa.Table:
                 continue
             column = pa.array(np.arange(values.start, values.stop, values.step))
         elif (position := table.schema.get_field_index(index)) >= 0:
-            name = next(c["name"] for c in table.schema.pandas_metadata["columns"] if c["field_name"] == index)
+            name = {each["field_name"]: each["name"] for each in table.schema.pandas_metadata["columns"]}[index]
             column, table = table.column(position), table.remove_column(position)
         else:
             continue

@@ -64,6 +64,8 @@ def _chosen_sheet(
 ) -> tuple[Any, list[str]]:
     """The sheet to read, and notes on the choice."""
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    if not sheets:
+        raise ValueError(f"{path} has no sheet of cells; it may be damaged.")
     if sheet is None:
         names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         hidden = [each.name for each in sheets if each.name not in names]

@@ -81,6 +81,8 @@ def test_clocks_and_booleans():
     "cells, message",
     [
         (["1.5", "2.5", "3.5?"], "row 4: '3.5\\?' is not a number"),
+        (["1.5", "2.5", "ca. 3"], "row 4: 'ca. 3' is not a number"),
+        (["Jan 2024", "Feb 2024", "Mär 2024"], "row 4: 'Mär 2024' is not a date"),
         (["1.5", "2.5", "٣x"], "row 4: '٣x' is not a number"),
         (["23:00", "23:30", "1900-01-01", "1900-01-01 00:30"], "row 2: '23:00' is not a date"),
         (["1.2", "3.4", "01-May-24", "02-Mar-24"], "row 2: '1.2' is not a date"),
@@ -146,7 +148,7 @@ def test_a_sensor_that_is_mostly_down_or_has_few_settings_still_gives_numbers():
     assert kind_of(column(["<5", "5-10", ">10"] * 3)) == "category"
 
 
-@pytest.mark.parametrize("cells", [["low", "high"], [f"S{n}" for n in range(20)] + ["7"]])
+@pytest.mark.parametrize("cells", [["low", "high"], [f"S{letter}" for letter in "abcdefghijklm"] + ["7"]])
 def test_a_column_of_words_is_not_taken_for_blank_numbers(cells):
     with pytest.raises(ValueError, match="row 2: .* is not a number"):
         Spelling().read(column(cells), "number")
