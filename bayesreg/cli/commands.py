@@ -1,16 +1,14 @@
 """What ``report`` and ``score`` do, once their arguments are known to be sound."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bayesreg.atomic import replacing
+from bayesreg.atomic import write_together
 from bayesreg.cli.arguments import FIT, PAGE, ROWS, Exit
 from bayesreg.cli.roles import CENSORED, Roles, new_rows, training_rows
 from bayesreg.estimators.regressor import RobustRegressor
@@ -21,6 +19,7 @@ from bayesreg.reports import Report
 from bayesreg.reports.skew import skew_caution
 from bayesreg.reports.wording import about, counted, labels, percent, shortened
 from bayesreg.storage import load
+from bayesreg.storage.files import image_of
 
 SHOWN = 10  # suspect rows, or failed groups, that are printed
 
@@ -41,13 +40,13 @@ def report(options: Namespace) -> Outcome:
         fit = fit_groups(frame, **columns, sample=options.posterior and sampling, n_jobs=options.jobs)  # type: ignore[arg-type]
         _require_any(fit, fit.failures, "fitted")
     else:
-        model = RobustRegressor(progress=sys.stderr.isatty())  # a log would keep every redrawing of the line
-        fit = model.fit(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma))
+        fit = RobustRegressor().fit(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma))
         fit = fit.sample(**sampling) if options.posterior else fit
 
     def save(path: Path) -> None:
-        fit.save(path)
-        roles.write(path)
+        image = image_of(fit.fits if roles.by else fit)
+        roles.write(image)
+        path.write_bytes(image.getvalue())
 
     found = fit.report(fdr=options.fdr) if roles.by else fit.report().with_fdr(options.fdr)
     return _deliver(options, sheet, found, notes, {FIT: save})
@@ -94,14 +93,12 @@ def _require_any(done: Mapping, failures: Mapping, verb: str) -> None:
 def _deliver(
     options: Namespace, sheet: Sheet, found: Any, notes: list[str], others: dict[str, Callable[[Path], None]]
 ) -> Outcome:
-    """Write every file beside its target, and only then let them take their places."""
+    """Write all the files or none, and say what was found."""
     notes = [*notes, *sheet.notes]
     found = found.with_notes([f"The rows are from {options.file.name}.", *notes])
     writers = {ROWS: lambda path: write_csv(_rows(sheet, found.table), path), PAGE: found.save, **others}
     options.out.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        for name, write in writers.items():
-            write(stack.enter_context(replacing(options.out / name)))
+    write_together({options.out / name: write for name, write in writers.items()})
     failures = getattr(found, "failures", {})
     lines = _verdict(found) + (skew_caution(found) if isinstance(found, Report) else [])
     lines += [f"Failed: {shortened(label)}: {reason}" for label, reason in list(failures.items())[:SHOWN]]

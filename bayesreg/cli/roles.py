@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from dataclasses import asdict, dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,9 @@ class Roles:
     by: str | None = None
     label: str | None = None
 
-    def write(self, path: Path) -> None:
-        """Add to a saved fit, so that `score` needs no options."""
-        with h5netcdf.File(path, "a") as file:
+    def write(self, image: BytesIO) -> None:
+        """Add to the contents of a saved fit, so that `score` needs no options."""
+        with h5netcdf.File(image, "r+") as file:
             file.create_group(GROUP).attrs["roles"] = json.dumps(asdict(self))
 
     @classmethod

@@ -4,6 +4,7 @@ netCDF cannot hold every label or attribute, so the groups get the nearest thing
 the rest of the fit.
 """
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def rebuilt(groups: Outline, path: Path) -> xr.DataTree:
     return xr.DataTree.from_dict(datasets)
 
 
-def write(tree: xr.DataTree, path: Path) -> None:
+def write(tree: xr.DataTree, image: io.BytesIO) -> None:
     datasets = {}
     for name, node in tree.subtree_with_keys:
         group = node.to_dataset(inherit=False)
@@ -58,7 +59,7 @@ def write(tree: xr.DataTree, path: Path) -> None:
         }
         labels = {dim: _labels(group.indexes[dim]) for dim in group.dims if dim in group.indexes}
         datasets[name] = xr.Dataset(variables, labels, _attributes(group.attrs))
-    xr.DataTree.from_dict(datasets).to_netcdf(path, engine="h5netcdf")
+    xr.DataTree.from_dict(datasets).to_netcdf(image, engine="h5netcdf")
 
 
 def _plain(name: Any, group: xr.Dataset) -> bool:

@@ -1,9 +1,11 @@
 """The file: a netCDF group ``bayesreg`` with the format number, the fit's nodes and its arrays, beside any draws."""
 
+import io
 import json
 import os
 import zlib
 from importlib import metadata
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,17 @@ from bayesreg.terms import Array
 
 GROUP = "bayesreg"
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+LARGE_CHUNK = 1 << 20  # bytes, from which a write of its own costs less than a copy
 
 
 def save(fit: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, a posterior, or a dict or list of them. A failure leaves ``path`` as it was."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(image_of(fit).getvalue())
+
+
+def image_of(fit: Any) -> io.BytesIO:
+    """The file's contents. They are made in memory, since HDF5 crashes the process when a write to disk fails."""
     packer = Packer()
     root, outlines = packer.pack(fit), []
     if trees := packer.trees:
@@ -31,18 +40,29 @@ def save(fit: Any, path: str | os.PathLike[str]) -> None:
         outlines = [packer.pack(draws.outline(tree, in_groups=len(trees) == 1)) for tree in trees]
     text = json.dumps({"root": root, "trees": outlines, "nodes": packer.nodes}, separators=(",", ":"))
     contents = {
-        "nodes": np.frombuffer(zlib.compress(text.encode("ascii"), 3), np.uint8),
-        "arrays": np.concatenate([*packer.chunks, np.zeros(1, np.uint8)]),  # netCDF has no empty dimension
+        "nodes": [np.frombuffer(zlib.compress(text.encode("ascii"), 3), np.uint8)],
+        "arrays": [*packer.chunks, np.zeros(1, np.uint8)],  # netCDF has no empty dimension
     }
-    with replacing(path) as temporary:
-        if len(trees) == 1:
-            draws.write(trees[0], temporary)
-        with h5netcdf.File(temporary, "a" if len(trees) == 1 else "w") as file:
-            group = file.create_group(GROUP)
-            group.attrs.update(format=migrations.FORMAT, version=metadata.version("bayesreg"))
-            for name, values in contents.items():
-                group.dimensions[f"{name}_bytes"] = len(values)
-                group.create_variable(name, (f"{name}_bytes",), data=values).attrs["crc32"] = zlib.crc32(values.data)
+    image = io.BytesIO()
+    if len(trees) == 1:
+        draws.write(trees[0], image)
+    with h5netcdf.File(image, "r+" if len(trees) == 1 else "w") as file:
+        group = file.create_group(GROUP)
+        group.attrs.update(format=migrations.FORMAT, version=metadata.version("bayesreg"))
+        for name, chunks in contents.items():
+            _write_bytes(group, name, chunks)
+    return image
+
+
+def _write_bytes(group: h5netcdf.Group, name: str, chunks: list[Array]) -> None:
+    """The chunks, end to end, as one variable. Only the small ones are joined first, to spare a copy of the fit."""
+    group.dimensions[f"{name}_bytes"] = sum(map(len, chunks))
+    variable, start, checksum = group.create_variable(name, (f"{name}_bytes",), np.uint8), 0, 0
+    for large, run in groupby(chunks, lambda chunk: len(chunk) > LARGE_CHUNK):
+        for piece in run if large else [np.concatenate(list(run))]:
+            variable[start : start + len(piece)] = piece
+            start, checksum = start + len(piece), zlib.crc32(piece.data, checksum)
+    variable.attrs["crc32"] = checksum
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.storage import migrations, registry
+from bayesreg.storage import migrations, registry, routing
 from bayesreg.storage.values import BY_NAME, CODECS
 from bayesreg.terms import Array
 
@@ -80,7 +80,7 @@ class Packer:
         if dataclasses.is_dataclass(value):
             state |= {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         parts = []
-        for name, part in state.items():
+        for name, part in routing.with_plain_requests(cls, state).items():
             if not isinstance(getattr(cls, name, None), cached_property):
                 self._path.append(name)
                 parts += [name, self.pack(part)]
@@ -144,7 +144,7 @@ def _rebuilt(name: str, state: dict[str, Any]) -> Any:
         raise UnknownClass(name)
     if issubclass(cls, tuple):
         return cls(**state)
-    whole = object.__new__(cls)
+    whole, requests = object.__new__(cls), state.pop(routing.KEY, None)
     if dataclasses.is_dataclass(cls):
         for field in dataclasses.fields(cls):
             if field.name not in state:
@@ -161,6 +161,8 @@ def _rebuilt(name: str, state: dict[str, Any]) -> Any:
         if attribute.startswith("__") or inspect.isfunction(getattr(cls, attribute, None)):
             raise ValueError(f"{name} has an attribute {attribute!r}")
         object.__setattr__(whole, attribute, value)
+    if requests:
+        routing.request_again(whole, requests)
     return whole
 
 
