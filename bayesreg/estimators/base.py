@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.quiet import is_ignored
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array
 
@@ -68,6 +69,8 @@ class RobustMixin:
         """
         self.warnings_ = tuple(doubt for doubt in doubts if doubt)
         self.converged_ = not self.warnings_
+        if is_ignored(ConvergenceWarning):  # a filter alone can be swept away by another thread's catch_warnings
+            return
         for doubt in self.warnings_:
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
 

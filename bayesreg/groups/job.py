@@ -1,6 +1,5 @@
 """What is done to each group, wherever it runs."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesreg.inputs.frames import in_pandas
+from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
 
 
@@ -68,7 +68,7 @@ class Job:
             return Failure(f"{self.name} is blank, so these rows belong to no group.")
         try:
             # Each fit keeps its doubts in warnings_, and the caller voices them once for all groups.
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with ignoring(ConvergenceWarning):
                 fit = clone(self.estimator).fit(rows[self.x], rows[self.y], **self.arguments(rows))
                 return fit if self.sampling is None else fit.sample(**self.sampling)
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from typing import Any
@@ -10,6 +11,7 @@ import joblib
 import pandas as pd
 from tqdm.auto import tqdm
 
+from bayesreg.fitting.progress import in_dask_worker, in_worker, watched
 from bayesreg.groups.job import Failure
 
 type Task = Callable[[pd.DataFrame], Any]
@@ -21,8 +23,8 @@ DIED = Failure("The process that was fitting this group died; it may have run ou
 
 
 def active_client() -> Any:
-    """The Dask client that the user has opened, or None."""
-    distributed = sys.modules.get("distributed")
+    """The Dask client that the user has opened, or None. A task that waited for other tasks could block its cluster."""
+    distributed = None if in_dask_worker() else sys.modules.get("distributed")
     try:
         return distributed.get_client() if distributed else None
     except ValueError:
@@ -30,13 +32,14 @@ def active_client() -> Any:
 
 
 def progress(total: int) -> tqdm:
-    return tqdm(total=total, desc="Fitting", unit=" groups", delay=QUIET_SECONDS, leave=False, disable=None)
+    return tqdm(total=total, desc="Fitting", unit=" groups", delay=QUIET_SECONDS, leave=False, disable=not watched())
 
 
 def run_locally(task: Task, parts: Mapping[Hashable, pd.DataFrame], n_jobs: int | None) -> dict[Hashable, Any]:
     """The task's result for each part, in the parts' order."""
     outcomes: dict[Hashable, Any] = {}
-    with progress(len(parts)) as bar:
+    # Libraries that a fit calls use catch_warnings, which leaves its filters behind when threads overlap in it.
+    with warnings.catch_warnings(), progress(len(parts)) as bar:
         for label, outcome in _in_processes(task, parts, n_jobs):
             outcomes[label] = outcome
             bar.update()
@@ -69,14 +72,17 @@ def _in_processes(
     task: Task, parts: Mapping[Hashable, pd.DataFrame], n_jobs: int | None
 ) -> Iterator[tuple[Hashable, Any]]:
     waiting = dict(parts)
-    if n_jobs is None and joblib.effective_n_jobs(None) == 1:
+    if n_jobs is None and joblib.effective_n_jobs(None) == 1 and not in_worker():
         yield from _while_quick(task, waiting)
         n_jobs = -1
+    # Some backends, such as "multiprocessing", give their results only all at once.
+    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+    return_as = "generator_unordered" if streams else "list"
     while waiting:
         try:
             calls = [joblib.delayed(_labelled)(task, label, rows) for label, rows in waiting.items()]
             # Not memory-mapped: a fit outlives the temporary files.
-            for label, outcome in joblib.Parallel(n_jobs, return_as="generator_unordered", max_nbytes=None)(calls):
+            for label, outcome in joblib.Parallel(n_jobs, return_as=return_as, max_nbytes=None)(calls):
                 del waiting[label]
                 yield label, outcome
         except BrokenExecutor:

@@ -1,6 +1,5 @@
 """Running the chains, side by side, and gathering what they record."""
 
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
-from bayesreg.fitting.progress import one_thread
+from bayesreg.fitting.progress import in_worker, one_thread, watched
 from bayesreg.linalg.interface import Form
 from bayesreg.posterior import basis, diagnostics
 from bayesreg.posterior.betas import draw_residuals
@@ -24,6 +23,7 @@ MAX_DRAWS = 10_000_000
 LEAST_DRAWS = 8  # R-hat halves each chain, and ArviZ wants four draws in a half
 ROW_CELLS = 4_000_000  # draws × rows that are kept of each per-row quantity; about 100 MB in all
 LEAST_KEPT = 20  # draws a chain, however many rows there are
+LEAST_KEPT_IN_ALL = 80  # az.loo fits a tail to a fifth of them
 MAX_WIDENINGS = 2
 ENOUGH = 1000  # effective draws with which R-hat is rarely above 1.01 by chance
 MAX_THIN = 8
@@ -68,7 +68,8 @@ class Settings:
 
     def stretch(self, rows: int) -> int:
         """Per-row quantities are kept for one draw in this many."""
-        return max(min(-(-self.draws * self.chains * rows // ROW_CELLS), self.draws // LEAST_KEPT), 1)
+        least = max(LEAST_KEPT, -(-LEAST_KEPT_IN_ALL // self.chains))
+        return max(min(-(-self.draws * self.chains * rows // ROW_CELLS), self.draws // least), 1)
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,7 @@ def run_chain(
 def _progress(settings: Settings) -> Iterator[Array]:
     """Yields a count of sweeps for each chain, in a file that worker processes share."""
     finished, title = threading.Event(), f"Sampling {settings.chains} chains" + ", thinned" * ((settings.thin or 1) > 1)
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())  # not a log file
-    if not (settings.progress and watched):
+    if not (settings.progress and watched()):
         yield np.zeros(settings.chains, dtype=np.int64)
         return
     with (
@@ -155,8 +155,7 @@ def _progress(settings: Settings) -> Iterator[Array]:
 def _workers(settings: Settings) -> int:
     if settings.cores is not None:
         return min(settings.cores, settings.chains)
-    nested = joblib.parallel.get_active_backend()[0].nesting_level  # the caller has already shared out the cores
-    return 1 if nested or settings.sweeps < WORTH_WORKERS else min(joblib.cpu_count(), settings.chains)
+    return 1 if in_worker() or settings.sweeps < WORTH_WORKERS else min(joblib.cpu_count(), settings.chains)
 
 
 def _run(target: Target, form: Form, settings: Settings, copies: Array, rng: np.random.Generator) -> Trace:
@@ -211,9 +210,9 @@ def _remedied(settings: Settings, trace: Trace, rows: int) -> Settings:
 def _thinning(trace: Trace, rows: int) -> int:
     """The sweeps a draw that should bring R-hat down; 1 if it is low, or if that is out of reach."""
     chains = len(trace.count)
-    watched = trace.proba[..., np.argsort(-np.ptp(trace.proba.mean(axis=1), axis=0))[:3]]
+    unsettled = trace.proba[..., np.argsort(-np.ptp(trace.proba.mean(axis=1), axis=0))[:3]]
     at_springs = trace.f[..., rows : rows + diagnostics.WATCHED_ROWS]
-    found = [diagnostics.mixing(own) for own in (trace.x, trace.count[..., None], watched, at_springs)]
+    found = [diagnostics.mixing(own) for own in (trace.x, trace.count[..., None], unsettled, at_springs)]
     rhat, ess = max(rhat for rhat, _ in found), min(ess for _, ess in found)
     if rhat <= CLEARLY_MIXED and ess >= diagnostics.LEAST_ESS * chains or ess * MAX_THIN < ENOUGH / 4:
         return 1

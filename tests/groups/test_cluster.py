@@ -1,5 +1,6 @@
 import os
 import signal
+from unittest import mock
 
 import dask.dataframe as dd
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from bayesreg import RobustRegressor, fit_groups
+from bayesreg.posterior import sampling
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
 COLUMNS = {"y": "y", "x": "t", "by": "sensor"}
@@ -65,3 +67,16 @@ def test_a_killed_worker_changes_no_answer(client, sensors, local, tmp_path):
     fits = fit_groups(dd.from_pandas(sensors, npartitions=3), **COLUMNS, estimator=KillsItsWorkerOnce())
     assert killed.exists()
     assert_same(fits, sensors, local)
+
+
+def test_a_task_starts_no_processes_and_waits_for_no_other_tasks(client, sensors, local):
+    def task():
+        settings = sampling.Settings(1000, 4, 200, None, None, False)
+        with mock.patch("joblib.cpu_count", return_value=8), mock.patch("multiprocessing.parent_process", lambda: None):
+            return sampling._workers(settings), fit_groups(sensors, **COLUMNS).outlier_proba_
+
+    # One for each thread of the cluster, so that none is left for tasks that they might submit.
+    for future in [client.submit(task, pure=False) for _ in range(2)]:
+        processes, proba = future.result(timeout=120)
+        assert processes == 1
+        np.testing.assert_allclose(proba, local.outlier_proba_, atol=1e-9)
