@@ -1,11 +1,14 @@
-"""PyMC's NUTS, on a log density that is given as a NumPy function and may change between steps. Nothing is compiled."""
+"""PyMC's NUTS, on a log density that is given as a NumPy function and may change between steps."""
 
+import threading
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.blocking import DictToArrayBijection, RaveledVars
-from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
+from pytensor.graph import Apply, Op
 from scipy.linalg import LinAlgError
 
 from bayesreg.posterior.evidence import LogDensity, curvature_root
@@ -13,6 +16,25 @@ from bayesreg.terms import Array
 
 WINDOWS = (0.2, 0.55)  # shares of the tuning at which the metric is renewed; the rest settles the step size
 MAX_DEPTH = 7  # under a fitted metric, a trajectory that has not turned in 128 steps is better cut short
+# The rewrites leave only the call of the NumPy function, so a compiler would have nothing to speed up.
+INTERPRETED = Mode(linker="py", optimizer="fast_run")
+_building = threading.Lock()  # PyTensor changes and restores its global settings while it builds a function
+
+
+class Density(Op):
+    """A NumPy function that returns a log density and its gradient, as a node of a PyTensor graph."""
+
+    itypes, otypes = [pt.dvector], [pt.dscalar, pt.dvector]
+
+    def __init__(self, function: LogDensity) -> None:
+        self.function = function
+
+    def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
+        value, gradient = self.function(inputs[0])
+        output_storage[0][0], output_storage[1][0] = np.asarray(value, dtype=float), gradient
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [cotangents[0] * outputs[1]]
 
 
 class Nuts:
@@ -24,31 +46,31 @@ class Nuts:
     root: Array
     first: Array | None
     """The gradient at which the present step began."""
-    # What PyMC asks of a compiled density.
-    dtype, _raveled_inputs = "float64", True
 
     def __init__(self, size: int, tune: int, target_accept: float, rng: np.random.Generator) -> None:
         self.size, self.tune, self.count = size, tune, 0
         self.renewals = {int(share * tune) for share in WINDOWS}
         self.gradients: list[Array] = []
-        self._extra_vars_shared: dict[str, Any] = {}
-        point, (own, momenta) = {"position": np.zeros(size)}, rng.spawn(2)
-        self.origin: RaveledVars = DictToArrayBijection.map(point)
-        with pm.Model(model=None) as model:
+        self.origin = {"position": np.zeros(size)}
+        # A user's own models may be in single precision, which is too coarse for the evidence.
+        with _building, pytensor.config.change_flags(floatX="float64"), pm.Model(model=None) as model:
+            position = pm.Flat("position", shape=size)
+            value, _ = Density(self._whitened)(position, return_list=True)  # type: ignore[misc]
+            pm.Potential("density", value)
             self.step = pm.NUTS(
-                [pm.Flat("position", shape=size)],
+                [position],
                 model=model,
-                logp_dlogp_func=self,
-                initial_point=point,
-                potential=QuadPotentialDiag(np.ones(size), dtype=self.dtype, rng=momenta),
+                initial_point=self.origin,
+                compile_kwargs={"mode": INTERPRETED},
+                scaling=np.ones(size),
                 step_scale=0.7,
                 target_accept=target_accept,
                 max_treedepth=MAX_DEPTH,
                 early_max_treedepth=MAX_DEPTH - 2,
-                rng=own,
+                rng=rng.spawn(1)[0],
             )
 
-    def _pytensor_function(self, position: Array) -> tuple[float, Array]:
+    def _whitened(self, position: Array) -> tuple[float, Array]:
         try:
             value, gradient = self.density(self.start + self.root @ position)
         except (LinAlgError, OverflowError):
@@ -65,16 +87,17 @@ class Nuts:
             self.root = curvature_root(density, start)
         elif self.count in self.renewals:
             self._renew()
-        self.step.tune = self.count < self.tune
-        position, (stats,) = self.step.astep(self.origin)
-        if self.step.tune and self.first is not None:
+        if self.count == self.tune:
+            self.step.stop_tuning()
+        point, (stats,) = self.step.step(self.origin)
+        if self.count < self.tune and self.first is not None:
             self.gradients.append(self.first)
         self.count += 1
-        return start + self.root @ position.data, stats
+        return start + self.root @ point["position"], stats
 
     def _renew(self) -> None:
         gradients, trust = np.array(self.gradients[len(self.gradients) // 4 :]), 3.0 + self.size
         precision = (gradients.T @ gradients + trust * np.eye(self.size)) / (len(gradients) + trust)
         self.root = self.root @ np.linalg.inv(np.linalg.cholesky(precision)).T
         self.gradients.clear()
-        self.step.step_adapt.reset()
+        self.step.reset_tuning()
