@@ -163,8 +163,11 @@ def contest(options):
     fits, results = [], {}
 
     def ours(task, _):
+        import xarray as xr
+
         fits.append(RobustRegressor(Gaussian(), Mixture(), progress=False).fit(task.X, task.y))
-        return fits[-1].sample(random_state=options.seed, cores=options.cores).idata
+        tree = fits[-1].sample(random_state=options.seed, cores=options.cores).idata
+        return xr.DataTree.from_dict({"posterior": tree.get("all_posterior", tree["posterior"]).to_dataset()})
 
     def peer(task, second):
         import pymc as pm

@@ -17,7 +17,7 @@ from bayesreg.posterior import basis, diagnostics, sampling
 from bayesreg.posterior.averages import Averages, draws_for
 from bayesreg.posterior.sampling import Settings
 from bayesreg.posterior.target import Target, without
-from bayesreg.posterior.tree import tree_of
+from bayesreg.posterior.tree import aligned, tree_of
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array, Prior
 
@@ -205,6 +205,7 @@ def _sampled(
     posterior.diagnostics_ = checks.sentences
     algebra = run.form.name + f", with an error of {run.error:.1g} in the log density" * bool(run.error)
     posterior.sampled_ = _described(posterior, estimator, run.settings, algebra, not checks.doubts)
+    posterior.idata = aligned(posterior.idata)  # last, so that the checks and the summary use every draw
     coarse = (
         f"The curve's basis is too coarse for some of the draws (the log density is off by at least {run.error:.2g}), "
         "so they are only close to the posterior."

@@ -1,6 +1,7 @@
 """The draws as the DataTree that ArviZ reads, in the user's units and under the user's labels."""
 
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,28 @@ SAMPLE = ("chain", "draw")
 
 
 def flat_labels(labels: pd.Index) -> pd.Index:
-    """Labels that can be one coordinate."""
-    return (labels.map(str) if isinstance(labels, pd.MultiIndex) else labels).rename("row")
+    """Labels that netCDF can hold and ArviZ can select by: distinct, and plain numbers, times or text."""
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = pd.Index(np.asarray(labels.astype(object)), tupleize_cols=False).infer_objects()
+    if isinstance(labels, pd.DatetimeIndex) and labels.tz is not None:
+        labels = labels.tz_convert(None)
+    if (values := labels.to_numpy()).dtype.kind in "iufMm" and labels.is_unique and not labels.hasnans:
+        return pd.Index(values, name="row")
+    texts = (str(label).replace("\0", " ").encode(errors="replace").decode() for label in labels)
+    return pd.Index(_numbered(list(texts)), dtype=object, name="row")
+
+
+def _numbered(texts: list[str]) -> list[str]:
+    """A repeated "a" becomes "a (2)", "a (3)" and so on, passing over any that is itself among the texts."""
+    taken, last, distinct = set(texts), dict[str, int](), []
+    for text in texts:
+        if text not in last:
+            last[text], name = 1, text
+        else:
+            last[text] = next(number for number in count(last[text] + 1) if f"{text} ({number})" not in taken)
+            name = f"{text} ({last[text]})"
+        distinct.append(name)
+    return distinct
 
 
 def dimensions(parameters: Parameters, encoder: Encoder) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
@@ -68,6 +89,23 @@ def tree_of(trace: Trace, target: Target, encoder: Encoder, rows: Array, labels:
         groups["negative_examples"] = xr.Dataset({"f": at_springs}, examples)
     for group in groups.values():
         group.attrs.update(inference_library="bayesreg", inference_library_version=__version__)
+    return xr.DataTree.from_dict(groups)
+
+
+def aligned(tree: xr.DataTree) -> xr.DataTree:
+    """With ``posterior`` and ``sample_stats`` at the draws of ``log_likelihood``, and whole in groups named ``all_…``.
+
+    ArviZ takes its groups to share their draws: `loo` divides the posterior's ESS by the log likelihood's length.
+    """
+    groups = {name: node.to_dataset() for name, node in tree.children.items()}
+    kept = groups["log_likelihood"]["draw"].values
+    if len(kept) == groups["posterior"].sizes["draw"]:
+        return tree
+    for name in ("posterior", "sample_stats"):
+        groups[f"all_{name}"], groups[name] = groups[name], groups[name].sel(draw=kept)
+    # Each draw answers for its stretch, so that thinning hides no divergence.
+    diverged = np.logical_or.reduceat(groups["all_sample_stats"]["diverging"].values, np.r_[0, kept[:-1] + 1], axis=1)
+    groups["sample_stats"]["diverging"] = (SAMPLE, diverged)
     return xr.DataTree.from_dict(groups)
 
 

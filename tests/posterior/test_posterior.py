@@ -138,8 +138,8 @@ def test_disagreement_on_a_row_and_divergences_are_called_out(posterior):
 
 def test_many_rows_keep_few_draws_each(model, monkeypatch):
     monkeypatch.setattr(sampling, "ROW_CELLS", 2000)
-    thinned = model.sample(101, 1, 0, tune=40)
-    assert thinned.idata["rows"].sizes["draw"] == 33 and thinned.idata.posterior.sizes["draw"] == 101
+    thinned = model.sample(301, 1, 0, tune=40)
+    assert thinned.idata["rows"].sizes["draw"] == 100 and thinned.idata["all_posterior"].sizes["draw"] == 301
     assert np.isfinite(az.loo(thinned.idata).elpd)
     assert np.flatnonzero(thinned.report().table["outlier"]).tolist() == [*BAD, COPY]
 
