@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.constants import golden
 
+from bayesreg.fitting.problem import resolution_of
 from bayesreg.noise import MIN_CONTRAST, ContinuousNoise, LongTailedMixture, NoiseModel, Verdict
 from bayesreg.terms import Array, robust_spread
 
@@ -18,9 +19,7 @@ LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common
 def least_sd(values: Array) -> float:
     """A floor for the noise sd of values with many repeats, on which it would otherwise collapse; else 0."""
     distinct, counts = np.unique(values, return_counts=True)
-    repeated = distinct[counts > 1]
-    on_a_grid = len(repeated) > 1 and len(distinct) <= len(values) / 2
-    rounding = float(np.diff(repeated).min() / np.sqrt(12)) if on_a_grid else 0.0
+    rounding = resolution_of(values) / np.sqrt(12)
     tied, common = counts.max() / len(values), distinct[counts.argmax()]
     if not COMMON_VALUE <= tied < 1 or counts.max() < FEWEST_TIES:
         return rounding

@@ -5,12 +5,14 @@ of cells observed; and, in place of a full SVD, one power step from the last sin
 """
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
 from bayesreg.methods.completion.cells import Cells
+from bayesreg.methods.proximal import accelerated
 from bayesreg.terms import Array
 
 SPARE = 5  # directions followed beyond the rank, from which new components enter
@@ -33,6 +35,19 @@ class LowRank:
         return cls(basis @ u, singular, cobasis @ vt.T)
 
 
+@dataclass(frozen=True)
+class _Point:
+    """Z = left · rightᵀ on the way down. ``basis`` is ``right`` with spare directions, and ``fitted`` Z's cells."""
+
+    left: Array
+    right: Array
+    basis: Array
+    fitted: Array
+    cost: float = np.inf
+    slope: float = np.inf
+    """The size of the proximal gradient that led here."""
+
+
 def noise_edge(cells: Cells, pull: Array, random: np.random.RandomState) -> float:
     """The least τ that lets no component in, once random signs have made noise of the weighted residuals."""
     noise = cells.matrix(pull * random.choice([-1.0, 1.0], len(pull)))
@@ -51,40 +66,38 @@ def solve_trace_norm(
     max_steps: int,
 ) -> LowRank:
     """Descend from ``start`` until the proximal gradient is under ``tolerance``·τ/2."""
-    safe = 1 / weights.max()
-    step, momentum, cost = safe, 1.0, np.inf
-    left, right = start.left * start.singular, start.right
-    fitted = cells.product(left, right)
-    last = (left, right, fitted)
-    basis = right
-    for count in range(max_steps):
-        following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
-        push = (momentum - 1) / following
-        ahead = np.hstack([(1 + push) * left, -push * last[0]]), np.hstack([right, last[1]])
-        fitted_ahead = fitted + push * (fitted - last[2])
+    safe = step = 1 / weights.max()
+
+    def pushed(point: _Point, last: _Point, push: float) -> tuple[_Point, bool]:
+        nonlocal step
+        ahead = np.hstack([(1 + push) * point.left, -push * last.left]), np.hstack([point.right, last.right])
+        fitted_ahead = point.fitted + push * (point.fitted - last.fitted)
         pull = cells.matrix(weights * (values - fitted_ahead))
-        basis = _widened(basis, right.shape[1], min(max_rank + SPARE, *cells.shape), random)
-        last = (left, right, fitted)
+        basis = _widened(point.basis, point.right.shape[1], min(max_rank + SPARE, *cells.shape), random)
         low, noisy = ahead[0] @ (ahead[1].T @ basis), pull @ basis
         while True:
             span = linalg.qr(low + step * noisy, mode="economic", check_finite=False)[0]
             image = ahead[1] @ (ahead[0].T @ span) + step * (pull.T @ span)
             basis, singular, turn = np.linalg.svd(image, full_matrices=False)
             singular = (singular - step * tau / 2)[singular > step * tau / 2][:max_rank]
-            units, right = span @ turn[: len(singular)].T, basis[:, : len(singular)]
-            left = units * singular
+            left, right = span @ turn[: len(singular)].T * singular, basis[:, : len(singular)]
             fitted = cells.product(left, right)
             moved = _squared_distance(left, right, *ahead)
             if step <= safe or step * (weights @ (fitted - fitted_ahead) ** 2) <= moved:
                 break
             step = max(step / 2, safe)
-        # The first steps only find the leading directions, so standing still in them proves nothing.
-        if count >= SPARE and np.sqrt(moved) <= tolerance * step * tau / 2:
-            return LowRank(units, singular, right)
-        before, cost = cost, weights @ (fitted - values) ** 2 + tau * singular.sum()
-        momentum = following if cost <= before else 1.0
+        cost, slope = weights @ (fitted - values) ** 2 + tau * singular.sum(), np.sqrt(moved) / step
         step = min(1.1 * step, safe / cells.density)
-    return LowRank(units, singular, right, converged=False)
+        return _Point(left, right, basis, fitted, cost, slope), cost > point.cost
+
+    left = start.left * start.singular
+    first = _Point(left, start.right, start.right, cells.product(left, start.right))
+    for count, point in enumerate(islice(accelerated(pushed, first), max_steps + 1)):
+        # The first steps only find the leading directions, so standing still in them proves nothing.
+        if converged := count > SPARE and bool(point.slope <= tolerance * tau / 2):
+            break
+    singular = np.linalg.norm(point.left, axis=0)
+    return LowRank(point.left / singular, singular, point.right, converged)
 
 
 def _widened(basis: Array, rank: int, limit: int, random: np.random.RandomState) -> Array:

@@ -1,8 +1,12 @@
 """Codes for many samples at once: the lasso against one dictionary, and PADDLE's linear encoder."""
 
+from functools import partial
+from itertools import islice
+
 import numpy as np
 from sklearn.linear_model import lars_path_gram
 
+from bayesreg.methods.proximal import iterates
 from bayesreg.terms import Array
 
 CHECK_EVERY = 20  # steps between two looks at which samples are done
@@ -16,21 +20,20 @@ def improve_codes(gram: Array, target: Array, penalty: float, codes: Array, step
     """Accelerated proximal steps on ½·u·gram·u − target·u + penalty·‖u‖₁, for each row u of ``codes``."""
     step = 1 / max(np.linalg.eigvalsh(gram)[-1], 1e-12)
     keep, threshold = np.eye(len(gram)) - step * gram, step * penalty
+
+    def shrunk(pull: Array, ahead: Array) -> Array:
+        moved = ahead @ keep
+        moved += pull
+        moved -= moved.clip(-threshold, threshold)
+        return moved
+
     result = np.empty_like(target)
     size = max(BLOCK // len(gram), 64)
     for start in range(0, len(target), size):
         part = slice(start, start + size)
-        pull, now = step * target[part], codes[part]
-        ahead = now
-        for count in range(steps):
-            moved = ahead @ keep
-            moved += pull
-            moved -= moved.clip(-threshold, threshold)
-            ahead = moved - now
-            ahead *= count / (count + 3)
-            ahead += moved
-            now = moved
-        result[part] = now
+        # A restart would be decided by all the rows together, and make a code depend on its neighbours.
+        points = iterates(partial(shrunk, step * target[part]), codes[part], restarts=False)
+        result[part] = next(islice(points, steps, None))
     return result
 
 
