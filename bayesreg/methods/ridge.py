@@ -1,17 +1,21 @@
 """Weighted least squares on features, under a ridge penalty or a spectral filter, with leave-one-out residuals."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from bayesreg.fitting.reweighting import Residuals
 from bayesreg.kernels import Kernel
-from bayesreg.linalg.curve import chunks
+from bayesreg.linalg.curve import Basis, chunks
+from bayesreg.linalg.interface import cholesky, inverted
+from bayesreg.linalg.lowrank import _pivoted_basis
 from bayesreg.terms import Array
 
 MAX_CENTRES = 3000  # past this many rows a function is spanned by a subset of them, so that time grows as the rows do
-RANK_TOLERANCE = 1e-13  # the share of a kernel's diagonal that is rounding error
+ROUNDING = 1e-13  # the share of a Gram matrix's diagonal that is rounding error
 SLACK = 1e-10  # a row whose leverage is this near 1 is fitted whatever its value
 
 
@@ -20,6 +24,14 @@ def spaced(count: int, most: int) -> Array:
     if count <= most:
         return np.arange(count)
     return np.sort(np.argsort(np.arange(count) * (5**0.5 - 1) / 2 % 1)[:most])
+
+
+def without_own(variance: Array, weights: Array) -> Array:
+    """The variance of a fit at an observation, had that observation been left out: the cavity's.
+
+    The residual grows by the factor 1 + weight·(this variance).
+    """
+    return np.maximum(variance, 0) / np.maximum(1 - weights * variance, SLACK)
 
 
 @dataclass(frozen=True)
@@ -35,43 +47,63 @@ class Expansion:
         return np.concatenate([self.kernel(X[rows], self.centres) @ self.coef for rows in blocks])
 
 
+def basis_of(kernel: Kernel, X: Array, most: int = MAX_CENTRES) -> Basis:
+    """The regressor's pivoted features on up to ``most`` of the rows. They are as few as the kernel's rank allows."""
+    candidates = X[spaced(len(X), most)]
+    basis = _pivoted_basis(kernel, candidates, ROUNDING * float(np.median(kernel.diagonal(candidates))), most)[0]
+    return basis if len(basis.knots) else Basis(kernel, X[:1], np.ones((1, 1)))
+
+
 @dataclass(frozen=True)
 class Features:
-    """Φ with ΦΦᵀ = G on some rows, so that f = Φb has the norm ‖b‖. It is as narrow as G's rank allows."""
+    """Φ with ΦΦᵀ = G on some rows, so that f = Φb has the norm ‖b‖."""
 
     values: Array
-    kernel: Kernel
-    centres: Array
-    root: Array
-    """The Cholesky factor of G at the centres."""
+    basis: Basis
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Array, tolerance: float = RANK_TOLERANCE) -> "Features":
-        """Features that leave out no more than this share of G(x, x)."""
-        candidates = X[spaced(len(X), MAX_CENTRES)]
-        gram = kernel(candidates, candidates)
-        # Pivoting on the correlations keeps one far row, where a polynomial is huge, from hiding all the others.
-        sizes = np.sqrt(np.maximum(np.diag(gram), 1e-300))
-        gram = gram / sizes / sizes[:, None]
-        factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, tol=tolerance, lower=True, overwrite_a=True)
-        if rank == 0:
-            return cls(np.zeros((len(X), 1)), kernel, X[:1], np.ones((1, 1)))
-        factor = np.tril(factor[:, :rank]) * sizes[order - 1, None]
-        centres, root = candidates[order[:rank] - 1], factor[:rank]
-        if len(candidates) == len(X):
-            return cls(factor[np.argsort(order)], kernel, centres, root)
-        return cls(linalg.solve_triangular(root, kernel(X, centres).T, lower=True).T, kernel, centres, root)
+    def of(cls, kernel: Kernel, X: Array, most: int = MAX_CENTRES) -> "Features":
+        basis = basis_of(kernel, X, most)
+        values = np.empty((len(X), len(basis.knots)))
+        for rows in chunks(*values.shape):
+            values[rows] = basis(X[rows])
+        return cls(values, basis)
 
     def expansion(self, coef: Array) -> Expansion:
         """The function Φ·coef, for new rows."""
-        return Expansion(self.kernel, self.centres, linalg.solve_triangular(self.root, coef, lower=True, trans="T"))
+        basis = self.basis
+        return Expansion(basis.kernel, basis.knots, linalg.solve_triangular(basis.factor, coef, lower=True, trans="T"))
+
+
+def kernel_ridge(
+    kernel: Kernel, knots: Array, X: Array, y: Array, weights: Array, penalty: float
+) -> tuple[Expansion, Array]:
+    """The f and b₀ that minimise Σ w(y − b₀ − f)² + penalty·‖f‖², in memory that does not grow with the rows.
+
+    f is spanned by the ``knots``, in the kernel's own columns: turning those into features would double the time.
+    """
+    mean = np.average(y, axis=0, weights=weights)
+    gram, target, total = penalty * kernel(knots, knots).T, np.zeros((len(knots), y.shape[1])), np.zeros(len(knots))
+    for rows in chunks(len(X), len(knots)):
+        roots, block = np.sqrt(weights[rows]), kernel(X[rows], knots)
+        block *= roots[:, None]
+        gram = linalg.blas.dsyrk(1.0, block.T, beta=1.0, c=gram, lower=True, overwrite_c=True)
+        target += block.T @ (roots[:, None] * (y[rows] - mean))
+        total += roots @ block
+    gram[np.diag_indices_from(gram)] *= 1 + ROUNDING * len(knots) ** 0.5
+    gram[np.diag_indices_from(gram)] += 1e-300
+    gram = linalg.blas.dsyr(-1 / weights.sum(), total, a=gram, lower=True, overwrite_a=True)
+    coef = linalg.cho_solve((cholesky(gram.T), True), target, check_finite=False)
+    return Expansion(kernel, knots, coef), mean - total @ coef / weights.sum()
 
 
 @dataclass(frozen=True)
 class Centred:
     """A weighted problem from which the unpenalised columns, such as a constant, have been projected out."""
 
-    features: Array
+    uncentred: Array
+    """The features as they were given. They are centred a block at a time, so that a large fit holds one copy."""
+    free: Array
     y: Array
     """With a column for each output."""
     weights: Array
@@ -84,14 +116,27 @@ class Centred:
     def of(cls, features: Array, y: Array, weights: Array, free: Array) -> "Centred":
         solver = np.linalg.pinv((free.T * weights) @ free, hermitian=True) @ free.T
         y, weighted = y.reshape(len(y), -1), solver * weights
-        feature_trend, y_trend = weighted @ features, weighted @ y
+        feature_trend, y_trend = weighted.astype(features.dtype) @ features, weighted @ y
         leverage = np.einsum("ij,ji->i", free, solver)
-        return cls(features - free @ feature_trend, y - free @ y_trend, weights, leverage, feature_trend, y_trend)
+        return cls(features, free.astype(features.dtype), y - free @ y_trend, weights, leverage, feature_trend, y_trend)
 
-    def gram(self) -> Array:
-        """ΦᵀWΦ."""
-        rooted = self.features * np.sqrt(self.weights)[:, None]
-        return rooted.T @ rooted
+    def features(self, rows: slice = slice(None)) -> Array:
+        trend = np.dot(self.free[rows], self.feature_trend)
+        return np.subtract(self.uncentred[rows], trend, out=trend)
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        return ((rows, self.features(rows)) for rows in chunks(*self.uncentred.shape))
+
+    def moments(self) -> tuple[Array, Array]:
+        """ΦᵀWΦ and ΦᵀWy."""
+        size = self.uncentred.shape[1]
+        gram, target = np.zeros((size, size)), np.zeros((size, self.y.shape[1]))
+        for rows, block in self.blocks():
+            roots = np.sqrt(self.weights[rows, None])
+            block *= roots.astype(block.dtype)
+            gram += block.T @ block
+            target += block.T @ (roots * self.y[rows]).astype(block.dtype)
+        return gram, target
 
     def trend(self, coef: Array) -> Array:
         """The coefficients of the unpenalised columns that go with these of the features."""
@@ -102,16 +147,19 @@ class Centred:
 
         The variances are right if the weights are precisions.
         """
-        gram = self.gram()
-        gram[np.diag_indices_from(gram)] += penalty + 1e-13 * np.diag(gram) + 1e-300
-        root = linalg.cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
-        whitened = linalg.solve_triangular(root, self.features.T, lower=True, check_finite=False)
-        scores = whitened @ (self.weights[:, None] * self.y)
-        coef = linalg.solve_triangular(root, scores, lower=True, trans="T", check_finite=False)
-        variance = self.leverage + np.einsum("ij,ij->j", whitened, whitened)
-        slack = np.maximum(1 - self.weights * variance, SLACK)
-        residual = (self.y - whitened.T @ scores) / slack[:, None]
-        return coef, Residuals(residual, variance / slack)
+        gram, target = self.moments()
+        precision = self.uncentred.dtype
+        gram[np.diag_indices_from(gram)] += penalty + ROUNDING * np.diag(gram) + 1e-300
+        whitener = inverted(cholesky(gram))
+        coef = whitener.T @ (whitener @ target)
+        residual, variance, whitener = self.y.copy(), self.leverage.copy(), whitener.astype(precision)
+        multiply = linalg.get_blas_funcs("trmm", dtype=precision)
+        for rows, block in self.blocks() if len(gram) else ():
+            residual[rows] -= block @ coef.astype(precision)
+            whitened = multiply(1.0, whitener, block.T, lower=True, overwrite_b=True)
+            variance[rows] += np.einsum("ij,ij->j", whitened, whitened)
+        variance = without_own(variance, self.weights)
+        return coef, Residuals(residual * (1 + self.weights * variance)[:, None], variance)
 
 
 @dataclass(frozen=True)
@@ -121,18 +169,20 @@ class Spectrum:
     problem: Centred
     values: Array
     vectors: Array
-    rotated: Array
-    """The features in the basis of the eigenvectors."""
     scores: Array
-    """ΦᵀWy/n in that basis."""
+    """ΦᵀWy/n in the basis of the eigenvectors."""
 
     @classmethod
     def of(cls, problem: Centred) -> "Spectrum":
         rows = len(problem.y)
-        values, vectors = linalg.eigh(problem.gram() / rows, driver="evd", overwrite_a=True, check_finite=False)
-        rotated = problem.features @ vectors
-        scores = rotated.T @ (problem.weights[:, None] * problem.y) / rows
-        return cls(problem, np.maximum(values, 1e-16 * values[-1] + 1e-300), vectors, rotated, scores)
+        gram, target = problem.moments()
+        values, vectors = linalg.eigh(gram / rows, driver="evd", overwrite_a=True, check_finite=False)
+        return cls(problem, np.maximum(values, 1e-16 * values[-1] + 1e-300), vectors, vectors.T @ target / rows)
+
+    @cached_property
+    def rotated(self) -> Array:
+        """The features in the basis of the eigenvectors."""
+        return self.problem.features() @ self.vectors
 
     def left_out(self, gains: Array, output: int = 0) -> Array:
         """Leave-one-out residuals, with a column for each column g(s) of ``gains``; infinite where there are none."""

@@ -59,6 +59,17 @@ def test_a_rare_class_is_not_taken_for_wrong_labels(loss):
     assert np.mean(model.predict(X[y == 2]) == 2) >= 0.8
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_many_rows_are_judged_and_fitted_on_a_few_centres(loss, monkeypatch):
+    monkeypatch.setattr("bayesreg.methods.classification.solver.JUDGING_CENTRES", 60)
+    monkeypatch.setattr("bayesreg.methods.classification.solver.MAX_CENTRES", 150)
+    X, y = load_breast_cancer(return_X_y=True)
+    labels, bad = flipped(y[:400])
+    model = RobustClassifier(loss).fit(X[:400], labels)
+    assert roc_auc_score(bad, model.outlier_proba_) > 0.97
+    assert model.score(X[400:], y[400:]) > 0.93
+
+
 @pytest.mark.filterwarnings("error")
 def test_the_search_for_tau_stays_where_libsvm_converges():
     X, y = load_iris(return_X_y=True)

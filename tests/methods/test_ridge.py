@@ -3,8 +3,7 @@ import pytest
 from scipy import stats
 
 from bayesreg.kernels import Gaussian, Matern, Polynomial
-from bayesreg.methods import ridge
-from bayesreg.methods.ridge import Centred, Features, Spectrum, spaced
+from bayesreg.methods.ridge import Centred, Features, Spectrum, kernel_ridge, spaced
 from bayesreg.space import Space
 
 rng = np.random.default_rng(0)
@@ -20,12 +19,21 @@ def test_features_reproduce_the_kernel_and_extend_to_new_rows(kernel):
     np.testing.assert_allclose(features.expansion(coef)(X), features.values @ coef, atol=1e-7)
 
 
-def test_beyond_the_limit_a_subset_of_rows_spans_a_smooth_kernel(monkeypatch):
-    monkeypatch.setattr(ridge, "MAX_CENTRES", 60)
+def test_beyond_the_limit_a_subset_of_rows_spans_a_smooth_kernel():
     rows = np.linspace(0, 1, 300)[:, None]
     bound = Gaussian().bind(Space.of(rows))
-    values = Features.of(bound, rows).values
+    values = Features.of(bound, rows, 60).values
     np.testing.assert_allclose(values @ values.T, bound(rows, rows), atol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", [Gaussian(), Matern(0.5), Polynomial(3)])
+def test_ridge_by_blocks_solves_the_bordered_system(kernel):
+    rows = np.random.default_rng(1).normal(size=(300, 2))
+    bound, target, precisions = kernel.bind(Space.of(rows)), np.sign(rows), np.resize(weights, 300)
+    function, intercept = kernel_ridge(bound, rows, rows, target, precisions, 0.1)
+    system = np.block([[bound(rows, rows) + np.diag(0.1 / precisions), np.ones((300, 1))], [np.ones(300), 0]])
+    exact = np.linalg.solve(system, np.vstack([target, [0, 0]]))
+    np.testing.assert_allclose(function(X) + intercept, bound(X, rows) @ exact[:-1] + exact[-1], atol=1e-4)
 
 
 @pytest.mark.parametrize("period", [2, 3, 5, 10])

@@ -31,7 +31,7 @@ def as_scores(values: Array) -> Array:
 
 
 class Loss:
-    """A loss on some rows, which are given as features with orthogonal columns."""
+    """A loss on some rows, which are given as features whose columns are about centred and orthogonal."""
 
     curvature: float
     """Its τ as a multiple of the squared loss's, for about the same smoothness: where a search starts."""
@@ -44,10 +44,10 @@ class Loss:
         # Dealing each class out in turn keeps the folds alike, and the fit repeatable.
         self.folds = np.argsort(np.argsort(labels, kind="stable")) % FOLDS
 
-    @property
+    @cached_property
     def least_tau(self) -> float:
         """Where a search stops."""
-        return float(self.features.var(axis=0).sum()) / (2 * len(self.features) * self.hardest)
+        return float(np.vdot(self.features, self.features)) / (2 * len(self.features) ** 2 * self.hardest)
 
     def solve(self, weights: Array, tau: float, fold: int | None = None) -> tuple[Array, Array]:
         """b and b₀. Naming the ``fold`` whose weights are zero allows a rougher answer."""
@@ -114,25 +114,21 @@ class Logistic(Loss):
 
     def __init__(self, features: Array, labels: Array) -> None:
         super().__init__(features, labels)
-        self.centre = features.mean(axis=0)
-        self.design = np.column_stack([features - self.centre, np.ones(len(features))])
-        self.sizes = np.mean(self.design**2, axis=0)
+        self.sizes = np.append(np.einsum("ij,ij->j", features, features) / len(features), 1.0)
         self.last: dict[int | None, Array] = {}
 
     def solve(self, weights: Array, tau: float, fold: int | None = None) -> tuple[Array, Array]:
         # The columns are orthogonal, so scaling each by its curvature spares L-BFGS most of the steps that it takes
         # inside scikit-learn, whose penalty allows no such scaling.
-        penalty = np.append(np.full(len(self.centre), tau), 0.0)[:, None]
+        penalty = np.append(np.full(self.features.shape[1], tau), 0.0)[:, None]
         scale = 1 / np.sqrt(0.02 * self.sizes[:, None] + 2 * penalty)
-        rows = np.flatnonzero(weights > 0)
-        design, shares, truth = self.design[rows], weights[rows] / len(weights), self.signs[rows] > 0
-        own = np.arange(len(rows)), self.labels[rows]
+        shares, truth, own = weights / len(weights), self.signs > 0, (np.arange(len(weights)), self.labels)
 
         def cost(point: Array) -> tuple[float, Array]:
             coef = point.reshape(len(scale), -1) * scale
-            log_proba = special.log_softmax(as_scores(design @ coef), axis=1)
+            log_proba = special.log_softmax(as_scores(self.features @ coef[:-1] + coef[-1]), axis=1)
             slope = (np.exp(log_proba[:, -truth.shape[1] :]) - truth) * shares[:, None]
-            gradient = (slope.T @ design).T + 2 * penalty * coef
+            gradient = np.vstack([(slope.T @ self.features).T, slope.sum(axis=0)]) + 2 * penalty * coef
             return np.sum(penalty * coef**2) - shares @ log_proba[own], (gradient * scale).ravel()
 
         start = self.last.get(fold, np.zeros((len(scale), truth.shape[1]))) / scale
@@ -140,7 +136,7 @@ class Logistic(Loss):
         found = optimize.minimize(cost, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         self.converged &= fold is not None or found.nit < MAX_ITERATIONS
         coef = self.last[fold] = found.x.reshape(start.shape) * scale
-        return coef[:-1], coef[-1] - self.centre @ coef[:-1]
+        return coef[:-1], coef[-1]
 
 
 LOSSES: dict[str, type[Loss]] = {"hinge": Hinge, "squared": Squared, "logistic": Logistic}

@@ -12,21 +12,22 @@ import numpy as np
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
+from bayesreg.linalg.curve import chunks
 from bayesreg.methods.classification.losses import Loss, Squared, signs
 from bayesreg.methods.climbing import climb, tune_kernel
-from bayesreg.methods.ridge import Centred, Expansion, Features, Spectrum, spaced
+from bayesreg.methods.ridge import MAX_CENTRES, Centred, Expansion, Features, Spectrum, basis_of, kernel_ridge, spaced
 from bayesreg.space import Space
 from bayesreg.terms import Array
 
 TUNING_ROWS = 800  # the kernel's scale is chosen on this many rows; more seldom change it by a rung
-JUDGING_FEATURES = (
-    500  # the squared loss judges by this many leading eigenvectors; its penalty all but removes the rest
-)
+JUDGING_CENTRES = 1000  # the squared loss judges the labels by a function of this many rows,
+JUDGING_FEATURES = 500  # and by this many of their leading eigenvectors: its penalty all but removes the rest
 TAUS = np.logspace(1, -7, 33)  # as shares of the kernel's largest eigenvalue
 TAU_RATIO = 4.0
 SPAN = 4.0  # spreads that the middle 99% of an input may cover
 MOST_WIDENING = 3.0  # so that codes such as −9999 cannot flatten an input
 LEAST_GAIN = 0.5  # in log probability: less is no reason to move
+FIRST_PASSES = 3  # that judge the labels before τ is chosen: the clearly wrong ones are out by then
 TOLERANCE = 0.05  # of a weight
 
 
@@ -48,19 +49,34 @@ def classify(
     def cost(candidate: Kernel) -> float:
         return _best_squared(_spectrum(Features.of(candidate, X[few]).values, signs(labels)[few]))[0]
 
-    features = Features.of(tune_kernel(kernel, cost, LEAST_GAIN), X)
-    spectrum = _spectrum(features.values, signs(labels))
-    rotated = features.values @ spectrum.vectors
-    leading = np.ascontiguousarray(rotated[:, -JUDGING_FEATURES:])
-    held = loss(leading if loss is Squared and tau is None else rotated, labels)
+    kernel, squared = tune_kernel(kernel, cost, LEAST_GAIN), loss is Squared
+    sample = spaced(len(X), MAX_CENTRES)
+    features = Features.of(kernel, X[sample], JUDGING_CENTRES if squared else MAX_CENTRES)
+    spectrum = _spectrum(features.values, signs(labels)[sample])
+    axes, centre = features.expansion(spectrum.vectors), spectrum.problem.feature_trend[0] @ spectrum.vectors
+    many = len(X) > JUDGING_CENTRES
 
-    def judged(solver: Loss, at: float, noise: LabelNoise, weights: Array) -> Reweighted:
-        return reweight(lambda w: Residuals(solver.held_out(w, at)), noise, weights, tolerance=TOLERANCE)
+    def rotated(leading: int = 0, precision: type = float) -> Array:
+        """All the rows' centred features along the ``leading`` eigenvectors, or along all of them."""
+        part = replace(axes, coef=axes.coef[:, -leading:].copy())
+        values: Array = np.empty((len(X), part.coef.shape[1]), precision)
+        for rows in chunks(len(X), len(axes.centres)):
+            values[rows] = part(X[rows]) - centre[-leading:]
+        return values
+
+    # Orthogonal columns lose few digits, so many rows are judged in single precision, which halves the time.
+    rough = Squared(rotated(JUDGING_FEATURES, np.float32 if many else float), labels)
+    held = rough if squared and tau is None else loss(rotated(), labels)
+
+    def judged(solver: Loss, at: float, noise: LabelNoise, weights: Array, passes: int = 100) -> Reweighted:
+        return reweight(
+            lambda w: Residuals(solver.held_out(w, at)), noise, weights, tolerance=TOLERANCE, max_passes=passes
+        )
 
     if tau is None:
         # The squared loss has exact leave-one-out scores at little cost, so it takes out most wrong labels first.
-        start = _best_squared(spectrum)[1]
-        rows = judged(Squared(leading, labels), start, noise, weights)
+        start = _best_squared(spectrum)[1] * len(sample) / len(X)  # the prior on f fixes nτ
+        rows = judged(rough, start, noise, weights, FIRST_PASSES)
         noise, weights = rows.noise, rows.verdict.weight
         start = max(start * loss.curvature, held.least_tau)
 
@@ -70,9 +86,14 @@ def classify(
 
         tau = start * TAU_RATIO ** -climb(surprise, LEAST_GAIN)
     rows = judged(held, tau, noise, weights)
-    final = loss(rotated, labels)
+    if squared and many:
+        # Pivoting saves time only for a kernel of low rank.
+        knots = X[sample] if len(axes.centres) == JUDGING_CENTRES else basis_of(kernel, X).knots
+        function, intercept = kernel_ridge(kernel, knots, X, signs(labels), rows.weights, len(X) * tau)
+        return Classified(function, intercept, tau, rows, True)
+    final = loss(rotated(), labels) if squared else held
     coef, intercept = final.solve(rows.weights, tau)
-    return Classified(features.expansion(spectrum.vectors @ coef), intercept, tau, rows, final.converged)
+    return Classified(replace(axes, coef=axes.coef @ coef), intercept - centre @ coef, tau, rows, final.converged)
 
 
 def _spectrum(features: Array, targets: Array) -> Spectrum:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesreg.fitting.reweighting import Residuals
 from bayesreg.methods.completion.cells import Cells
+from bayesreg.methods.ridge import without_own
 from bayesreg.terms import Array
 
 OFFSET_VARIANCE = 4.0  # the prior on a column's offset from its median, in squared spreads of the column
@@ -81,15 +82,11 @@ def left_out(
     cells: Cells, residual: Array, weights: Array, rows: Gaussians, columns: Gaussians, *, new_rows: bool = False
 ) -> tuple[Array, Array]:
     """Each cell's residual from the fit made without it, and that fit's variance, to first order."""
-
-    def without(variance: Array) -> Array:
-        return np.maximum(variance, 0) / np.maximum(1 - weights * variance, 1e-12)
-
     from_row, from_column = _variances(cells, rows, columns)
     if new_rows:  # they had no part in the loadings
-        variance = without(from_row)
+        variance = without_own(from_row, weights)
         return residual * (1 + weights * variance), variance + np.maximum(from_column, 0)
-    variance = without(from_row) + without(from_column)
+    variance = without_own(from_row, weights) + without_own(from_column, weights)
     return residual * (1 + weights * variance), variance
 
 

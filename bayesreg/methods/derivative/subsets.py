@@ -19,7 +19,6 @@ PATIENCE = 8  # the path ends once it holds this many more inputs than the best 
 PRICE = 1.0  # in log evidence, for each input: a nonlinear refit pays little for one that it hardly uses
 NEAR_MISSES = 60  # the inputs outside a set that are tried for a place in it, in the order of the path
 SCALE_RATIO = 1.6
-RESOLUTION = 1e-9  # the share of the kernel that a trial refit may leave out; the final refit is exact
 NARROWING = 0.75  # the share of the inputs that each round of elimination keeps
 LEADERS = 12  # sets of up to this many of the best-ranked inputs are refitted; larger ones are reached by adding
 
@@ -92,7 +91,7 @@ class NonlinearProblem:
         return kernel, np.where(support[self.space.owners], self.X, self.space.centre)
 
     def features(self, support: Array, rung: int) -> Array:
-        return Features.of(*self.restricted(support, rung), RESOLUTION).values
+        return Features.of(*self.restricted(support, rung)).values
 
     def penalised(self, weights: Array, support: Array | None = None) -> DerivativeProblem:
         kernel, X = (self.kernel, self.X) if support is None else self.restricted(support)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -130,13 +130,14 @@ class LinearProblem:
     intercept: bool
     standardise: bool
 
-    def centred(self, weights: Array, columns: Array | slice = slice(None)) -> Centred:
-        return Centred.of(self.X[:, columns], self.y, weights, np.ones((len(self.y), int(self.intercept))))
+    def centred(self, weights: Array, columns: Array | slice, unit: Array | None = None) -> Centred:
+        X = self.X[:, columns] if unit is None else self.X[:, columns] / unit
+        return Centred.of(X, self.y, weights, np.ones((len(self.y), int(self.intercept))))
 
     def design(self, weights: Array, columns: Array | slice = slice(None)) -> Design:
         shares = weights / weights.sum()
         problem, roots = self.centred(shares, columns), np.sqrt(shares)
-        X = problem.features * roots[:, None]
+        X = problem.features() * roots[:, None]
         sizes = np.linalg.norm(X, axis=0)
         varies = sizes > 1e-13 * np.abs(problem.feature_trend).sum(axis=0)  # else only rounding error is left
         unit = np.where(varies & self.standardise, sizes, 1.0)
@@ -239,12 +240,13 @@ class LinearChoice:
         return price + multiplicity(int(self.support.sum()), len(self.support))
 
     def refit(self, weights: Array) -> "Refit":
-        problem, design = self.problem.centred(weights, self.columns), self.problem.design(weights, self.columns)
+        design = self.problem.design(weights, self.columns)
+        problem = self.problem.centred(weights, self.columns, design.unit)
         ridge = _likeliest_ridge(design) if self.problem.ridge is None else self.problem.ridge
-        scaled, found = replace(problem, features=problem.features / design.unit).ridge(ridge * weights.sum())
+        scaled, found = problem.ridge(ridge * weights.sum())
         coef = np.zeros(len(self.columns))
         coef[self.columns] = scaled[:, 0] / design.unit
-        intercept = float(problem.trend(coef[self.columns, None]).sum())
+        intercept = float(problem.trend(scaled).sum())
         return Refit(coef, intercept, ridge, Residuals(found.residual[:, 0], found.variance))
 
     def residuals(self, weights: Array) -> Residuals:

@@ -7,12 +7,9 @@ import numpy as np
 from bayesreg.fitting.minimum import Fit
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
-from bayesreg.methods.ridge import RANK_TOLERANCE, Centred, Expansion, Features, Spectrum
-from bayesreg.methods.spectral.filters import TAUS, Filter, filter_path
+from bayesreg.methods.ridge import Centred, Expansion, Features, Spectrum
+from bayesreg.methods.spectral.filters import Filter, filter_path
 from bayesreg.terms import Array
-
-UNSEEN = 1e-4  # a part of the kernel that is this small beside nτ is filtered out at every τ, so it is not computed
-COARSEST = 1e-10  # but never more than this share of the kernel, so that a large τ still gives exact results
 
 
 @dataclass(frozen=True)
@@ -90,9 +87,7 @@ def fit_path(
     weights, units = weights / weights.mean(), np.ones(Y.shape[1]) if units is None else units
     strengths, rotation = np.linalg.eigh(np.eye(Y.shape[1]) if coupling is None else coupling)
     strengths, back = np.maximum(strengths, 0), rotation.T * units
-    size = max(float(kernel.diagonal(X).max()) * strengths[-1], 1e-300)
-    least = TAUS[-1] if settings.taus is None else settings.taus.min() / size
-    features = Features.of(kernel, X, float(np.clip(UNSEEN * len(X) * least, RANK_TOLERANCE, COARSEST)))
+    features = Features.of(kernel, X)
     problem = Centred.of(features.values, Y / units @ rotation, weights, trend(X))
     spectrum = Spectrum.of(problem)
     g, taus = settings.at(max(spectrum.values[-1] * strengths[-1], 1e-12))
