@@ -1,0 +1,44 @@
+"""How wide one column of a table is, and how narrow its noise can be, whatever slips and ties it holds."""
+
+import numpy as np
+
+from bayesreg.fitting.problem import resolution_of
+from bayesreg.terms import Array, robust_spread
+
+APART = 3.0  # a value this many times further from the median than the one before it is no part of the column's tail
+WINSORISED = 0.05  # the share of the values that count for no more than the next, so that slips do not widen a column
+COMMON_VALUE, FEWEST_TIES = 0.1, 10  # the share and count from which one value's repeats are no accident
+
+
+def bulk_of(values: Array) -> Array:
+    """The values without those that stand apart, such as codes. A long tail stays if it is unbroken."""
+    deviations = np.abs(values - np.median(values))
+    order = np.argsort(deviations)
+    apart = np.flatnonzero(deviations[order[1:]] > APART * np.maximum(deviations[order[:-1]], robust_spread(values)))
+    return values[order[: apart[0] + 1]] if apart.size else values
+
+
+def winsorised_sd(values: Array) -> float:
+    deviations = np.sort(np.abs(values - np.median(values)))
+    # Ties at the median are not counted, or a column that is mostly zero would be cut to nothing.
+    limit = deviations[-1 - int(WINSORISED * np.count_nonzero(deviations))]
+    return float(np.sqrt(np.mean(np.minimum(deviations, limit) ** 2)))
+
+
+def rounding_of(values: Array) -> float:
+    """The step to which a column is rounded. A yes-or-no column is rounded, however rare one of its answers is."""
+    distinct, counts = np.unique(values, return_counts=True)
+    answers = distinct[counts > 1]
+    return float(np.ptp(answers)) if len(answers) == 2 and len(distinct) < len(values) / 4 else resolution_of(values)
+
+
+def least_sd(values: Array) -> float:
+    """A floor for the noise sd of values with many repeats, on which it would otherwise collapse; else 0.
+
+    A rounded value stands for its step. A pile of one value, as at zero or at a ceiling, stands for a wider range:
+    half of the column's sd if it holds half of the values, and nothing as it comes to hold none or all.
+    """
+    bulk = bulk_of(values)
+    ties = np.unique(bulk, return_counts=True)[1].max()
+    pile = ties / len(bulk) * (ties >= max(COMMON_VALUE * len(bulk), FEWEST_TIES))
+    return float(max(rounding_of(values) / np.sqrt(12), 2 * pile * (1 - pile) * winsorised_sd(bulk)))
