@@ -26,6 +26,10 @@ class Space:
     """What kernels without a scale divide each column by: its spread, unless the user's own units matter."""
     sample: Array
     """Some of the rows."""
+    levels: tuple[int, ...] = ()
+    """For each input, its number of levels if it is a category in one column of codes, or 0. Empty if none is."""
+    limits: Array | None = None
+    """Two rows: each column's least and greatest value."""
 
     @classmethod
     def of(
@@ -36,11 +40,14 @@ class Space:
         *,
         centred: bool = True,
         scaled: bool = True,
+        levels: Sequence[int] = (),
     ) -> "Space":
         """The space of X's rows. By default each column is an input of its own."""
         owners = np.arange(X.shape[1]) if owners is None else np.asarray(owners)
         names = [f"x{position}" for position in range(owners.max() + 1)] if names is None else names
         sample = X[np.linspace(0, len(X) - 1, min(len(X), SAMPLE_ROWS)).round().astype(int)]
+        if np.isnan(sample).any():
+            sample = np.column_stack([_filled(part, whole) for part, whole in zip(sample.T, X.T, strict=True)])
         spreads = np.ones(len(names))
         for position in np.flatnonzero(np.bincount(owners) == 1):
             column = sample[:, owners == position][:, 0]
@@ -48,7 +55,8 @@ class Space:
             spreads[position] = max(robust_spread(column), np.ptp(np.quantile(column, [0.1, 0.9])) / 2.56) or 1.0
         centre = np.median(sample, axis=0)
         origin, unit = centre * centred, spreads[owners] if scaled else np.ones(len(owners))
-        return cls(tuple(names), owners, spreads, centre, origin, unit, sample)
+        limits = np.nan_to_num([[reduce(column) for column in X.T] for reduce in (np.fmin.reduce, np.fmax.reduce)])
+        return cls(tuple(names), owners, spreads, centre, origin, unit, sample, tuple(levels), limits)
 
     def select(self, inputs: Sequence[int | str] | None) -> tuple[Array, "Space"]:
         """The columns of these inputs, given by name or position, and the space that they form."""
@@ -65,7 +73,9 @@ class Space:
         columns, owners = np.concatenate(groups), np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         names = tuple(self.names[position] for position in positions)
         per_column = (self.centre[columns], self.origin[columns], self.unit[columns], self.sample[:, columns])
-        return columns, Space(names, owners, self.spreads[positions], *per_column)
+        levels = tuple(self.levels[position] for position in positions) if self.levels else ()
+        limits = None if self.limits is None else self.limits[:, columns]
+        return columns, Space(names, owners, self.spreads[positions], *per_column, levels, limits)
 
     def _position(self, name: int | str) -> int:
         if name in self.names:
@@ -73,3 +83,10 @@ class Space:
         if isinstance(name, int | np.integer) and 0 <= name < len(self.names):
             return int(name)
         raise ValueError(f"A kernel names the input {name!r}, but the inputs are {', '.join(self.names)}.")
+
+
+def _filled(part: Array, whole: Array) -> Array:
+    """Some of a column's values, with others of its values in place of the blanks."""
+    known = whole[~np.isnan(whole)]
+    spare = known[np.linspace(0, len(known) - 1, len(part)).astype(int)] if len(known) else 0.0
+    return np.where(np.isnan(part), spare, part)

@@ -1,6 +1,5 @@
 """What the terms of H share: parameters that are either given or learned, and the priors on the learned ones."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -26,6 +25,13 @@ class LogNormal:
         """The density of ``log(value)``, up to a constant."""
         return -0.5 * xp.sum((xp.log(value / self.median) / self.sd) ** 2)
 
+    def next_precision(self, now: float, observed: float, expected: float) -> float:
+        """One scoring step on a precision with this prior, given the sum of its rows' squares and what it should be."""
+        # The prior acts as a few more rows, whose squares lie above or below their expectation.
+        pull, stiffness = 2 * np.log(now / self.median) / self.sd**2, 2 / self.sd**2
+        ratio = (observed + max(pull, 0.0) + stiffness) / (expected + max(-pull, 0.0) + stiffness)
+        return float(min(max(now / ratio, self.lower), self.upper))
+
 
 @dataclass(frozen=True)
 class Beta:
@@ -38,6 +44,10 @@ class Beta:
     def log_density(self, value: Tensor, xp: Any = np) -> Tensor:
         """The density of ``logit(value)``, up to a constant."""
         return self.a * xp.log(value) + self.b * xp.log1p(-value)
+
+    def mode(self, count: float, total: float) -> float:
+        """The most probable logit, as a share, once ``count`` of ``total`` have been seen."""
+        return float(min((count + self.a) / (total + self.a + self.b), self.upper))
 
 
 type Prior = LogNormal | Beta
@@ -54,7 +64,7 @@ class Term(BaseEstimator):
     def replace(self, **values: Any) -> Self:
         """A copy with other values, which may be tensors."""
         other = object.__new__(type(self))
-        other.__dict__.update(copy.copy(self.__dict__), **values)
+        other.__dict__.update(self.__dict__, **values)
         return other
 
 

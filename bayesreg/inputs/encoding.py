@@ -13,7 +13,8 @@ from sklearn.utils import check_array
 from bayesreg.inputs.frames import in_pandas, plain_column
 from bayesreg.terms import Array
 
-MAX_LEVELS = 200  # each level is a column; a text column with more is nearly always an identifier
+MAX_LEVELS = 200  # where each level is a column
+MAX_CODES = 10_000  # where a category is one column of codes
 FEW_CODES = 10  # a text column with up to this many distinct numbers among its words ("1", "2", "3+") is a category
 DAY = np.timedelta64(1, "D")
 EPOCH = np.datetime64("1970-01-01", "s")
@@ -37,7 +38,8 @@ class Encoder:
     """How each input becomes columns of floats. A blank cell becomes NaN.
 
     Numbers stay as they are. Dates become days since 1970 (UTC), durations days, and booleans 0 or 1. A category
-    gets a 0/1 column for each level, and a level that was not seen in training is all zeros.
+    gets a 0/1 column for each level, and a level that was not seen in training is all zeros. If the encoder is
+    ``compact``, it gets one column instead, which holds the level's position, or −1.
     """
 
     names: tuple[str, ...]
@@ -47,20 +49,22 @@ class Encoder:
     """For each input, its sorted levels; empty unless it is a category."""
     zones: tuple[str, ...]
     """For each input, the time zone that its dates are shown in; empty if they have none."""
+    compact: bool = False
 
     @classmethod
-    def of(cls, X: Any) -> "Encoder":
+    def of(cls, X: Any, compact: bool = False) -> "Encoder":
         """Learn the kinds and levels of a 2-D array or a DataFrame."""
         columns = [column for _, column in as_frame(X).items()]
         kinds = tuple(kind_of(column) for column in columns)
-        levels = tuple(_levels(c) if kind == "category" else () for c, kind in zip(columns, kinds, strict=True))
+        most = MAX_CODES if compact else MAX_LEVELS
+        levels = tuple(_levels(c, most) if kind == "category" else () for c, kind in zip(columns, kinds, strict=True))
         zones = tuple(zone_of(c) if kind == "date" else "" for c, kind in zip(columns, kinds, strict=True))
-        return cls(tuple(str(column.name) for column in columns), kinds, levels, zones)
+        return cls(tuple(str(column.name) for column in columns), kinds, levels, zones, compact)
 
     @property
     def owners(self) -> Array:
         """For each encoded column, the position of its input."""
-        return np.repeat(np.arange(len(self.names)), [len(levels) or 1 for levels in self.levels])
+        return np.repeat(np.arange(len(self.names)), [len(levels) * (not self.compact) or 1 for levels in self.levels])
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -68,7 +72,7 @@ class Encoder:
         return tuple(
             column
             for name, levels in zip(self.names, self.levels, strict=True)
-            for column in ([f"{name}={level}" for level in levels] or [name])
+            for column in ([f"{name}={level}" for level in levels if not self.compact] or [name])
         )
 
     def encode(self, X: Any) -> Array:
@@ -79,8 +83,11 @@ class Encoder:
         encoded = np.empty((len(frame), len(owners)))
         for position, (name, kind, levels) in enumerate(zip(self.names, self.kinds, self.levels, strict=True)):
             column, first = frame.iloc[:, position].rename(name), np.searchsorted(owners, position)
-            if levels:
-                encoded[:, first : first + len(levels)] = _indicators(column, levels)
+            if levels and self.compact:
+                encoded[:, first] = _codes(column, levels)
+            elif levels:
+                codes = _codes(column, levels)[:, None]
+                encoded[:, first : first + len(levels)] = (codes == np.arange(len(levels))) + 0 * codes
             else:
                 encoded[:, first] = as_floats(column, kind)
             if kind == "date":
@@ -200,21 +207,20 @@ def _spelled(level: Any) -> str:
     return str(int(level) if isinstance(level, float | np.floating) and level.is_integer() else level)
 
 
-def _levels(column: pd.Series) -> tuple[str, ...]:
+def _levels(column: pd.Series, most: int) -> tuple[str, ...]:
     distinct = column.dropna().unique()
-    if len(distinct) > MAX_LEVELS:
+    if len(distinct) > most:
         raise ValueError(
-            f"Column {column.name!r} has {len(distinct):,} different values, and a category may have {MAX_LEVELS}. "
+            f"Column {column.name!r} has {len(distinct):,} different values, and a category may have {most:,}. "
             "Leave it out if it identifies rows, convert it if it holds numbers or dates, or merge its rare levels."
         )
     return tuple(sorted({_spelled(level) for level in distinct}))
 
 
-def _indicators(column: pd.Series, levels: tuple[str, ...]) -> Array:
+def _codes(column: pd.Series, levels: tuple[str, ...]) -> Array:
     codes, distinct = pd.factorize(column)
     seen = pd.Index(levels).get_indexer([_spelled(level) for level in distinct])
-    # One row of indicators for each distinct value, and a last row of NaN, which the blanks' code of -1 selects.
-    return np.vstack([seen[:, None] == np.arange(len(levels)), np.full(len(levels), np.nan)])[codes]
+    return np.append(seen, np.nan)[codes]  # the blanks' code of −1 selects the NaN
 
 
 def _require_like_zone(column: pd.Series, fitted: str) -> None:

@@ -23,18 +23,24 @@ class Table:
     y_name: str
     sigma: Array | None
     used: Array
-    """True for a row with no blank in X, y or sigma."""
+    """True for a row with no blank in y or sigma, and none in X or, if the encoder is compact, not only blanks."""
     encoder: Encoder
+    censored: Array | None = None
+    """−1 where y is an upper limit on the value, 1 where it is a lower one, and 0 where it was measured."""
+    known: Array | None = None
+    """1 for a row that a person has found bad, 0 for one found good, and NaN for the others."""
 
 
-def read_training(estimator: Any, X: Any, y: Any, sigma: Any = None) -> Table:
+def read_training(
+    estimator: Any, X: Any, y: Any, sigma: Any = None, censored: Any = None, known: Any = None, *, compact: bool = False
+) -> Table:
     """Check the arguments of ``fit``, and set the estimator's ``n_features_in_`` and ``feature_names_in_``."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     labelled, X = _has_labels(X), _with_columns(X)
     frame = as_frame(X)
     validate_data(estimator, X if isinstance(X, pd.DataFrame) else frame.to_numpy(), skip_check_array=True)
-    table = _table(Encoder.of(frame), frame, labelled, y, sigma)
+    table = _table(Encoder.of(frame, compact), frame, labelled, y, sigma, censored, known)
     if not table.used.any():
         blank = [name for name, column in frame.items() if column.isna().all()]
         blank += [table.y_name] if np.isnan(table.y).all() else []
@@ -48,9 +54,11 @@ def read_new(estimator: Any, encoder: Encoder, X: Any) -> Array:
     return encoder.encode(_matched(estimator, X))
 
 
-def read_scored(estimator: Any, encoder: Encoder, X: Any, y: Any, sigma: Any = None) -> Table:
+def read_scored(
+    estimator: Any, encoder: Encoder, X: Any, y: Any, sigma: Any = None, censored: Any = None, known: Any = None
+) -> Table:
     """Check and encode new rows together with their observed values."""
-    return _table(encoder, _matched(estimator, X), _has_labels(X), y, sigma)
+    return _table(encoder, _matched(estimator, X), _has_labels(X), y, sigma, censored, known)
 
 
 def read_sigma(sigma: Any, rows: pd.Index) -> Array | None:
@@ -85,11 +93,13 @@ def _matched(estimator: Any, X: Any) -> pd.DataFrame:
     return frame
 
 
-def _table(encoder: Encoder, frame: pd.DataFrame, labelled: bool, y: Any, sigma: Any) -> Table:
+def _table(
+    encoder: Encoder, frame: pd.DataFrame, labelled: bool, y: Any, sigma: Any, censored: Any, known: Any
+) -> Table:
     rows = frame.index
     if not labelled and isinstance(y, pd.Series | pd.DataFrame) and len(y) == len(rows):
         rows, labelled = y.index, True
-    for name, values in (("y", y), ("sigma", sigma)) if labelled else ():
+    for name, values in (("y", y), ("sigma", sigma), ("censored", censored), ("known", known)) if labelled else ():
         if isinstance(values, pd.Series | pd.DataFrame) and len(values) == len(rows) and not values.index.equals(rows):
             raise ValueError(
                 f"The row labels of {name} differ from those of X, so their rows may not belong together. "
@@ -98,12 +108,25 @@ def _table(encoder: Encoder, frame: pd.DataFrame, labelled: bool, y: Any, sigma:
     frame = frame.set_axis(rows).set_axis(list(encoder.names), axis=1)
     observed = _column(y, "y", rows)
     X, y, sigma = encoder.encode(frame), np.array(as_floats(observed)), read_sigma(sigma, rows)
-    used = ~(np.isnan(X).any(axis=1) | np.isnan(y))
+    used = ~((np.isnan(X).all(axis=1) if encoder.compact else np.isnan(X).any(axis=1)) | np.isnan(y))
     if sigma is not None:
         used &= ~np.isnan(sigma)
     plain = all(dtype == np.float64 for dtype in frame.dtypes)
     inputs = pd.DataFrame(X, index=rows, columns=frame.columns, copy=False) if plain else frame.copy()
-    return Table(inputs, X, y, str(observed.name), sigma, used, encoder)
+    sides = _choices(censored, "censored", rows, (-1, 0, 1), "is not -1 (below y), 0 (measured) or 1 (above y)")
+    verdicts = _choices(known, "known", rows, (0, 1), "is not True (bad), False (good) or blank")
+    sides = np.nan_to_num(sides).astype(np.int8) if sides is not None and np.nan_to_num(sides).any() else None
+    verdicts = None if verdicts is None or np.isnan(verdicts).all() else verdicts
+    return Table(inputs, X, y, str(observed.name), sigma, used, encoder, sides, verdicts)
+
+
+def _choices(values: Any, role: str, rows: pd.Index, allowed: tuple[int, ...], problem: str) -> Array | None:
+    if values is None:
+        return None
+    column = _column(values, role, rows)
+    numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    refuse_cells(column, column.notna().to_numpy() & ~np.isin(numbers, allowed), problem)
+    return numbers
 
 
 def _column(values: Any, role: str, rows: pd.Index) -> pd.Series:

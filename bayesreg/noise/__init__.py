@@ -7,9 +7,11 @@ Integrating β out gives a residual x the density exp(−V(x)) / Z. A new noise 
 from bayesreg.noise.base import MIN_CONTRAST, NoiseModel, Verdict
 from bayesreg.noise.continuous import ContinuousNoise, SmoothAbsolute, StudentT
 from bayesreg.noise.discrete import LongTailedMixture, Mixture, Normal
+from bayesreg.noise.faults import Faults
 
 __all__ = [
     "ContinuousNoise",
+    "Faults",
     "LongTailedMixture",
     "MIN_CONTRAST",
     "Mixture",

@@ -91,6 +91,11 @@ class NoiseModel(Term):
         probabilities, betas, bad = self.components()
         return float(np.sqrt(np.average(0.5 / betas[~bad], weights=probabilities[~bad])))
 
+    @property
+    def core_sd(self) -> float:
+        """That of the narrowest good rows, where the good rows are of several kinds."""
+        return self.good_sd
+
     def weight(self, x: Array) -> Array:
         """2·E[β | x] = V′(x)/x: the weight with which reweighted least squares descends on Σ V."""
         return self.judge(x, 0.0).weight

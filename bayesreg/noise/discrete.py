@@ -17,11 +17,7 @@ def _next_beta(beta: float, prior: Prior, residual: Array, variance: Array | flo
     noise = 0.5 * by[:, None] ** 2 / beta
     inverse = 1.0 / (noise + variance)
     seen = shares * (noise * inverse)
-    observed, expected = np.sum(seen * inverse * residual**2), seen.sum()
-    # The prior acts as a few more rows, whose squares lie above or below their expectation.
-    pull, stiffness = 2 * np.log(beta / prior.median) / prior.sd**2, 2 / prior.sd**2
-    ratio = (observed + max(pull, 0.0) + stiffness) / (expected + max(-pull, 0.0) + stiffness)
-    return float(np.clip(beta / ratio, prior.lower, prior.upper))
+    return prior.next_precision(beta, np.sum(seen * inverse * residual**2), seen.sum())
 
 
 class Normal(NoiseModel):
@@ -122,7 +118,7 @@ class Mixture(NoiseModel):
 
 def _next_share(prior: Prior, count: float, total: float) -> float:
     assert isinstance(prior, Beta)
-    return float(min((count + prior.a) / (total + prior.a + prior.b), prior.upper))
+    return prior.mode(count, total)
 
 
 class LongTailedMixture(Mixture):

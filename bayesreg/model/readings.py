@@ -1,0 +1,75 @@
+"""Readings as the model sees them: intervals on the response's scale, and their probability as faults."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.model.recording import Recording
+from bayesreg.model.response import Response
+from bayesreg.terms import Array
+
+FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One entry a row. ``low`` and ``high`` are on the response's scale, measured from ``offset``."""
+
+    y: Array
+    """As recorded."""
+    low: Array
+    high: Array
+    width: Array
+    """Of the interval, kept apart since ``high − low`` may have lost its digits; 0 if no good row can give it."""
+    step: Array
+    """The same in y's units."""
+    wild: Array
+    """The reading's probability under a Cauchy distribution as wide as y."""
+    code: Array
+    """Its probability if it is one of the table's codes."""
+    response: Response
+    offset: float = 0.0
+
+    @classmethod
+    def of(cls, y: Array, censored: Array | None, recording: Recording, response: Response) -> "Readings":
+        reach = FARTHEST * recording.spread
+        code, widths, side = recording.code_shares(y), recording.widths(y), recording.sides(y, censored)
+        y = np.clip(y, recording.centre - reach, recording.centre + reach)
+        if response.name == "count":
+            widths = np.maximum(widths, 1.0)
+        # A limit that the user states is exact. A pile at a limit, like any rounded value, reaches half a step inside.
+        half = np.where(side == 0, widths, max(recording.finest, response.name == "count")) / 2
+        half = half if censored is None else half * (censored == 0)
+        side = np.where((y == response.low) & (side == 0), -1, side)
+        low, high, centre = response.forward(y - half), response.forward(y + half), response.forward(y)
+        low, high = (
+            np.where((side < 0) | np.isnan(low), -np.inf, low),
+            np.where((side > 0) | np.isnan(high), np.inf, high),
+        )
+        with np.errstate(invalid="ignore"):
+            width = np.where(half > 1e-6 * np.abs(y), high - low, widths * np.exp(response.log_slope(y)))
+        width[np.isinf(low) | np.isinf(high)] = np.inf
+        possible = ~np.isnan(centre) & (np.isfinite(low) | np.isfinite(high)) & (high > -np.inf) & (low < np.inf)
+        width[~possible] = 0.0
+        distance = (y - recording.centre) / recording.spread
+        wild = widths / (np.pi * recording.spread * (1 + distance**2))
+        if censored is not None:
+            wild = np.where(censored == 0, wild, np.arctan2(1.0, censored * distance) / np.pi)
+        return cls(y, np.where(possible, low, 0.0), np.where(possible, high, 0.0), width, widths, wild, code, response)
+
+    @property
+    def centres(self) -> Array:
+        """One value to stand for each interval: its middle or its finite end; NaN if no good row can give it."""
+        low, high = (
+            np.where(np.isinf(self.low), self.high, self.low),
+            np.where(np.isinf(self.high), self.low, self.high),
+        )
+        return np.where(self.width > 0, 0.5 * (low + high), np.nan)
+
+    def measured_from(self, offset: float) -> "Readings":
+        change = offset - self.offset
+        return replace(self, low=self.low - change, high=self.high - change, offset=offset)
+
+    def take(self, rows: Array | slice) -> "Readings":
+        columns = ("y", "low", "high", "width", "step", "wild", "code")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})

@@ -1,0 +1,134 @@
+"""How y was written down: its rounding step, floors and ceilings, heaped values and codes. These are facts about the
+table, and the same under every model of it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesreg.terms import Array, robust_spread
+
+PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
+HEAPED = 3.0  # how many times its share of the rows a value must hold to stand for more than one step
+BEYOND = 0.025  # the share of the rows that may lie past a floor or a ceiling: they can be faults
+DETACHED = 1.0  # spreads of empty space round a repeated value that may be a code
+
+
+def resolution_of(y: Array) -> float:
+    """The step of the lattice on which y lies, if it is coarse enough to tie many rows; else 0."""
+    y = y[:: 1 + len(y) // 20_000]
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < 2 or len(values) > 0.8 * len(y):
+        return 0.0
+    # Read from the gaps between neighbouring values: any one value, however common, may be a code.
+    gaps = np.diff(values)
+    rows = np.minimum(counts[1:], counts[:-1])
+    step = np.quantile(gaps, 0.25, weights=rows, method="inverted_cdf")
+    steps = gaps / step
+    on_lattice = np.average(np.abs(steps - np.maximum(np.round(steps), 1)) < 0.02, weights=rows) > 0.6
+    # A few rows off a constant are spikes, unless they are plainly the small change beside larger ones.
+    flickers = rows[steps < 1.5].sum() >= (0.15 * len(y) if steps.max() < 1.5 else 2)
+    return float(step) if on_lattice and flickers else 0.0
+
+
+def spread_of(values: Array) -> float:
+    """A robust sd. The MAD alone is tiny where most values crowd together."""
+    values = values[:: 1 + len(values) // 20_000]
+    mad = robust_spread(values)
+    return max(mad, min(float(np.ptp(np.quantile(values, [0.1, 0.9]))) / 2.56, 30 * mad))
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A reading says that the value lies in an interval: within half a ``step``, or beyond a floor or a ceiling."""
+
+    centre: float
+    spread: float
+    step: float = 0.0
+    """0 if y is not visibly rounded."""
+    finest: float = 0.0
+    """The width that a value stands for if it is not."""
+    floor: float = -np.inf
+    ceiling: float = np.inf
+    heaps: dict[float, float] = field(default_factory=dict)
+    """Values that are written far more often than their neighbours, and the width that each stands for."""
+    codes: dict[float, float] = field(default_factory=dict)
+    """Repeated values far from all others, such as −9999, and each one's share among them."""
+
+    @classmethod
+    def of(cls, y: Array) -> "Recording":
+        """``y`` is in the order of time, if there is one: a value that is held once is no heap."""
+        values, counts = np.unique(y, return_counts=True)
+        spread = spread_of(values if counts.max() > 0.1 * len(y) and len(values) > 10 else y)
+        spread = spread or float(np.abs(values).max()) or 1.0
+        reach, density = _surroundings(values, counts)
+        coded = (counts > 1) & (reach > DETACHED * spread) & (len(values) > PILE)
+        coded &= counts[coded].sum() < 0.8 * len(y)
+        rest = y[~np.isin(y, values[coded])] if coded.any() else y
+        step, spread = resolution_of(rest), spread_of(rest) or spread
+        finest = step or max(float(np.diff(values).min(initial=spread)) if len(values) > PILE else 0.0, 1e-9 * spread)
+        piled = ~coded & (counts >= PILE) & (counts > HEAPED * density * finest) & (len(values) > PILE)
+        if piled.any():
+            counts = counts - _longest_holds(y, values) + 1
+            piled &= (counts >= PILE) & (counts > HEAPED * density * finest)
+        below = np.cumsum(counts * ~coded) - counts
+        limits = [
+            values[piled & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]
+            for beyond in (below, np.sum(counts * ~coded) - below - counts)
+        ]
+        return cls(
+            centre=float(np.median(rest[:: 1 + len(rest) // 20_000])),
+            spread=spread,
+            step=step,
+            finest=finest,
+            floor=float(limits[0].max(initial=-np.inf)),
+            ceiling=float(limits[1].min(initial=np.inf)),
+            heaps=dict(
+                zip(values[piled].tolist(), np.minimum(counts / density, spread / 2)[piled].tolist(), strict=True)
+            ),
+            codes=dict(zip(values[coded].tolist(), (counts[coded] / counts[coded].sum()).tolist(), strict=True)),
+        )
+
+    def widths(self, y: Array) -> Array:
+        """The width of the interval that each value stands for."""
+        return np.maximum(_looked_up(self.heaps, y), self.finest)
+
+    def code_shares(self, y: Array) -> Array:
+        return _looked_up(self.codes, y)
+
+    def sides(self, y: Array, censored: Array | None) -> Array:
+        """−1 where the value may be anywhere below the reading, 1 where above it, and 0 where it was measured."""
+        piles = (y == self.ceiling).astype(np.int8) - (y == self.floor)
+        return piles if censored is None else np.where(censored != 0, censored, piles).astype(np.int8)
+
+
+def _looked_up(table: dict[float, float], y: Array) -> Array:
+    if not table:
+        return np.zeros(len(y))
+    keys, values = np.array(sorted(table.items())).T
+    nearest = np.minimum(np.searchsorted(keys, y), len(keys) - 1)
+    return np.where(keys[nearest] == y, values[nearest], 0.0)
+
+
+def _surroundings(values: Array, counts: Array) -> tuple[Array, Array]:
+    """For each repeated value, how far off the nearest few other rows lie, and the rows per unit of y beside it."""
+    reach, density = np.zeros(len(values)), np.full(len(values), np.inf)
+    own, ends = np.flatnonzero(counts > 1), np.cumsum(counts)
+
+    def sides(share: float) -> list[tuple[Array, Array]]:
+        found, wanted = [], np.ceil(np.minimum(share * counts[own], 0.3 * (ends[-1] - counts[own])) + 1)
+        for target in (ends[own] - counts[own] - wanted + 1, ends[own] + wanted):
+            other = np.minimum(np.searchsorted(ends, target), len(values) - 1)
+            rows = np.where(other < own, ends[own - 1] - ends[other] + counts[other], ends[other] - ends[own])
+            found.append((np.where(rows >= wanted, np.abs(values[other] - values[own]), np.inf), rows))
+        return found
+
+    reach[own] = np.minimum(*(distance for distance, _ in sides(0.1)))
+    density[own] = np.maximum(np.maximum(*(rows / distance for distance, rows in sides(0.5))), 1e-300)
+    return reach, density
+
+
+def _longest_holds(y: Array, values: Array) -> Array:
+    starts = np.flatnonzero(np.r_[True, y[1:] != y[:-1]])
+    longest = np.zeros(len(values), dtype=np.intp)
+    np.maximum.at(longest, np.searchsorted(values, y[starts]), np.diff(starts, append=len(y)))
+    return longest

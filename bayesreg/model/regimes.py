@@ -1,0 +1,59 @@
+"""The priors along time: runs of faults, and a curve whose λ varies and whose springs can break."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesreg.terms import Array
+
+LEVELS = 9.0 ** np.arange(-3, 6)  # of the variance that the curve gains in a step: its sd goes up in threes
+LASTING = 0.5  # a run lasts at least n rows with probability n^−LASTING, so it may have any length
+CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
+REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The chance, in each row, that a run of faults begins.
+
+    In a *shift* the readings leave the curve by a cliff. They come back by the opposite cliff or, as likely, to wherever
+    the curve has got to meanwhile. A *stuck* sensor repeats its last reading. And a single fault is followed by another
+    with the probability ``again``.
+    """
+
+    shifts: float = 3e-3
+    stuck: float = 3e-4
+    again: float = 0.1
+    learned: bool = True
+
+
+@dataclass(frozen=True)
+class Volatility:
+    """Stochastic volatility: the curve's variance per step is multiplied by one of `LEVELS`.
+
+    In each step the factor is drawn afresh from ``shares`` with the probability ``switching``. With the probability
+    ``jumps`` the level breaks, and jumps for good.
+    """
+
+    shares: Array = field(default_factory=lambda: np.array([0.01, 0.03, 0.15, 0.6, 0.15, 0.04, 0.012, 0.005, 0.003]))
+    switching: float = 0.04
+    jumps: float = 1e-3
+    learned: bool = True
+
+    @classmethod
+    def steady(cls, jumps: float) -> "Volatility":
+        """One λ."""
+        return cls((LEVELS == 1).astype(float), 0.0, jumps)
+
+    @property
+    def varies(self) -> bool:
+        return self.switching > 0
+
+    @property
+    def usual(self) -> float:
+        """The factor for a forecast: the one that is exceeded a fifth of the time. The mean is that of the storms."""
+        return (
+            float(np.exp(np.interp(0.8, np.cumsum(self.shares) - self.shares / 2, np.log(LEVELS))))
+            if self.varies
+            else 1.0
+        )

@@ -1,0 +1,155 @@
+"""The default noise model: good rows with mildly heavy tails, and the ways in which real readings go wrong."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from bayesreg.noise.base import NoiseModel
+from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positive
+
+KINDS = ("good", "good", "good", "spike", "wild", "code", "decimal", "sign")
+TAIL_SDS = (1.0, 2.2, 4.8)
+FAR_TAIL = 0.3  # the widest good rows have the share FAR_TAIL·tails², so they vanish faster than the tails do
+LEAST_SPIKE = 6.0  # in good sds. Narrower spikes would stand in for the good rows' tails
+SIGN_SHARE = 0.1  # of the slips
+POWER_SHARES = (0.36, 0.08, 0.04, *[0.02 / 6] * 6)  # of a slip by 1, 2, 3 … places, in either direction
+
+
+class Faults(NoiseModel):
+    """A row is good or, with probability ``eps``, a fault.
+
+    A good row has the precision ``beta1``, but for a share ``tails`` that scatter 2.2 times as far and a few that
+    scatter 4.8 times as far. Of the faults, a share ``codes`` are one of the table's codes. Of the rest, a share
+    ``slips`` are a good value times −1 or a power of ten. Of those left, a share ``wild`` ignore the curve, and have a
+    Cauchy distribution as wide as y; the others are spikes about the curve, with the precision ``beta2``. A
+    row far out in the inputs has ``leverage`` times the others' odds of being a fault.
+
+    ``level`` says whether the noise is heteroscedastic, and ``runs`` whether faults may come in runs. Left out, the data
+    decide. Either may also be the fitted term, as in ``chosen_``.
+    """
+
+    scale_parameter = "beta1"
+    meaning = "the row is a fault, and not a good reading"
+    blur: float = 0.0
+    """The variance that rounding and the curve's own roughness add to a good row, which a spike must stand out from."""
+
+    def __init__(
+        self,
+        eps: float | None = None,
+        beta1: float | None = None,
+        beta2: float | None = None,
+        tails: float | None = None,
+        wild: float | None = None,
+        slips: float | None = None,
+        codes: float | None = None,
+        leverage: float | None = None,
+        level: Any = None,
+        runs: Any = None,
+    ) -> None:
+        self.eps: Tensor = eps
+        self.beta1: Tensor = beta1
+        self.beta2: Tensor = beta2
+        self.tails: Tensor = tails
+        self.wild: Tensor = wild
+        self.slips: Tensor = slips
+        self.codes: Tensor = codes
+        self.leverage: Tensor = leverage
+        self.level = level
+        self.runs = runs
+
+    def shares(self, xp: Any = np) -> Tensor:
+        """The probability of each of `KINDS`, given that the row is good or given that it is bad."""
+        far, slips = FAR_TAIL * self.tails**2, (1 - self.codes) * self.slips
+        rest = 1 - self.codes - slips
+        good = [1 - self.tails - far, self.tails, far]
+        bad = [rest * (1 - self.wild), rest * self.wild, self.codes, slips * (1 - SIGN_SHARE), slips * SIGN_SHARE]
+        return np.array([*good, *bad], dtype=float) if xp is np else xp.stack([*good, *bad])
+
+    def chances(self, far: Tensor, xp: Any = np) -> Tensor:
+        """Each row's prior probability of being a fault. Even ``far`` rows are no likelier to be bad than good."""
+        odds = self.eps / (1 - self.eps)
+        odds = xp.minimum(odds * xp.where(far, self.leverage, 1.0), xp.maximum(odds, 1.0))
+        return odds / (1 + odds)
+
+    @property
+    def core_sd(self) -> float:
+        return float(np.sqrt(0.5 / self.beta1))
+
+    def components(self) -> tuple[Array, Array, Array]:
+        """The Gaussians about the curve, with the spikes standing for all faults."""
+        probabilities = np.append((1 - self.eps) * self.shares()[: len(TAIL_SDS)], self.eps)
+        betas = np.append(self.beta1 / np.square(TAIL_SDS), self.beta2)
+        return probabilities, betas, np.arange(len(betas)) == len(TAIL_SDS)
+
+    def priors(self) -> dict[str, Prior]:
+        narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / LEAST_SPIKE**2
+        return {
+            "eps": Beta(0.5, 12.0, upper=0.5),
+            "beta1": self._precision_prior(),
+            "beta2": LogNormal(narrowest / 6, 2.0, lower=narrowest / 1e4, upper=narrowest),
+            "tails": Beta(0.5, 5.0, upper=0.35),
+            "wild": Beta(1.0, 1.0),
+            "slips": Beta(0.5, 2.0),
+            "codes": Beta(0.5, 2.0),
+            "leverage": LogNormal(3.0, 1.2, 1.0, 100.0),
+        }
+
+    def start(self, sd: float) -> dict[str, float]:
+        beta1 = self.beta1 if self.beta1 is not None and "beta1" not in self.learned else 0.5 / sd**2
+        return {
+            "eps": 0.05,
+            "beta1": beta1,
+            "beta2": beta1 / 15**2,
+            "tails": 0.05,
+            "wild": 0.5,
+            "slips": 0.2,
+            "codes": 0.2,
+            "leverage": 3.0,
+        }
+
+    def check(self) -> None:
+        require_positive(self, *self.start(1.0))
+        for name in ("eps", "tails", "wild", "slips", "codes"):
+            if (share := getattr(self, name)) is not None and share >= (0.8 if name == "tails" else 1):
+                raise ValueError(f"Faults: {name} is a share, and {share!r} is too large for it.")
+
+    def stepped(self, shares: Array, squares: Array, far: Array, blur: float) -> Self:
+        """One step towards the most probable parameters, given the rows' `Sites`."""
+        other, counts = self.replace(blur=blur), shares.sum(axis=1, dtype=float)
+        good, (spike, wild, code, decimal, sign) = counts[:3].sum(), counts[3:]
+        bad, priors, sums = counts[3:].sum(), self.priors(), squares.sum(axis=1)
+        far_rows, far_bad = int(far.sum()), float(shares[3:, far].sum())
+        for name, count, total in (
+            ("eps", bad, good + bad + (self.leverage - 1) * (far_rows - far_bad)),
+            ("codes", code, bad),
+            ("slips", decimal + sign, bad - code),
+            ("wild", wild, wild + spike),
+            ("tails", counts[1] + 2 * counts[2], good + counts[2]),
+        ):
+            if name in self.learned:
+                setattr(other, name, priors[name].mode(count, total))  # type: ignore[union-attr]
+        if "leverage" in self.learned:
+            expected = (far_rows - far_bad) * other.eps / (1 - other.eps) * self.leverage
+            other.leverage = priors["leverage"].next_precision(self.leverage, 2 * expected, 2 * far_bad)  # type: ignore[union-attr]
+        if "beta1" in self.learned:
+            other.beta1 = self._precision_prior().next_precision(self.beta1, sums[0], sums[1])
+            if "tails" in self.learned and abs(np.log(other.beta1 / self.beta1)) < 0.25:
+                other.beta1, other.tails = self._along_the_ridge(shares, squares)
+        if "beta2" in self.learned:
+            other.beta2 = other.priors()["beta2"].next_precision(self.beta2, sums[2], sums[3])  # type: ignore[union-attr]
+        return other
+
+    def _along_the_ridge(self, shares: Array, squares: Array) -> tuple[float, float]:
+        """A Newton step on ``beta1`` and ``tails`` together: one by one, they trade off too slowly."""
+        precision, tails, (near, _, far) = self._precision_prior(), self.priors()["tails"], self.shares()[:3]
+        assert isinstance(tails, Beta)
+        wider = shares[1] + 2 * shares[2] - shares[0] * (self.tails + 2 * far) / near
+        scores = np.array([0.5 * (squares[1] - squares[0]), wider])
+        pull = [-np.log(self.beta1 / precision.median) / precision.sd**2, tails.a - tails.b * self.tails]
+        curvature = scores @ scores.T + np.diag([0.5 + 0.05 * squares[1] @ squares[1], 1 + tails.b * self.tails])
+        gradient = scores.sum(axis=1) + pull
+        step = np.linalg.solve(curvature, gradient)
+        if step[1] > (room := np.log(tails.upper / self.tails)):
+            step = np.array([(gradient[0] - curvature[0, 1] * room) / curvature[0, 0], room])
+        step /= max(np.abs(step).max(), 1.0)
+        return float(min(self.beta1 * np.exp(step[0]), precision.upper)), float(self.tails * np.exp(step[1]))
