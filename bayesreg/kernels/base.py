@@ -72,6 +72,10 @@ class Kernel(Term):
             for name in self.learned
         ]
 
+    def sizes(self) -> list[int]:
+        """The number of entries of each of `parameters`."""
+        return [len(parameter.value) for parameter in self.parameters()]
+
     def with_values(self, values: Sequence[Tensor]) -> Self:
         """A copy with these values, one vector for each of `parameters`."""
         return self.replace(**dict(zip(self.learned, values, strict=True)))

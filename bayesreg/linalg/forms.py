@@ -1,11 +1,12 @@
 """Which form serves a kernel at given rows."""
 
-from bayesreg.kernels import Kernel
+from bayesreg.kernels import Additive, Kernel
 from bayesreg.linalg.banded import Banded, Layout, finest_part, split
 from bayesreg.linalg.curve import Trend
 from bayesreg.linalg.dense import Dense
 from bayesreg.linalg.interface import Form
 from bayesreg.linalg.lowrank import MAX_RANK, LowRank, allowed_error, choose_basis
+from bayesreg.linalg.statespace import StateSpace
 from bayesreg.terms import Array
 
 ALWAYS_DENSE = 220  # below this many rows, choosing a basis costs more than it saves
@@ -16,6 +17,8 @@ TOLERABLE = 0.05  # of the noise variance
 
 def choose_form(X: Array, trend: Trend, kernel: Kernel, lam: float, noise_variance: float) -> Form:
     """The cheapest form that is accurate for these parameters."""
+    if isinstance(kernel, Additive):
+        return StateSpace(X, trend, kernel)
     if kernel.learns_period or (len(X) <= ALWAYS_DENSE and not kernel.finite):
         return Dense(X, trend)
     form = fast_form(X, trend, kernel, lam, noise_variance, len(X) <= MAX_DENSE)

@@ -1,0 +1,344 @@
+"""A Gaussian-sum filter and smoother for a walk with regimes, jumps and runs of faults.
+
+Each *track* is one explanation of the rows so far, with a Gaussian belief about the state. At each row every track
+branches into the things that the row may be. Branches that have come to the same belief merge, and hopeless ones are
+dropped. The merges form a lattice, along which the probabilities are then passed back.
+"""
+
+import math
+
+import numpy as np
+
+from bayesreg.compiled import compiled
+from bayesreg.linalg.kalman import Symmetric, advanced
+from bayesreg.model.likelihood import flicker, interval
+from bayesreg.model.regimes import LASTING, LEVELS
+from bayesreg.noise.faults import TAIL_SDS
+from bayesreg.terms import Array
+
+TRACKS = 12  # that are kept
+MOST_SHIFTED = 6  # of them inside a shift: those never merge, and would crowd out the others
+BEAM = math.exp(-30.0)  # a track this far behind the best is dropped
+SINGLE_BEAM, CLIFF_BEAM = math.exp(-9.0), math.exp(-13.0)  # and a branch this far behind its track's good one
+ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
+
+# A track's entries. A belief is three means and a `Symmetric`. SHADOW is the belief about the curve behind a shift.
+WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD, REGIME = 0, 1, 10, 19, 20, 21, 22, 23, 24
+SIZE = REGIME + len(LEVELS)
+GOOD, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(7)  # what a branch takes its row for
+# The columns of ``rows``.
+LOW, HIGH, WIDTH, NOISE, SPIKE, WILD, PRIOR, HOLD = range(8)
+
+
+@compiled
+def _covariance(track: Array, at: int) -> Symmetric:
+    return track[at + 3], track[at + 4], track[at + 5], track[at + 6], track[at + 7], track[at + 8]
+
+
+@compiled
+def _advance(track: Array, at: int, move: Array, factor: float) -> None:
+    P = advanced(_covariance(track, at), move, factor)
+    track[at] = move[0] * track[at] + move[1] * track[at + 1]
+    track[at + 1], track[at + 2] = move[2] * track[at + 1], move[3] * track[at + 2]
+    for entry in range(6):
+        track[at + 3 + entry] = P[entry]
+
+
+@compiled
+def _spread(track: Array) -> float:
+    return max(track[BELIEF + 3] + 2 * track[BELIEF + 5] + track[BELIEF + 8], 0.0)
+
+
+@compiled
+def _drift(track: Array, move: Array, factor: float) -> None:
+    """Add a step's covariance, with no reading."""
+    for entry, column in ((3, 4), (4, 5), (6, 6), (8, 7)):
+        track[BELIEF + entry] += factor * move[column]
+
+
+@compiled
+def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
+    """Take the row for good: add the step's covariance under each regime, update, and collapse to one Gaussian."""
+    if row[WIDTH] == 0:
+        return 0.0
+    P, mean, known = _covariance(track, BELIEF), track[BELIEF] + track[BELIEF + 2], _spread(track) + flicker(row[WIDTH])
+    low, high = row[LOW] - mean, row[HIGH] - mean
+    total = s1 = p0 = p1 = c0 = c1 = c2 = 0.0
+    for k, s in enumerate(LEVELS):
+        if track[REGIME + k] > 0:
+            variance, own, pull, curl = known + s * (move[4] + move[7]), 0.0, 0.0, 0.0
+            lost = row[NOISE] * TAIL_SDS[2] ** 2 < 0.3 * variance  # the tails of the noise then make no difference
+            for c in range(1 if lost else len(TAIL_SDS)):
+                factor, exponent, slope, bend = interval(
+                    low, high, row[WIDTH], variance + row[NOISE] * TAIL_SDS[c] ** 2
+                )
+                if exponent > -300:
+                    mass = track[REGIME + k] * (1.0 if lost else tails[c]) * factor * math.exp(exponent)
+                    own, pull, curl = own + mass, pull + mass * slope, curl + mass * (slope * slope - bend)
+            track[REGIME + k] = own
+            total, s1, p0, p1 = total + own, s1 + s * own, p0 + pull, p1 + s * pull
+            c0, c1, c2 = c0 + curl, c1 + s * curl, c2 + s * s * curl
+    if not total > 1e-250:
+        return 0.0
+    for k in range(len(LEVELS)):
+        track[REGIME + k] /= total
+    p0, p1 = p0 / total, p1 / total
+    c0, c1, c2 = c0 / total - p0 * p0, c1 / total - p0 * p1, c2 / total - p1 * p1
+    g, q, entry = (P[0] + P[2], P[1] + P[4], P[2] + P[5]), (move[4], move[5], move[7]), BELIEF + 3
+    _drift(track, move, s1 / total)
+    for i in range(3):
+        track[BELIEF + i] += g[i] * p0 + q[i] * p1
+        for j in range(i, 3):
+            track[entry] += c0 * g[i] * g[j] + c1 * (g[i] * q[j] + q[i] * g[j]) + c2 * q[i] * q[j]
+            if i == j:
+                track[entry] = max(track[entry], 0.0)
+            entry += 1
+    return total
+
+
+@compiled
+def _mass(row: Array, mean: float, variance: float) -> float:
+    if row[WIDTH] == 0:
+        return 0.0
+    factor, exponent, _, _ = interval(row[LOW] - mean, row[HIGH] - mean, row[WIDTH], variance + flicker(row[WIDTH]))
+    return factor * math.exp(exponent) if exponent > -300 else 0.0
+
+
+@compiled
+def _alike(a: Array, b: Array) -> bool:
+    if a[OPENED] != b[OPENED] or a[HELD] != b[HELD] or a[WAS_BAD] != b[WAS_BAD]:
+        return False
+    distance = 0.0
+    for mean, variance in ((0, 3), (1, 6), (2, 8)):
+        one, other = a[BELIEF + variance], b[BELIEF + variance]
+        distance += ((a[BELIEF + mean] - b[BELIEF + mean]) ** 2 + 0.2 * (one - other) ** 2 / (one + other + 1e-300)) / (
+            min(one, other) + 1e-300
+        )
+    gap = a[BELIEF] + a[BELIEF + 2] - b[BELIEF] - b[BELIEF + 2]
+    return (
+        distance < 3 * ALIKE and gap * gap <= ALIKE * _spread(a) and abs(a[SHIFT] - b[SHIFT]) ** 2 <= a[SHIFT_VARIANCE]
+    )
+
+
+@compiled
+def _copy(source: Array, target: Array) -> None:
+    for entry in range(SIZE):
+        target[entry] = source[entry]
+
+
+@compiled
+def _branch(
+    track: Array,
+    t: int,
+    move: Array,
+    row: Array,
+    first: bool,
+    repeats: int,
+    rates: Array,
+    tails: Array,
+    shares: Array,
+    out: Array,
+    notes: Array,
+    count: int,
+) -> int:
+    """Write the track's branches into ``out`` from ``count`` on, and what each takes the row for into ``notes``."""
+    shifts, stuck, again, jumps, switching, usual, cliff, reach = rates
+    weight, typical, start = track[WEIGHT], 0.0, count
+    _advance(track, BELIEF, move, 1.0 if first else 0.0)
+    if first:
+        track[OPENED] = track[HELD] = -1.0
+        track[SHIFT] = track[SHIFT_VARIANCE] = track[WAS_BAD] = 0.0
+        move = move * 0.0
+    for k, s in enumerate(LEVELS):
+        track[REGIME + k] += (1.0 if first else switching) * (shares[k] - track[REGIME + k])
+        typical += track[REGIME + k] * math.sqrt(s)
+    typical, inside, prior = typical * typical, track[OPENED] >= 0, row[PRIOR]
+    if inside:
+        _advance(track, SHADOW, move, usual)
+    if track[WAS_BAD] and 0 < prior < again:
+        prior = again
+    track[WAS_BAD] = 0.0
+    staying = 0.0 if track[HELD] < 0 else ((t - track[HELD]) / (t - track[HELD] + 1)) ** LASTING
+    if repeats and prior > 0 and (track[HELD] >= 0 or (repeats == 1 and stuck > 0 and not first)):
+        _copy(track, out[count])
+        _drift(out[count], move, usual)
+        out[count, WEIGHT] *= staying or stuck
+        out[count, HELD] = track[HELD] if staying else t
+        out[count, REGIME:] = shares
+        notes[count, 0], count = STUCK if staying else STICKS, count + 1
+        if staying:
+            return count
+    weight, track[HELD] = weight * (1 - staying), -1.0
+    mean, variance = track[BELIEF] + track[BELIEF + 2], _spread(track) + typical * (move[4] + move[7])
+    if inside:
+        lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
+        for strayed in range(2 if lasting < 1 else 0):
+            own = out[count]
+            _copy(track, own)
+            if strayed:
+                own[BELIEF:SHADOW], own[REGIME:] = track[SHADOW:OPENED], shares
+            else:
+                own[BELIEF] -= track[SHIFT]
+                own[BELIEF + 3] += track[SHIFT_VARIANCE]
+            own[OPENED], own[SHIFT], own[SHIFT_VARIANCE] = -1.0, 0.0, 0.0
+            gap = 0.5 * (row[LOW] + row[HIGH]) - own[BELIEF] - own[BELIEF + 2]
+            # A run ends by a cliff too: a row that is nearer to the shifted readings does not end it.
+            if prior == 0 or not abs(gap) > abs(gap + own[BELIEF] + own[BELIEF + 2] - mean):
+                own[WEIGHT] = weight * 0.5 * (1 - lasting) * (1 - prior) * _observe(own, move, row, tails)
+                notes[count, 0], count = GOOD, count + 1
+        weight *= lasting * (prior > 0)
+    _copy(track, out[count])
+    good = weight * (1 - prior) * (1 - jumps - shifts) * _observe(out[count], move, row, tails)
+    out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
+    single = weight * prior * (row[WILD] + tails[3] * _mass(row, mean, variance + row[SPIKE]))
+    single *= 0.5 if inside else 1.0
+    between = (
+        0.5 * weight * prior * _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
+        if inside
+        else 0.0
+    )
+    for kind, own_weight in ((SINGLE, single), (GOOD, between)):  # a good row may also come between shifted ones
+        if own_weight > SINGLE_BEAM * good:
+            _copy(track, out[count])
+            _drift(out[count], move, typical)
+            out[count, WEIGHT], out[count, WAS_BAD] = own_weight, kind == SINGLE
+            notes[count, 0], count = SHIFTED if inside and kind == SINGLE else kind, count + 1
+    step = 0.5 * (row[LOW] + row[HIGH]) - mean
+    if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
+        levy = 0.5 * row[WIDTH] * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
+        lasts = jumps / (1 + (step / reach) ** 2)
+        for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
+            if weight * (1 - prior) * rate * levy > CLIFF_BEAM * max(good, single):
+                own = out[count]
+                _copy(track, own)
+                _drift(own, move, typical)
+                if kind == OPENS:
+                    own[SHADOW:OPENED], own[OPENED] = own[BELIEF:SHADOW], t
+                if own[OPENED] >= 0:
+                    own[SHIFT], own[SHIFT_VARIANCE] = own[SHIFT] + step, own[SHIFT_VARIANCE] + variance + row[NOISE]
+                own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * levy, own[BELIEF] + step
+                own[BELIEF + 3] = own[BELIEF + 8] + row[NOISE] + row[WIDTH] ** 2 / 12
+                own[BELIEF + 4], own[BELIEF + 5] = -own[BELIEF + 7], -own[BELIEF + 8]
+                notes[count, 0], notes[count, 1], count = SHIFTED if inside else kind, step, count + 1
+    return max(count, start)
+
+
+@compiled
+def _grown(array: Array) -> Array:
+    return np.concatenate((array, np.empty_like(array)))
+
+
+@compiled
+def forward(
+    table: Array, index: Array, rows: Array, repeats: Array, rates: Array, tails: Array, shares: Array, start: Array
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """Filter the rows from the tracks ``start``. Returns each row's log probability given the earlier ones; each row's
+    ratio of the curve's variance to a step's; the lattice's nodes and edges, with where each row's end; and the tracks.
+
+    A node holds its regime's probabilities. An edge is its two nodes, its share of the later one, what it takes the row
+    for, and the size of any jump.
+    """
+    size, alive = len(rows), len(start)
+    tracks, branches, notes = np.zeros((TRACKS, SIZE)), np.zeros((8 * TRACKS, SIZE)), np.zeros((8 * TRACKS, 4))
+    tracks[:alive] = start
+    nodes, edges = np.empty((size + 2 * TRACKS, len(LEVELS)), np.float32), np.empty((size + 16 * TRACKS, 5))
+    nodes[:alive] = start[:, REGIME:]
+    ends, logs, ratios = np.zeros((size + 1, 2), np.int64), np.empty(size), np.empty(size)
+    ends[0, 0] = alive
+    for t in range(size):
+        move, row, count, before = table[index[t]], rows[t], 0, ends[t, 0] - alive
+        free = kept = 0.0
+        for parent in range(alive):
+            begun, weight, held = count, tracks[parent, WEIGHT], tracks[parent, HELD] >= 0
+            count = _branch(
+                tracks[parent], t, move, row, index[t] < 0, repeats[t], rates, tails, shares, branches, notes, count
+            )
+            for b in range(begun, count):
+                notes[b, 2] = before + parent
+                kept += branches[b, WEIGHT] * (not held and notes[b, 0] != STICKS)
+            free += weight * (not held)
+        ratios[t] = (_spread(tracks[0]) + row[NOISE] + flicker(row[WIDTH])) / (move[4] + move[7] + 1e-300)
+        best = 0.0
+        for b in range(count):
+            # Good rows repeat at least as often as they do elsewhere in the table, whatever the curve says.
+            if notes[b, 0] >= STICKS and 0 < kept < free * row[HOLD]:
+                branches[b, WEIGHT] *= max(kept / free / row[HOLD], 1e-3)
+            best = max(best, branches[b, WEIGHT])
+        if not best > 0:  # a row that is known to be good, and that nothing explains: the curve starts afresh there
+            tracks[0, WEIGHT], count = 1.0, 1
+            _copy(tracks[0], branches[0])
+            branches[0, WEIGHT], branches[0, OPENED], notes[0, 0], notes[0, 2], best = (
+                1e-250,
+                -1.0,
+                GOOD,
+                before,
+                1e-250,
+            )
+            branches[0, BELIEF + 3] += rates[7] ** 2
+        if ends[t, 0] + TRACKS > len(nodes):
+            nodes = _grown(nodes)
+        if ends[t, 1] + count > len(edges):
+            edges = _grown(edges)
+        alive, shifted, edge, total = 0, 0, ends[t, 1], 0.0
+        while True:
+            b = 0
+            for other in range(1, count):
+                b = other if branches[other, WEIGHT] > branches[b, WEIGHT] else b
+            weight, node = branches[b, WEIGHT], 0
+            if not weight > BEAM * best:
+                break
+            while node < alive and not _alike(tracks[node], branches[b]):
+                node += 1
+            if node == alive and branches[b, OPENED] >= 0:
+                shifted += 1
+                node = node if shifted <= MOST_SHIFTED else TRACKS
+            if node < alive:
+                tracks[node, WEIGHT] += weight
+                for k in range(REGIME, SIZE):
+                    tracks[node, k] += (branches[b, k] - tracks[node, k]) * weight / tracks[node, WEIGHT]
+            elif node < TRACKS:
+                _copy(branches[b], tracks[node])
+                alive += 1
+            if node < TRACKS:
+                edges[edge, 0], edges[edge, 1], edges[edge, 2] = notes[b, 2], node, weight
+                edges[edge, 3], edges[edge, 4] = notes[b, 0], notes[b, 1]
+                edge, total = edge + 1, total + weight
+            branches[b, WEIGHT] = 0.0
+        for e in range(ends[t, 1], edge):
+            edges[e, 2] /= tracks[int(edges[e, 1]), WEIGHT]
+            edges[e, 1] += ends[t, 0]
+        for node in range(alive):
+            tracks[node, WEIGHT] /= total
+            for k in range(len(LEVELS)):
+                nodes[ends[t, 0] + node, k] = tracks[node, REGIME + k]
+        ends[t + 1, 0], ends[t + 1, 1], logs[t] = ends[t, 0] + alive, edge, math.log(total)
+    return logs, ratios, nodes[: ends[size, 0]], edges[: ends[size, 1]], ends, tracks[:alive].copy()
+
+
+@compiled
+def backward(
+    index: Array, nodes: Array, edges: Array, ends: Array, last: Array, switching: float, shares: Array
+) -> tuple[Array, Array, Array, float]:
+    """Given all the rows: what each row is, the regime of the step before it, and the expected square of a jump there;
+    and the expected number of switches."""
+    size, levels = len(index), len(LEVELS)
+    kinds, regimes, jumps, switches = np.zeros((size, STUCK + 1)), np.zeros((size, levels)), np.zeros(size), 0.0
+    smoothed, ratio = np.zeros((len(nodes), levels), np.float32), np.empty(levels)
+    for node in range(len(last)):
+        smoothed[len(nodes) - len(last) + node] = last[node, WEIGHT] * last[node, REGIME:]
+    for t in range(size - 1, -1, -1):
+        for e in range(ends[t, 1], ends[t + 1, 1]):
+            parent, child, share, kind = int(edges[e, 0]), int(edges[e, 1]), edges[e, 2], int(edges[e, 3])
+            rate, total, fresh = 1.0 if index[t] < 0 or kind >= STICKS else switching, 0.0, 0.0
+            for k in range(levels):
+                own = share * smoothed[child, k]
+                ratio[k] = own / ((1 - rate) * nodes[parent, k] + rate * shares[k] + 1e-300)
+                total, fresh = total + own, fresh + rate * shares[k] * ratio[k]
+                regimes[t, k] += own * (kind <= JUMP)
+            if total > 1e-12:
+                for k in range(levels):
+                    smoothed[parent, k] += nodes[parent, k] * ((1 - rate) * ratio[k] + fresh)
+                kinds[t, kind] += total
+                jumps[t] += total * edges[e, 4] ** 2 if kind == JUMP else 0.0
+                switches += fresh * (rate < 1 and kind <= JUMP)
+    return kinds, regimes, jumps, switches
