@@ -5,24 +5,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesreg.fitting.minimum import Fit
 from bayesreg.fitting.network import is_plane, plane_of
+from bayesreg.fitting.result import Fit
 from bayesreg.fitting.seasons import CALENDAR
 from bayesreg.inputs.encoding import Encoder
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import (
+    Additive,
+    Blank,
     Gaussian,
+    Joint,
     Kernel,
+    Levels,
     Linear,
     Logarithmic,
     Matern,
     Periodic,
     Polynomial,
     Product,
+    Season,
+    Slope,
+    Smooth,
     Spline,
     Step,
     Sum,
 )
+from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
 WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
@@ -54,8 +62,66 @@ def _lengths(kernel: Kernel, name: str, encoder: Encoder) -> str:
     return f"{name} {', '.join(texts)} ({_source(name in kernel.learned)})"
 
 
+def _period(days: float, dated: bool) -> str:
+    named = [f"one {season}" for season, length in CALENDAR.items() if dated and days == length]
+    return named[0] if named else f"{days:.5g}" + " days" * dated
+
+
+def _parts(kernel: Additive, encoder: Encoder) -> str:
+    def names(kind: type) -> list[str]:
+        return list(dict.fromkeys(part.names[0] for part in kernel.blocks if isinstance(part, kind)))
+
+    texts, walk = [], kernel.walk
+    if walk and walk.input is not None:
+        text = f"a walk along {walk.names[0]}" + f" for each {walk.names[-1]}" * (walk.group is not None)
+        texts.append(text + ", restless in spells" * bool(walk.volatility and walk.volatility.varies))
+    for part in kernel.blocks:
+        if isinstance(part, Season) and not part.changes:
+            dated = encoder.kinds[encoder.names.index(part.names[0])] in ("date", "duration")
+            changing = any(
+                isinstance(own, Season) and own.changes and own.period == part.period for own in kernel.blocks
+            )
+            texts.append(
+                f"a season of {_period(part.period, dated)} in {part.names[0]}" + ", slowly changing" * changing
+            )
+    groups = {
+        "smooth in {}": names(Smooth),
+        "linear in {}": [name for name in names(Slope) if name not in names(Smooth)],
+        "an offset for each level of {}": names(Levels) + ([walk.names[0]] if walk and walk.input is None else []),
+        "an offset for a blank in {}": names(Blank),
+        "an interaction of {}": [name for part in kernel.blocks if isinstance(part, Joint) for name in part.names],
+    }
+    logged = {part.names[0] for part in kernel.blocks if isinstance(part, Slope) and part.log}
+    groups["linear in {}"] = [f"the log of {name}" if name in logged else name for name in groups["linear in {}"]]
+    return "; ".join([*texts, *(text.format(", ".join(own)) for text, own in groups.items() if own)]) or "constant"
+
+
+def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
+    """The response's scale, and the facts about the table that the default noise model reads."""
+    problem, lines = fit.problem, []
+    if problem.response.name != "identity":
+        scale = {"sqrt": "square root", "count": "log, of a count"}.get(problem.response.name, problem.response.name)
+        lines.append(("Scale of y", f"{scale}; the noise and the parts' variances are on that scale"))
+    if problem.readings and (recording := problem.recording):
+        texts = [f"rounded to steps of {recording.step:.4g}"] * bool(recording.step)
+        texts += [
+            f"a {name} at {value:.6g}"
+            for name in ("floor", "ceiling")
+            if np.isfinite(value := getattr(recording, name))
+        ]
+        lines += [("Readings", "; ".join(texts))] * bool(texts)
+    if problem.space.limits is not None:
+        constant = np.bincount(encoder.owners, np.ptp(problem.space.limits, axis=0) > 0) == 0
+        lines += [("Ignored", f"{', '.join(np.array(encoder.names)[constant])}: the same in every row")] * bool(
+            constant.any()
+        )
+    return lines
+
+
 def _shape(kernel: Kernel, encoder: Encoder) -> str:
     match kernel:
+        case Additive():
+            return _parts(kernel, encoder)
         case Sum() | Product():
             joint = "; plus " if isinstance(kernel, Sum) else "; times "
             return _shape(kernel.k1, encoder) + joint + _shape(kernel.k2, encoder)
@@ -87,7 +153,9 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
         return "the error bars" + ("" if np.isclose(noise.good_sd, 1) else f" times {noise.good_sd:.3g}")
     if level is None:
         return f"sd {noise.good_sd:.3g}, the same everywhere"
-    names = [*(encoder.names[owner] for owner in encoder.owners), "the curve's height"]
+    names = [encoder.names[owner] for owner in encoder.owners]
+    names = [name.split("=")[0] for name in level.source.covariates(fit.problem.X[:1])[1]] if level.source else names
+    names.append("the curve's height")
     drivers = ", ".join(dict.fromkeys(names[covariate] for covariate in level.drivers())) or "the inputs"
     low, high = noise.good_sd * np.quantile(fit.scales, [0, 1])
     return f"uneven: sd from {low:.3g} to {high:.3g}, varying with {drivers}"
@@ -96,6 +164,10 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
 def _bad_rows(fit: Fit) -> list[tuple[str, str]]:
     """What the noise model expects of outliers: how many, and how far off."""
     noise = fit.model.noise
+    if isinstance(noise, Faults):
+        text = f"about {_roughly(100 * noise.eps)}% of rows are expected to be single faults"
+        runs = int(fit.events.in_run.sum()) if fit.events else 0
+        return [("Bad rows", text + f"; {runs:,} more lie in runs, shifted or stuck" * bool(runs))]
     shares, betas, bad = noise.components()
     if not shares[bad].sum():
         return [("Bad rows", "none: this noise model takes every row for good")]
@@ -125,7 +197,12 @@ def glossed(lines: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
 def _equation(fit: Fit, table: Table) -> list[tuple[str, str]]:
     """A linear fit, written out if it is short and has no category."""
     encoder = table.encoder
-    if not is_plane(fit.model.kernel) or "category" in encoder.kinds or len(encoder.names) > WRITTEN_TERMS:
+    if (
+        fit.problem.response.name != "identity"
+        or not is_plane(fit.model.kernel)
+        or "category" in encoder.kinds
+        or len(encoder.names) > WRITTEN_TERMS
+    ):
         return []
     slopes, intercept = plane_of(fit)
     units = {"date": " (days since 1970)", "duration": " (days)"}
@@ -162,6 +239,7 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
         ("Flagged", f"{np.sum(proba > 0.5):,} with an outlier probability above 0.5"),
         ("Curve", f"{_shape(model.kernel, table.encoder)}; {kernel_source}"),
         *_equation(fit, table),
+        *_recording(fit, table.encoder),
         *_negatives(fit),
         ("Trend", ("none", "constant", "linear")[degree + 1] if degree < 2 else f"polynomial of degree {degree}"),
         ("Noise of good rows", _noise(fit, table.encoder) + rounding),

@@ -10,8 +10,8 @@ import pandas as pd
 
 from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.predictive import Predictive
-from bayesreg.fitting.minimum import Fit
 from bayesreg.fitting.pilot import far_rows
+from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.posterior import basis, diagnostics, sampling
 from bayesreg.posterior.averages import Averages, draws_for
@@ -111,8 +111,8 @@ class Posterior(Predictive):
     def _interval(self, X: Array, prob: float, scales: Array | None) -> Array:
         return self._averages.interval(X, prob, scales) + self.fit_.problem.offset
 
-    def _proba(self, X: Array, y: Array, scales: Array) -> Array:
-        return self._averages.proba(X, y - self.fit_.problem.offset, scales)
+    def _proba(self, X: Array, y: Array, scales: Array, censored: Array | None) -> Array:
+        return self._averages.proba(X, self.fit_.problem.response.forward(y) - self.fit_.problem.offset, scales)
 
     def _facts(self) -> list[tuple[str, str]]:
         return list(self.sampled_)
@@ -168,7 +168,7 @@ def sample(
     posterior, doubts = _sampled(estimator, stuck, settings, priors, rng)
     if estimator.noise is None and fit.model.kernel.finite:
         # As in the fit, bad rows far out in x may not capture a line: if they have, they lose their vote.
-        far = far_rows(fit.problem) & (fit.proba > FLAG_ABOVE)
+        far = far_rows(fit.problem.X, fit.problem.space) & (fit.proba > FLAG_ABOVE)
         if np.any(far[estimator.positions_] & (estimator.outlier_proba_ - posterior.outlier_proba_ > CLEAR)):
             posterior, doubts = _sampled(estimator, far | stuck, settings, priors, rng)
     contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))

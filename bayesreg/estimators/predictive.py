@@ -10,8 +10,12 @@ from scipy.special import ndtri
 
 from bayesreg.estimators.base import RobustMixin
 from bayesreg.estimators.facts import glossed
-from bayesreg.fitting.minimum import Fit
+from bayesreg.fitting.intervals import half_widths
+from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
+from bayesreg.model import likelihood
+from bayesreg.model.readings import Readings
+from bayesreg.noise import Faults
 from bayesreg.reports.findings import Findings, Negatives
 from bayesreg.terms import Array
 
@@ -22,9 +26,9 @@ REPORT_PROB = 0.9
 
 
 class Predictive(RobustMixin):
-    """The user-facing methods, on top of three that take encoded rows without blanks.
+    """The user-facing methods, on top of three that take encoded rows.
 
-    `_moments`, `_interval` and `_proba` are the MAP fit's; a posterior replaces them with averages over draws.
+    `_moments`, `_interval` and `_proba` are the fit's, and the first two are on the response's scale; a posterior replaces them with averages over draws.
     """
 
     table_: Table
@@ -44,14 +48,31 @@ class Predictive(RobustMixin):
     def _interval(self, X: Array, prob: float, scales: Array | None) -> Array:
         """The interval of the curve or, given the factors on the noise sd, of a good observation."""
         mean, sd = self._moments(X, True).T
-        if scales is not None:
-            sd = np.hypot(sd, self.fit_.model.noise.good_sd * scales)
-        return mean[:, None] + ndtri(0.5 + prob / 2) * sd[:, None] * np.array([-1.0, 1.0])
+        half = ndtri(0.5 + prob / 2) * sd if scales is None else half_widths(self.fit_, sd, scales, prob)
+        return mean[:, None] + half[:, None] * np.array([-1.0, 1.0])
 
-    def _proba(self, X: Array, y: Array, scales: Array) -> Array:
-        """The outlier probability of rows that the fit has not seen."""
-        mean, sd = self._moments(X, True).T
-        return self.fit_.model.judge(self.fit_.problem.clipped(y - mean), sd**2, scales).proba
+    def _proba(self, X: Array, y: Array, scales: Array, censored: Array | None) -> Array:
+        """The outlier probability of rows that the fit has not seen, each on its own. y is in the user's units."""
+        (mean, sd), problem, model = self._moments(X, True).T, self.fit_.problem, self.fit_.model
+        if isinstance(model.noise, Faults) and problem.recording:
+            readings = Readings.of(y, censored, problem.recording, problem.response)
+            prior = np.full(len(y), model.noise.eps)
+            return likelihood.judge(readings, model.noise, mean.copy(), sd**2, scales, prior).proba
+        residual = np.nan_to_num(problem.response.forward(y) - mean, nan=-np.inf)
+        return model.judge(problem.clipped(residual), sd**2, scales).proba
+
+    def _in_units(self, heights: Array) -> Array:
+        """From the response's scale to y's units and its possible range."""
+        return self.fit_.problem.in_units(heights)
+
+    def _on_rows(self, function: Any, X: Array, *per_row: Array | None) -> Array:
+        """``function`` of the rows that the model can place, with NaN in the places of the others."""
+        return _on(
+            ~(np.isnan(X).all(axis=1) if self.table_.encoder.compact else np.isnan(X).any(axis=1)),
+            function,
+            X,
+            *per_row,
+        )
 
     def _facts(self) -> Sequence[tuple[str, str]]:
         """What was chosen and learned, in words."""
@@ -64,6 +85,8 @@ class Predictive(RobustMixin):
             raise ValueError("sigma was given, but the model was fitted without error bars.")
         if problem.sigma is not None:
             typical = np.full(len(X), np.median(problem.sigma))
+            if sigma is not None and problem.response.name != "identity":  # by the delta method
+                sigma = sigma * np.exp(problem.response.log_slope(self._in_units(self._moments(X, False)[:, 0])))
             sigma = typical if sigma is None else np.where(np.isnan(sigma), typical, sigma)
         return model.scales(X, self.fit_.curve.mean(X) if model.level else X[:, 0], sigma) * np.ones(len(X))
 
@@ -72,9 +95,14 @@ class Predictive(RobustMixin):
         return read_new(self, self.table_.encoder, X)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The curve at X and, with ``return_std``, its sd. A row with a blank input gets NaN."""
-        columns = _on_complete(lambda rows: self._moments(rows, return_std), self._encoded(X))
-        return (columns[:, 0], columns[:, 1]) if return_std else columns[:, 0]
+        """The good rows' median at X and, with ``return_std``, its sd."""
+        columns = self._on_rows(lambda rows: self._moments(rows, return_std), self._encoded(X))
+        if not return_std:
+            return self._in_units(columns[:, 0])
+        (mean, sd), response = columns.T, self.fit_.problem.response
+        if response.name != "identity":
+            sd = (response.inverse(mean + sd) - response.inverse(mean - sd)) / 2
+        return self._in_units(mean), sd
 
     def predict_interval(self, X: Any, prob: float = 0.9, kind: str = "observation", sigma: Any = None) -> Array:
         """The central interval, with shape (rows, 2), of the ``"curve"`` or of a new, good ``"observation"``."""
@@ -86,23 +114,25 @@ class Predictive(RobustMixin):
         if kind == "curve":
             if sigma is not None:
                 raise ValueError("sigma is an observation's error bar, so kind='curve' does not take it.")
-            return _on_complete(lambda rows: self._interval(rows, prob, None), encoded)
+            return self._in_units(self._on_rows(lambda rows: self._interval(rows, prob, None), encoded))
         labels = sigma.index if isinstance(sigma, pd.Series) and len(sigma) == len(encoded) else range(len(encoded))
         return self._expected_range(encoded, prob, read_sigma(sigma, pd.Index(labels)))
 
     def _expected_range(self, X: Array, prob: float, sigma: Array | None) -> Array:
-        return _on_complete(lambda rows, bars: self._interval(rows, prob, self._scales(rows, bars)), X, sigma)
+        return self._in_units(
+            self._on_rows(lambda rows, bars: self._interval(rows, prob, self._scales(rows, bars)), X, sigma)
+        )
 
-    def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None) -> Array:
+    def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None, censored: Any = None) -> Array:
         """For each new row, the probability that it is an outlier; NaN where it has a blank."""
         self._require_fit()
-        return self._scored(read_scored(self, self.table_.encoder, X, y, sigma))
+        return self._scored(read_scored(self, self.table_.encoder, X, y, sigma, censored))
 
     def _scored(self, table: Table) -> Array:
-        def judged(rows: Array, bars: Array | None) -> Array:
-            return self._proba(rows[:, :-1], rows[:, -1], self._scales(rows[:, :-1], bars))
+        def judged(rows: Array, y: Array, bars: Array | None, censored: Array | None) -> Array:
+            return self._proba(rows, np.nan_to_num(y), self._scales(rows, bars), censored)
 
-        return _on_complete(judged, np.column_stack([table.X, table.y]), table.sigma)
+        return np.where(np.isnan(table.y), np.nan, self._on_rows(judged, table.X, table.y, table.sigma, table.censored))
 
     def outside_range(self, X: Any) -> Array:
         """True for a row with an input beyond those that the fit used, or with a category that it never saw."""
@@ -110,12 +140,14 @@ class Predictive(RobustMixin):
 
     def _outside(self, X: Array) -> Array:
         seen, encoder = self.fit_.problem.X, self.table_.encoder
-        outside = np.any((seen.min(axis=0) > X) | (seen.max(axis=0) < X), axis=1)
-        for position in np.flatnonzero(np.array(encoder.kinds) == "category"):
+        outside = np.any((np.fmin.reduce(seen) > X) | (np.fmax.reduce(seen) < X), axis=1)
+        for position in np.flatnonzero((np.array(encoder.kinds) == "category") & (not encoder.compact)):
             outside |= X[:, encoder.owners == position].sum(axis=1) == 0
         return outside
 
-    def report(self, X: Any = None, y: Any = None, sigma: Any = None, *, fdr: float | None = None) -> "Report":
+    def report(
+        self, X: Any = None, y: Any = None, sigma: Any = None, censored: Any = None, *, fdr: float | None = None
+    ) -> "Report":
         """The report on the training rows or, given X and y, on new ones.
 
         With ``fdr`` it flags as many rows as keep the expected share of false flags below that rate.
@@ -127,7 +159,7 @@ class Predictive(RobustMixin):
             return Report(self._findings(), fdr=fdr)
         if X is None or y is None:
             raise ValueError("A report on new rows needs both X and y.")
-        table = read_scored(self, self.table_.encoder, X, y, sigma)
+        table = read_scored(self, self.table_.encoder, X, y, sigma, censored)
         return Report(self._findings_of(table, self._scored(table), {"outside_range": self._outside(table.X)}), fdr=fdr)
 
     def summary(self) -> "Summary":
@@ -147,16 +179,24 @@ class Predictive(RobustMixin):
         return self._findings_of(self.table_, self.outlier_proba_, {})
 
     def _findings_of(self, table: Table, proba: Array, extra: dict[str, Array]) -> Findings:
-        fitted = _on_complete(lambda rows: self._moments(rows, False), table.X)[:, 0]
-        lower, upper = self._expected_range(table.X, REPORT_PROB, table.sigma).T
+        fitted = self._on_rows(lambda rows: self._moments(rows, False), table.X)[:, 0]
+        ends = self._on_rows(
+            lambda rows, bars: self._interval(rows, REPORT_PROB, self._scales(rows, bars)), table.X, table.sigma
+        )
+        problem, (lower, upper) = self.fit_.problem, self._in_units(ends).T
+        # A value that the scale cannot hold is as far out as any.
+        far = 1e3 * problem.spread * np.sign(table.y - self._in_units(fitted))
+        missed = problem.response.forward(table.y) - fitted
         with np.errstate(over="ignore"):
-            size = (table.y - fitted) / ((upper - lower) / (2 * ndtri(0.5 + REPORT_PROB / 2)))
+            size = np.where(np.isfinite(missed), missed, far) / (
+                np.ptp(ends, axis=1) / (2 * ndtri(0.5 + REPORT_PROB / 2))
+            )
         return Findings(
             inputs=table.inputs,
             outlier_proba=proba,
             y=table.y,
             y_name=table.y_name,
-            fitted=fitted,
+            fitted=self._in_units(fitted),
             lower=lower,
             upper=upper,
             prob=REPORT_PROB,
@@ -172,8 +212,8 @@ class Predictive(RobustMixin):
 
     def _bands(self, frame: pd.DataFrame) -> tuple[Array, Array, Array]:
         X = self.table_.encoder.encode(frame)
-        curve = self._interval(X, REPORT_PROB, None)
-        return self._moments(X, False)[:, 0], curve, self._expected_range(X, REPORT_PROB, None)
+        curve = self._in_units(self._interval(X, REPORT_PROB, None))
+        return self._in_units(self._moments(X, False)[:, 0]), curve, self._expected_range(X, REPORT_PROB, None)
 
     def _negatives(self) -> Negatives | None:
         problem = self.fit_.problem
@@ -181,7 +221,8 @@ class Predictive(RobustMixin):
             return None
         springs = problem.springs
         overruled = springs.overruled(self.fit_.curve.mean(springs.X))
-        return Negatives(self.negative_inputs_, springs.y + problem.offset, springs.margin, overruled)
+        low, high = (problem.response.inverse(springs.y + problem.offset + side * springs.margin) for side in (-1, 1))
+        return Negatives(self.negative_inputs_, (low + high) / 2, (high - low) / 2, overruled)
 
 
 class Summary(str):
@@ -191,13 +232,14 @@ class Summary(str):
         return str(self)
 
 
-def _on_complete(function: Any, X: Array, *per_row: Array | None) -> Array:
-    """``function`` of the rows that have no blank, with NaN in the places of the others."""
-    complete = ~np.isnan(X).any(axis=1)
+def _on(complete: Array, function: Any, X: Array, *per_row: Array | None) -> Array:
     if complete.all():
         return function(X, *per_row)
     rows = np.flatnonzero(complete) if complete.any() else np.zeros(1, dtype=int)  # one row, for the result's shape
-    values = function(np.nan_to_num(X[rows]), *(None if column is None else column[rows] for column in per_row))
+    values = function(
+        X[rows] if complete.any() else np.nan_to_num(X[rows]),
+        *(None if column is None else column[rows] for column in per_row),
+    )
     out = np.full((len(X), *values.shape[1:]), np.nan)
     out[complete] = values[: complete.sum()]
     return out

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
+from bayesreg.kernels import Additive
 from bayesreg.linalg.curve import chunks
 from bayesreg.terms import Array
 
@@ -32,22 +33,35 @@ class NoiseLevel:
     """One row a covariate: the variance of its common slope and that of the departures."""
     log_prior: float = 0.0
     """The log evidence that the level costs: its prior, integrated by Laplace's method."""
+    source: Additive | None = None
+    """The kernel whose `Additive.covariates` stand in for the encoded inputs."""
+    learned: bool = True
 
     @classmethod
-    def flat(cls, X: Array, height: Array) -> "NoiseLevel | None":
+    def flat(cls, X: Array, height: Array, source: Additive | None = None) -> "NoiseLevel | None":
         """A level of 1, with ramps that suit these rows; None if nothing varies."""
+        X = source.covariates(X)[0] if source else X
         covariates = np.column_stack([X, height])
         count = int(np.clip(min(len(X) // ROWS_A_SEGMENT, MAX_RAMPS // covariates.shape[1]), 1, MAX_SEGMENTS))
         ramps = []
         for position, values in enumerate(covariates.T):
-            knots = np.unique(np.quantile(values, np.linspace(0.005, 0.995, count + 1), method="nearest"))
+            # Among many inputs, each is given a coarser shape; the height and a season's phase keep theirs.
+            coarse = X.shape[1] > 3 and position < X.shape[1] and len(np.unique(values[:500])) > MAX_SEGMENTS
+            shares = np.linspace(0.005, 0.995, (min(count, 3) if coarse else count) + 1)
+            knots = np.unique(np.quantile(values, shares, method="nearest"))
             ramps += [(position, low, high) for low, high in zip(knots[:-1], knots[1:], strict=True)]
         if not ramps:
             return None
         covariate, start, stop = (np.array(column) for column in zip(*ramps, strict=True))
         zeros = np.zeros(len(ramps))
-        level = cls(covariate, start, stop, zeros, zeros, np.full((covariates.shape[1], 2), 1.0 / count**2))
+        level = cls(
+            covariate, start, stop, zeros, zeros, np.full((covariates.shape[1], 2), 1.0 / count**2), source=source
+        )
         return replace(level, means=level.ramps(X, height).mean(axis=0))
+
+    def covariates(self, X: Array) -> Array:
+        """What the other methods take as X."""
+        return self.source.covariates(X)[0] if self.source else X
 
     def ramps(self, X: Array, height: Array) -> Array:
         values = np.column_stack([X, height])[:, self.covariate]

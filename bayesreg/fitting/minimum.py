@@ -4,58 +4,28 @@ H[f] = Σ V(y_i − f(x_i)) − Σ V(y_α − f(t_α)) + λ‖Pf‖²
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.fitting.doubt import outlier_proba, variance_factor
-from bayesreg.fitting.learning import Attempt, ignored, noise_variance
+from bayesreg.fitting.laplace import averaged, outlier_proba, residual_freedom, rivals_of, variance_factor
+from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.model import Model
+from bayesreg.fitting.newton import noise_variance
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.repulsion import settle
+from bayesreg.fitting.result import Fit, descent_weights
 from bayesreg.fitting.reweighting import Residuals, reweight
-from bayesreg.linalg.curve import Curve, chunks
+from bayesreg.fitting.sites import RowNoise, ignored
+from bayesreg.linalg.additive_curve import AdditiveCurve
+from bayesreg.linalg.curve import Curve
 from bayesreg.linalg.forms import MAX_DENSE, choose_form, too_coarse
 from bayesreg.linalg.interface import Conditioned, Form
-from bayesreg.noise import NoiseModel
+from bayesreg.model.likelihood import Sites
 from bayesreg.terms import Array
 
 FELT = 1e-3  # force × margin, in log probability, below which a negative example has no effect
 SLACK = 1e-7  # the weight of a row that only carries a negative example's force, as a share of 1/spread²
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A finished regression. Its rows are the problem's, and heights are measured from the problem's offset."""
-
-    problem: Problem
-    model: Model
-    curve: Curve
-    fitted: Array
-    scales: Array | float
-    """The factor on each row's noise sd."""
-    proba: Array
-    variance_factor: float
-    """On the curve's variance, for the uncertainty of the weights and of the learned values."""
-    forces: Array
-    """−dH/df at each negative example."""
-    energy: float
-    """H."""
-    log_evidence: float
-    form: str
-    resolved: bool
-    converged: bool
-    rivals: tuple[Array, ...]
-    """The rows that are flagged in each basin of H that the search found to be of comparable probability."""
-    stuck: Array = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
-    """The rows of a stuck sensor, which had no part in the fit."""
-
-    def weights(self) -> Array:
-        """The precision with which each row pulls on the curve: V′(residual)/residual."""
-        residual = self.problem.y - self.fitted
-        weights = Descent(self.model.noise, self.scales).judge(residual, 0.0).weight
-        weights[self.stuck] = ignored(self.problem, residual[self.stuck])
-        return weights
 
 
 @dataclass(frozen=True)
@@ -65,14 +35,17 @@ class Pull:
 
 @dataclass(frozen=True)
 class Descent:
-    """Weights V′(x)/x on the fitted residuals x. With them each solve lowers H, and a fixed point is stationary."""
+    """The weights of `descent_weights`, but for the rows that a person has checked."""
 
-    noise: NoiseModel
-    scales: Array | float
+    attempt: Attempt
 
     def judge(self, residual: Array, variance: Array | float) -> Pull:
-        x = residual / self.scales
-        return Pull(np.concatenate([self.noise.weight(x[rows]) for rows in chunks(len(x), 64)]) / self.scales**2)
+        problem, noise, scales = self.attempt.problem, self.attempt.model.noise, self.attempt.scales
+        weights = descent_weights(noise, residual, scales)
+        if problem.known is not None:
+            weights = np.where(problem.known == 0, (noise.good_sd * scales) ** -2.0, weights)
+            weights = np.where(problem.known == 1, ignored(problem, residual), weights)
+        return Pull(weights)
 
     def learn(self, residual: Array, variance: Array | float, verdict: Pull) -> "Descent":
         return self
@@ -83,9 +56,11 @@ class Solver:
 
     conditioned: Conditioned
 
-    def __init__(self, problem: Problem, model: Model, form: Form, near: Curve, tick: Callable[[], object]) -> None:
+    def __init__(
+        self, problem: Problem, model: Model, form: Form, near: Curve | AdditiveCurve, tick: Callable[[], object]
+    ) -> None:
         self.problem, self.model, self.form, self.tick = problem, model, form, tick
-        self.forces = np.zeros(0)
+        self.forces, self.targets = np.zeros(0), problem.y
         if problem.springs:
             self.heights = near.mean(problem.springs.X)
             self.slack = SLACK / np.maximum(problem.spread, problem.springs.margin) ** 2
@@ -96,7 +71,7 @@ class Solver:
 
     def __call__(self, weights: Array) -> Residuals:
         self.tick()
-        y, springs = self.problem.y, self.problem.springs
+        y, springs = self.targets, self.problem.springs
         if springs is None:
             return Residuals(y - self._condition(weights, y))
         weights = np.r_[weights, self.slack]
@@ -108,12 +83,12 @@ class Solver:
 
     def left_out(self, weights: Array) -> tuple[Array, Array]:
         """Each row's residual from the curve without it, and the variance there, with the springs as they now rest."""
-        y, springs = self.problem.y, self.problem.springs
+        y, springs = self.targets, self.problem.springs
         assert springs is not None
         stiffness = self.slack + np.maximum(springs.stiffness(self.heights), 0.0)
         weights, targets = np.r_[weights, stiffness], np.r_[y, self.heights + self.forces / stiffness]
         residual, variance = self.form.condition(self.model.kernel, self.model.lam, weights, targets).left_out()
-        return residual[: len(y)], variance[: len(y)]
+        return residual[: len(y)] + (self.problem.y - y), variance[: len(y)]
 
 
 def form_for(problem: Problem, model: Model, weights: Array) -> Form:
@@ -122,39 +97,71 @@ def form_for(problem: Problem, model: Model, weights: Array) -> Form:
     return choose_form(X, model.trend, model.kernel, model.lam, noise_variance(weights))
 
 
-def minimise(problem: Problem, attempt: Attempt, rivals: list[Array], tick: Callable[[], object]) -> Fit:
-    """Descend on H from the attempt's weights, with the learned parameters held."""
-    model, form = attempt.model, attempt.form
-    if problem.springs or form.name == "low-rank" and len(problem.y) <= MAX_DENSE:  # a basis for the final kernel
-        form = form_for(problem, model, attempt.weights)
-    solver = Solver(problem, model, form, attempt.conditioned.curve(), tick)
-    descent = Descent(model.noise, attempt.scales)
-    # A flagged row starts with its spring broken, or a flexible curve could creep back to it.
-    weights = np.where(attempt.flagged, descent.judge(attempt.residual, 0.0).weight, attempt.weights)
-    end = reweight(solver, descent, weights, tolerance=1e-2)
-    if len(problem.y) <= MAX_DENSE:
-        reweight(solver, descent, end.verdict.weight, tolerance=1e-7, max_passes=40)
-    fitted, at_springs = np.split(solver.conditioned.mean, [len(problem.y)])
-    energy = model.noise.potential((problem.y - fitted) / attempt.scales).sum() + solver.conditioned.penalty
-    residual, variance = attempt.residual, attempt.variance
-    if springs := problem.springs:
-        energy += springs.repulsion(at_springs).sum()
-        if np.any(np.abs(solver.forces) * springs.margin > FELT):  # the search judged the rows without the springs
-            residual, variance = solver.left_out(end.verdict.weight)
-    factor = variance_factor(problem, attempt)
+def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) -> Fit:
+    """The fit at an attempt's learned values. ``seen`` are the attempts that it was compared with."""
+    problem, model, form = attempt.problem, attempt.model, attempt.form
+    sites, factor = attempt.verdict if isinstance(attempt.verdict, Sites) else None, variance_factor(attempt)
+    conditioned, forces, converged = attempt.conditioned, np.zeros(0), attempt.converged
+    if sites is None or problem.springs:
+        if problem.springs or form.name == "low-rank" and len(problem.y) <= MAX_DENSE:  # a basis for the final kernel
+            form = form_for(problem, model, attempt.weights)
+        solver = Solver(problem, model, form, conditioned.curve(), tick)
+        attempt, settled = (_descended if sites is None else _repelled)(attempt, solver)
+        conditioned, forces, converged = solver.conditioned, solver.forces, converged and settled
+        sites = attempt.verdict if isinstance(attempt.verdict, Sites) else None
+    fitted, at_springs = np.split(conditioned.mean, [len(problem.y)])
+    energy = conditioned.penalty + (problem.springs.repulsion(at_springs).sum() if problem.springs else 0.0)
+    if sites is None:
+        energy += model.noise.potential((problem.y - fitted) / attempt.scales).sum()
+        proba = outlier_proba(model, attempt.residual, factor * attempt.variance, attempt.scales)
+    else:
+        energy, proba = energy - sites.log_density.sum(), averaged(attempt, seen)
     return Fit(
         problem=problem,
         model=model,
-        curve=solver.conditioned.curve(),
+        curve=conditioned.curve(),
         fitted=fitted,
         scales=attempt.scales,
-        proba=outlier_proba(model, residual, factor * variance, attempt.scales),
+        proba=proba if problem.known is None else np.where(np.isnan(problem.known), proba, problem.known),
         variance_factor=factor,
-        forces=solver.forces,
+        forces=forces,
         energy=float(energy),
         log_evidence=attempt.log_evidence,
-        form=solver.form.name,
-        resolved=not too_coarse(solver.form, model.lam, noise_variance(attempt.weights)),
-        converged=attempt.converged and end.converged,
-        rivals=tuple(np.flatnonzero(flags) for flags in rivals),
+        form=form.name,
+        resolved=not too_coarse(form, model.lam, noise_variance(attempt.weights)),
+        converged=converged,
+        rivals=tuple(np.flatnonzero(rival.flagged) for rival in rivals_of(attempt, seen)),
+        sites=sites,
+        events=attempt.events,
+        freedom=residual_freedom(attempt),
     )
+
+
+def _descended(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
+    """Descend on H from the attempt's weights. Returns the attempt with its cavities there, and whether it got there."""
+    descent, springs = Descent(attempt), attempt.problem.springs
+    # A flagged row starts with its spring broken, or a flexible curve could creep back to it.
+    weights = np.where(attempt.flagged, descent.judge(attempt.residual, 0.0).weight, attempt.weights)
+    end = reweight(solver, descent, weights, tolerance=1e-2)
+    if len(weights) <= MAX_DENSE:
+        reweight(solver, descent, end.verdict.weight, tolerance=1e-7, max_passes=40)
+    if springs and np.any(np.abs(solver.forces) * springs.margin > FELT):  # the search judged the rows without them
+        residual, variance = solver.left_out(end.verdict.weight)
+        attempt = replace(attempt, residual=residual, variance=variance)
+    return attempt, end.converged
+
+
+def _repelled(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
+    """Expectation propagation among the negative examples, with the learned values held."""
+    model = replace(attempt.model, noise=attempt.model.noise.replace(learned=()))
+    model = replace(model, level=model.level and replace(model.level, learned=False))
+    rows = RowNoise(attempt.problem, model, attempt.targets, None, attempt.events)
+
+    def solve(weights: Array) -> Residuals:
+        solver.targets = rows.targets
+        solver(weights)
+        return Residuals(*solver.left_out(weights))
+
+    end = reweight(solve, rows, attempt.weights, tolerance=1e-2, max_passes=40)
+    solve(end.verdict.weight)
+    return replace(attempt, verdict=end.verdict), end.converged

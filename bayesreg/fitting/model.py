@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesreg.fitting.level import NoiseLevel
 from bayesreg.fitting.problem import Problem
-from bayesreg.kernels import Kernel
+from bayesreg.kernels import Additive, Kernel
 from bayesreg.linalg.curve import Trend, chunks
 from bayesreg.noise import NoiseModel, Verdict
 from bayesreg.terms import Array, LogNormal
@@ -25,21 +25,35 @@ class Model:
     trend: Trend
     noise: NoiseModel
     level: NoiseLevel | None = None
+    blanks: Array | None = None
+    """For each input, the variance that its effect adds to a row in which it is blank."""
 
     @classmethod
     def start(cls, problem: Problem, kernel: Kernel, noise: NoiseModel, lam: float | None, degree: int) -> "Model":
         """The model at first guesses, from a bound noise model and an unbound kernel."""
         kernel = kernel.bind(problem.space)
-        trend = Trend.of(problem.X, problem.space, max(degree, kernel.null_degree))
+        X = problem.X if degree < 1 else np.where(np.isnan(problem.X), problem.space.centre, problem.X)
+        trend = Trend.of(X, problem.space, max(degree, kernel.null_degree))
         if trend.size >= len(problem.y):
             raise ValueError(f"The trend has {trend.size} free terms, so it needs more than {len(problem.y)} rows.")
+        if isinstance(kernel, Additive):  # each part has a variance of its own, so λ only sets their unit
+            return cls(kernel, float(lam or 0.5 / problem.spread**2), None, trend, noise)
         typical = 0.5 * (float(np.median(kernel.diagonal(problem.space.sample))) or 1.0) / problem.spread**2
         prior = LogNormal(typical, LAM_PRIOR_SD, 1e-12 * typical, 1e18 * typical) if lam is None else None
         return cls(kernel, typical if lam is None else float(lam), prior, trend, noise)
 
     def scales(self, X: Array, height: Array, sigma: Array | None) -> Array | float:
         """The factor on each row's noise sd: its error bar times the level where the curve has this height."""
-        return (1.0 if sigma is None else sigma) * (self.level(X, height) if self.level else 1.0)
+        scales = (1.0 if sigma is None else sigma) * (
+            self.level(self.level.covariates(X), height) if self.level else 1.0
+        )
+        return self.widened(scales, X)
+
+    def widened(self, scales: Array | float, X: Array) -> Array | float:
+        """The factors, with what blank inputs add."""
+        if self.blanks is None or not (blank := np.isnan(X)).any():
+            return scales
+        return np.sqrt(scales**2 + blank @ self.blanks / self.noise.core_sd**2)
 
     def judge(self, residual: Array, variance: Array | float, scales: Array | float) -> Verdict:
         """The noise model's verdict on residuals in y's units. Its ``shares`` cover the last chunk only."""
@@ -60,14 +74,19 @@ class Model:
 
     def at(self, log_values: Array) -> "Model":
         """The model with other `log_values`."""
-        ends = np.cumsum([1, *(len(parameter.value) for parameter in self.kernel.parameters())])
-        lam, *values, _ = np.split(np.exp(log_values), ends)
-        return replace(self, kernel=self.kernel.with_values(values), lam=float(lam[0]) if self.lam_prior else self.lam)
+        flat, values, end = np.exp(log_values), [], 1
+        for size in self.kernel.sizes():
+            values.append(flat[end : (end := end + size)])
+        return replace(self, kernel=self.kernel.with_values(values), lam=float(flat[0]) if self.lam_prior else self.lam)
 
     def log_priors(self) -> Array:
         """The normal priors of `log_values`, as four rows: mean, sd, lower bound, upper bound."""
         priors = [(self.lam_prior or LogNormal(self.lam, 1.0, self.lam, self.lam), 1)]
         priors += [(parameter.prior, len(parameter.value)) for parameter in self.kernel.parameters()]
+        table, end = np.empty((4, sum(size for _, size in priors))), 0
+        for prior, size in priors:
+            own = table[:, end : (end := end + size)]
+            own[0], own[1], own[2], own[3] = prior.median, prior.sd, prior.lower, prior.upper
         with np.errstate(divide="ignore"):
-            rows = [(np.log(p.median), p.sd, np.log(p.lower), np.log(p.upper), np.zeros(size)) for p, size in priors]
-        return np.hstack([np.broadcast_arrays(*row)[:4] for row in rows])
+            table[[0, 2, 3]] = np.log(table[[0, 2, 3]])
+        return table

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.fitting.minimum import Fit, Solver, form_for
-from bayesreg.kernels import Kernel, Linear, Spline, monomials
+from bayesreg.fitting.minimum import Solver, form_for
+from bayesreg.fitting.result import Fit
+from bayesreg.kernels import Additive, Blank, Kernel, Levels, Linear, Slope, Spline, monomials
 from bayesreg.linalg.curve import chunks
 from bayesreg.terms import Array
 
@@ -40,8 +41,9 @@ def network_of(fit: Fit, positions: Array) -> Network:
     """At a stationary point of H each c_i is the force on the curve at its centre, over 2λ."""
     problem, model, weights = fit.problem, fit.model, fit.weights()
     # One more solve balances the forces exactly: G/(2λ) would magnify whatever the last pass left over.
-    solver = Solver(problem, model, form_for(problem, model, weights), fit.curve, lambda: None)
-    solver.forces = fit.forces
+    form = form_for(problem, model, weights)
+    solver = Solver(problem, model, fit.events.loosen(form) if fit.events else form, fit.curve, lambda: None)
+    solver.forces, solver.targets = fit.forces, fit.targets
     pulls = weights * solver(weights).residual / np.bincount(positions)  # pasted copies share one pull
     centres = np.vstack([problem.X[positions], *([problem.springs.X] if problem.springs else [])])
     c = np.r_[pulls[positions], solver.forces] / (2 * model.lam)
@@ -56,13 +58,23 @@ def network_of(fit: Fit, positions: Array) -> Network:
 
 def is_plane(kernel: Kernel) -> bool:
     """Whether all the kernel's functions are linear in the inputs."""
+    if isinstance(kernel, Additive):
+        return all(
+            isinstance(part, Levels | Blank) or isinstance(part, Slope) and not part.log for part in kernel.parts
+        )
     return all(isinstance(part, Linear) for _, part in kernel.summands())
 
 
 def plane_of(fit: Fit) -> tuple[Array, float]:
     """A linear fit's slope in each encoded column, and its intercept."""
     space = fit.problem.space
-    steps = space.spreads[space.owners]
-    heights = fit.curve.mean(np.vstack([space.centre, space.centre + np.diag(steps)]))
-    slopes = (heights[1:] - heights[0]) / steps
-    return slopes, float(heights[0] + fit.problem.offset - slopes @ space.centre)
+    levels = space.levels or (0,) * len(space.owners)
+    base, rows, steps = np.where(levels, -1.0, space.centre), [], []  # no level of a category has the code −1
+    for column, count in enumerate(levels):
+        step = space.spreads[space.owners[column]]
+        for value in range(count) if count else [base[column] + step]:
+            rows.append(np.where(np.arange(len(base)) == column, value, base))
+            steps.append((1.0, 0.0) if count else (step, base[column]))
+    heights, (sizes, origins) = fit.curve.mean(np.vstack([base, *rows])), np.array(steps).T
+    slopes = (heights[1:] - heights[0]) / sizes
+    return slopes, float(heights[0] + fit.problem.offset - slopes @ origins)

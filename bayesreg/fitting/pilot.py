@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage, special
-from scipy.spatial import KDTree
 
-from bayesreg.fitting.problem import Problem
+from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
 CLIP = 3.0  # sds beyond which a residual counts no further
 MAX_BINS = 2**17
 FAR_QUANTILE = 0.975  # Rousseeuw and van Zomeren's cut-off for a leverage point
-DETACHED = 1.5  # robust sds of empty space that set a row apart from all the others; a little more with several inputs
 
 
 @dataclass(frozen=True)
@@ -48,12 +46,12 @@ def best_window(y: Array, sd: float) -> int:
     return min(size * (2 * int(halves[np.argmin(errors)]) + 1), len(y))
 
 
-def far_rows(problem: Problem) -> Array:
+def far_rows(X: Array, space: Space) -> Array:
     """Leverage points: the rows far from the tightest half of the inputs, in that half's own metric.
 
     The half is found by concentration steps from the median, so the answer involves no random draw.
     """
-    U = _measurements(problem)
+    U = _measurements(X, space)
     n, d = U.shape
     if d == 0 or n < 4 * (d + 1):
         return np.zeros(n, dtype=bool)
@@ -68,18 +66,9 @@ def far_rows(problem: Problem) -> Array:
     return distances > cutoff
 
 
-def detached(problem: Problem, rows: Array, far: Array) -> Array:
-    """Those of ``rows`` that empty space separates from all the rest, in sds of the rows that are not ``far``."""
-    U, apart = _measurements(problem), np.zeros(len(rows), dtype=bool)
-    if rows.any():
-        U /= U[~far].std(axis=0) + 1e-9
-        apart[rows] = KDTree(U[~rows]).query(U[rows])[0] > DETACHED * U.shape[1] ** 0.25
-    return apart
-
-
-def _measurements(problem: Problem) -> Array:
+def _measurements(X: Array, space: Space) -> Array:
     """The standardised columns that take more than a few values, and are not mostly one."""
-    space = problem.space
     counts = [np.unique(column, return_counts=True)[1] for column in space.sample.T]
     columns = [index for index, count in enumerate(counts) if len(count) > 4 and count.max() < 0.5 * count.sum()]
-    return (problem.X[:, columns] - space.centre[columns]) / space.spreads[space.owners[columns]]
+    columns = [column for column in columns if not (space.levels and space.levels[column])]
+    return np.nan_to_num(X[:, columns] - space.centre[columns]) / space.spreads[space.owners[columns]]

@@ -3,38 +3,44 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from bayesreg.model.readings import FARTHEST, Readings
+from bayesreg.model.recording import Recording, resolution_of, spread_of
+from bayesreg.model.response import Response
 from bayesreg.negative import Springs
 from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
-FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
 WILD = 100.0  # spreads from which a value is so large that it would hide ordinary outliers
-PLATEAU = 0.08  # the share of the rows at one value from which they could set the noise level
 ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Encoded rows, sorted so that their order in the user's table cannot matter. Everything is in the user's units."""
+    """Encoded rows, sorted so that their order in the user's table cannot matter."""
 
     X: Array
     y: Array
-    """Measured from ``offset``."""
+    """On the response's scale, and measured from ``offset``."""
     sigma: Array | None
     offset: float
     spread: float
     """A robust sd of y, which sets the scale of the hyperpriors."""
     resolution: float
-    """The step to which y is visibly rounded, or 0."""
+    """The step to which y is visibly rounded, where the noise model takes that as a floor on its sd; or 0."""
     space: Space
     dates: tuple[int, ...] = ()
     """The columns that hold days since 1970."""
     springs: Springs | None = None
     """Negative examples, with y measured from ``offset``."""
-    plateau_floor: float = 0.0
-    """The least noise sd where many rows rest at one value, which would otherwise pass for perfect precision."""
+    response: Response = Response()
+    recording: Recording | None = None
+    readings: Readings | None = None
+    """The rows as intervals, for the default noise model."""
+    known: Array | None = None
+    """1 for a row that a person has found bad, 0 for one found good, and NaN for the others."""
+    far: Array | None = None
+    """The rows of high leverage."""
 
     @property
     def axis(self) -> int | None:
@@ -45,19 +51,30 @@ class Problem:
     @property
     def floor(self) -> float:
         """The least noise sd that the recorded digits can show."""
-        return max(ROUNDING_FLOOR * self.resolution, self.plateau_floor, 1e-8 * self.spread, 1e-15 * abs(self.offset))
+        return max(ROUNDING_FLOOR * self.resolution, 1e-8 * self.spread, 1e-15 * abs(self.offset))
+
+    def in_units(self, heights: Array) -> Array:
+        """From the response's scale, with the offset, to y's units and its possible range."""
+        values = self.response.inverse(heights)
+        return (
+            np.clip(values, self.recording.floor, self.recording.ceiling)
+            if self.readings and self.recording
+            else values
+        )
 
     def clipped(self, residual: Array) -> Array:
         return np.clip(residual, -FARTHEST * self.spread, FARTHEST * self.spread)
 
     def take(self, rows: Array) -> "Problem":
-        return replace(self, X=self.X[rows], y=self.y[rows], sigma=None if self.sigma is None else self.sigma[rows])
+        columns = {name: getattr(self, name) for name in ("X", "y", "sigma", "known", "far")}
+        taken = {name: column[rows] for name, column in columns.items() if column is not None}
+        return replace(self, **taken, readings=self.readings and self.readings.take(rows))
 
     def sample(self, size: int) -> Array:
         """About ``size`` rows, one from each stretch. Every kth row would alias a season or a factorial design.
 
         The wildest values of y and of each input are among them: a model that has not seen their like would let them
-        drag the curve.
+        drag the curve. So are a few rows of each level of a category.
         """
         if len(self.y) <= 1.25 * size:
             return np.arange(len(self.y))
@@ -67,6 +84,10 @@ class Problem:
         for values, centre, spread in zip([self.y, *self.X.T], centres, spreads, strict=True):
             ends = np.array([values.argmin(), values.argmax()])
             rows = np.union1d(rows, ends[np.abs(values[ends] - centre) > WILD * spread])
+        for column in np.flatnonzero(self.space.levels):
+            codes = np.nan_to_num(self.X[:, column]).astype(np.intp)
+            wanted = min(size / self.space.levels[column], 20) / np.bincount(codes)[codes]
+            rows = np.union1d(rows, np.flatnonzero(np.random.default_rng(0).random(len(codes)) < wanted))
         return rows
 
     def thinned(self, size: int) -> "Problem":
@@ -74,15 +95,70 @@ class Problem:
         return self if len(rows) == len(self.y) else self.take(rows)
 
 
-def arrange(X: Array, y: Array, sigma: Array | None, *, merge_copies: bool) -> tuple[Array, Array]:
-    """The rows to fit, in canonical order, and for each given row the position of the one that stands for it."""
-    order = np.argsort(X[:, 0], kind="stable")
-    tied = np.diff(X[order, 0]) == 0
+@dataclass(frozen=True)
+class Rows:
+    """Arranged rows in the user's units, from which a `Problem` is posed on each scale of the response."""
+
+    X: Array
+    y: Array
+    sigma: Array | None
+    censored: Array | None
+    known: Array | None
+    space: Space
+    dates: tuple[int, ...]
+    springs: Springs | None
+    recording: Recording | None
+    """None for the paper's model, in which y is the value."""
+    far: Array | None = None
+
+    def posed(self, response: Response, *, centred: bool, intervals: bool) -> Problem:
+        """y is ``centred`` if there is a trend. The default noise model reads it as ``intervals``."""
+        readings = (
+            Readings.of(self.y, self.censored, self.recording, response) if intervals and self.recording else None
+        )
+        y = readings.centres if readings else response.forward(self.y)
+        sample = y[:: 1 + len(y) // 100_000]
+        usual = np.isfinite(sample) & (readings.code[:: 1 + len(y) // 100_000] == 0 if readings else True)
+        if not usual.any():
+            raise ValueError(f"No value of y is possible on the scale {response.name!r}.")
+        sample, measure = sample[usual], spread_of if self.recording else robust_spread
+        offset = float(np.median(sample)) if centred else 0.0
+        spread = measure(sample) if centred else float(np.hypot(measure(sample), np.median(sample)))
+        spread = spread or robust_spread(y[np.isfinite(y)])
+        spread = spread or (float(np.median(self.sigma)) if self.sigma is not None else abs(offset) or 1.0)
+        y = np.clip(np.where(np.isfinite(y), y - offset, -WILD * spread), -FARTHEST * spread, FARTHEST * spread)
+        sigma, springs = self.sigma, self.springs
+        if sigma is not None:  # by the delta method
+            sigma = sigma * np.exp(np.nan_to_num(response.log_slope(self.y), posinf=0.0, neginf=0.0))
+        if springs:
+            low, high = (response.forward(springs.y + side * springs.margin) for side in (-1, 1))
+            if not np.isfinite(low + high).all():
+                raise ValueError(f"A negative example's margin reaches outside the scale {response.name!r}.")
+            plain = response.name == "identity"
+            springs = replace(
+                springs,
+                y=(springs.y if plain else (low + high) / 2) - offset,
+                margin=springs.margin if plain else (high - low) / 2,
+            )
+        step = self.recording.step if self.recording and not intervals and response.name == "identity" else 0.0
+        facts = (response, self.recording, readings and readings.measured_from(offset), self.known, self.far)
+        return Problem(self.X, y, sigma, offset, spread, step, self.space, self.dates, springs, *facts)
+
+
+def arrange(X: Array, y: Array, sigma: Array | None, *, merge_copies: bool, lead: int = 0) -> tuple[Array, Array]:
+    """The rows to fit, in canonical order, and for each given row the position of the one that stands for it.
+
+    They are sorted by the column ``lead`` first.
+    """
+    X = np.where(np.isnan(X), np.finfo(float).max, X) if np.isnan(X).any() else X
+    order = np.argsort(X[:, lead], kind="stable")
+    tied = X[order[1:], lead] == X[order[:-1], lead]
     keep = np.ones(len(y), dtype=bool)
     if tied.any():
         among = np.flatnonzero(np.r_[tied, False] | np.r_[False, tied])
         rows = order[among]
-        order[among] = rows[np.lexsort([*([] if sigma is None else [sigma[rows]]), y[rows], *X[rows].T[::-1]])]
+        keys = [*([] if sigma is None else [sigma[rows]]), y[rows], *X[rows].T[::-1], X[rows, lead]]
+        order[among] = rows[np.lexsort(keys)]
         if merge_copies:
             keep[1:] = ~_pasted(X[order], y[order], None if sigma is None else sigma[order])
     positions = np.empty(len(y), dtype=np.intp)
@@ -99,59 +175,10 @@ def _pasted(X: Array, y: Array, sigma: Array | None) -> Array:
     group = np.cumsum(~same_x)
     all_alike = 1 - len(np.unique(group[same_x & ~same_y])) / len(np.unique(group[same_x]))
     distinct = y[np.r_[True, ~copies]]
-    ties = same_y[~same_x].mean()
-    coarse = resolution_of(distinct) > 0 or np.sum(~same_x) < 0.2 * len(distinct)
+    # Replicates that differ show how near two readings come by chance. Pasted ones are equal whatever that is.
+    gaps = np.diff(y)[same_x & ~same_y]
+    finest = np.diff(np.unique(y)).min(initial=np.inf)
+    coarse = resolution_of(distinct) > 0 or np.sum(gaps < 4.5 * finest) >= 0.5 * copies.sum()
     few_digits = len(np.unique(distinct)) < 0.99 * len(distinct)
-    by_chance = (coarse and all_alike < 0.5) or (few_digits and copies.mean() < 0.1) or ties >= 0.5
+    by_chance = (coarse and all_alike < 0.5) or (few_digits and copies.mean() < 0.1) or same_y[~same_x].mean() >= 0.5
     return copies & (not by_chance and len(distinct) >= 5)
-
-
-def resolution_of(y: Array) -> float:
-    """The step of the lattice on which y lies, if it is coarse enough to tie many rows; else 0."""
-    y = y[:: 1 + len(y) // 20_000]
-    values, counts = np.unique(y, return_counts=True)
-    if len(values) < 2 or len(values) > 0.8 * len(y):
-        return 0.0
-    # Read from the gaps between neighbouring values: any one value, however common, may be a code.
-    gaps = np.diff(values)
-    rows = np.minimum(counts[1:], counts[:-1])
-    step = np.quantile(gaps, 0.25, weights=rows, method="inverted_cdf")
-    steps = gaps / step
-    on_lattice = np.average(np.abs(steps - np.maximum(np.round(steps), 1)) < 0.02, weights=rows) > 0.6
-    # A few rows off a constant are spikes, unless they are plainly the small change beside larger ones.
-    flickers = rows[steps < 1.5].sum() >= (0.15 * len(y) if steps.max() < 1.5 else 2)
-    return float(step) if on_lattice and flickers else 0.0
-
-
-def pose(
-    X: Array, y: Array, sigma: Array | None, space: Space, springs: Springs | None, *, centred: bool, rounded: bool
-) -> Problem:
-    """The problem for arranged rows. y is ``centred`` if there is a trend, and may be taken as ``rounded``."""
-    sample = y[:: 1 + len(y) // 100_000]
-    offset = float(np.median(sample)) if centred else 0.0
-    spread = robust_spread(sample) if centred else float(np.hypot(robust_spread(sample), np.median(sample)))
-    spread = spread or robust_spread(y) or (float(np.median(sigma)) if sigma is not None else abs(offset) or 1.0)
-    springs = springs and replace(springs, y=springs.y - offset)
-    problem = Problem(X, y, sigma, offset, spread, resolution_of(y) if rounded else 0.0, space, springs=springs)
-    problem = replace(problem, y=problem.clipped(y - offset))
-    if not rounded or not (floor := _plateau_floor(problem.thinned(20_000))):
-        return problem
-    values, counts = np.unique(sample, return_counts=True)
-    spread = max(spread, robust_spread(sample[sample != values[counts.argmax()]]))  # a plateau shrinks the MAD
-    return replace(problem, plateau_floor=floor, spread=spread)
-
-
-def _plateau_floor(problem: Problem) -> float:
-    """Most of the noise sd of the other rows, if many rows share one value (zeros at night, a saturated sensor).
-
-    The others must follow a curve of their own: if they merely scatter, they are the outliers of a constant.
-    """
-    values, counts = np.unique(problem.y, return_counts=True)
-    others = problem.y != values[counts.argmax()]
-    if counts.max() < max(PLATEAU * len(others), 5) or others.sum() < max(PLATEAU * len(others), 8):
-        return 0.0
-    U, y = (problem.X[others] / problem.space.spreads[problem.space.owners])[:4000], problem.y[others][:4000]
-    pairs = KDTree(U).query(U, 3)[1]
-    # Second differences: what is left of a row after its two nearest neighbours.
-    sd = robust_spread(y[pairs] @ [1.0, -0.5, -0.5]) / np.sqrt(1.5)
-    return 0.7 * sd if sd < 0.3 * np.median(np.abs(y - values[counts.argmax()])) else 0.0

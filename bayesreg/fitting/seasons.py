@@ -1,12 +1,12 @@
 """Finding seasons: peaks of the periodogram that stand far above the spectrum around them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import fft, ndimage, optimize
 
 from bayesreg.fitting.problem import Problem
-from bayesreg.kernels import Kernel, Pair, Periodic
+from bayesreg.kernels import Kernel, Pair, Periodic, Season
 from bayesreg.terms import Array
 
 CALENDAR = {"day": 1.0, "week": 7.0, "year": 365.2425}
@@ -15,6 +15,9 @@ LEAST_CYCLES = 4  # a smooth kernel follows fewer at no extra cost; a calendar s
 SHOWING = 8.0  # times the surrounding power: noise reaches that at a given frequency once in 3,000
 HARMONICS = 6
 PADDING = 4
+PEAKS = 4  # that are put to the evidence
+UNEVEN_REACH = 3  # cycles in the usual gap between uneven rows, up to which a season is looked for
+MOST_CELLS = 6e8  # rows × columns² of one season, which sets the time of a pass
 PERIOD_ROWS = 1000  # up to here a period is learned, in the dense form; beyond, the periodogram's is precise enough
 
 
@@ -74,48 +77,93 @@ class Spectrum:
         excess = self._excess_at(frequency * harmonics)
         harmonics = harmonics[: len(excess)][(excess > SHOWING) | (excess == excess.max())]
 
-        def weakness(shift: float) -> float:
-            wave = np.exp(2j * np.pi * (frequency + shift * width) * self.times)
-            return -sum(abs(wave**harmonic @ self.series) ** 2 for harmonic in harmonics)
-
-        best = optimize.minimize_scalar(weakness, bounds=(-1, 1), method="bounded", options={"xatol": 1e-3})
-        return float(1 / (frequency + best.x * width))
+        return 1 / _sharpened(self.times, self.series, frequency, width, harmonics)
 
 
-@dataclass(frozen=True)
+def _sharpened(times: Array, values: Array, frequency: float, width: float, harmonics: Array) -> float:
+    """The frequency within ``width`` at which these harmonics are strongest."""
+
+    def weakness(shift: float) -> float:
+        wave = np.exp(2j * np.pi * (frequency + shift * width) * times)
+        return -sum(abs(wave**harmonic @ values) ** 2 for harmonic in harmonics)
+
+    best = optimize.minimize_scalar(weakness, bounds=(-1, 1), method="bounded", options={"xatol": 1e-3})
+    return float(frequency + best.x * width)
+
+
+def tuned(kernel: Kernel, problem: Problem, whole: bool = False) -> Kernel:
+    """A bound kernel in which each period that is to be learned starts at the periodogram's peak.
+
+    Or just past the ``whole`` span of the rows: a periodogram cannot show about one cycle.
+    """
+    if isinstance(kernel, Pair):
+        return kernel.replace(k1=tuned(kernel.k1, problem, whole), k2=tuned(kernel.k2, problem, whole))
+    if not isinstance(kernel, Periodic) or "period" not in kernel.learned:
+        return kernel
+    period = kernel.period.copy()
+    for column, owner in zip(kernel.columns, kernel.owners, strict=True):
+        spectrum = Spectrum(problem.X[:, column], tame(problem))
+        period[owner] = (not whole and spectrum.period(1.5, insist=True)) or 1.2 * spectrum.span
+    priors = {**kernel.priors, "period": replace(kernel.priors["period"], median=period, sd=0.2)}
+    learned = tuple(name for name in kernel.learned if name != "period" or len(problem.y) <= PERIOD_ROWS)
+    return kernel.replace(period=period, priors=priors, learned=learned)
+
+
+def tame(problem: Problem) -> Array:
+    """y without its wildest values."""
+    return np.clip(problem.y, *(np.median(problem.y) + problem.spread * np.array([-3, 3])))
+
+
 class Seasons:
-    """The periods that all of a problem's rows show. ``tame`` is y without its wildest values."""
+    """The seasons that one input could have."""
 
-    problem: Problem
-    tame: Array
+    def __init__(self, problem: Problem, column: int) -> None:
+        self.problem, self.column, self.known = problem, column, ~np.isnan(problem.X[:, column])
+        self.times = problem.X[self.known, column]
+        distinct = np.unique(self.times)
+        gaps = np.diff(distinct)
+        self.span, self.spacing = float(np.ptp(distinct)), float(np.median(gaps)) if len(gaps) else 1.0
+        self.even = bool(np.mean(np.abs(gaps / self.spacing - np.round(gaps / self.spacing)) < 0.12) > 0.8)
+        self.count = len(distinct)
+        self.most_columns = int(np.clip(np.sqrt(MOST_CELLS / len(problem.y)), 16, len(problem.y) / 2))
 
-    def spectrum(self, column: int) -> Spectrum:
-        return Spectrum(self.problem.X[:, column], self.tame)
+    def season(self, period: float, harmonics: int = HARMONICS, changes: int = 0) -> Season:
+        """With no more harmonics than the sampling can show, or than the budget allows."""
+        shown = round(period / self.spacing) // 2 if self.even else self.count // 16
+        harmonics = max(min(harmonics, shown, self.most_columns // (2 * max(changes, 1))), 1)
+        return Season(self.problem.space.names[self.column], period, harmonics, changes).bind(self.problem.space)
 
-    def proposals(self) -> list[Periodic]:
-        """A kernel for each calendar season that shows; or else for one clear period, if there is one input."""
-        problem, found = self.problem, []
-        for column in problem.dates if problem.axis is None else [problem.axis]:
-            spectrum = self.spectrum(column)
-            periods = spectrum.calendar_periods() if column in problem.dates else []
-            if not periods and (period := spectrum.period()):
-                periods = [period]
-            found += [Periodic(period, inputs=[int(problem.space.owners[column])]) for period in periods]
+    def calendar(self) -> list[float]:
+        """Of a day, a week and a year, those that the rows could show."""
+        if self.column not in self.problem.dates:
+            return []
+        return [p for p in CALENDAR.values() if self.span >= 1.7 * p and (p >= 1.9 * self.spacing or not self.even)]
+
+    def plain(self, rows: Array) -> list[float]:
+        """The periods that the periodogram of these rows shows before anything is fitted."""
+        spectrum = Spectrum(self.problem.X[rows & self.known, self.column], tame(self.problem)[rows & self.known])
+        periods = spectrum.calendar_periods() if self.column in self.problem.dates else []
+        return periods or ([period] if self.even and (period := spectrum.period()) else [])
+
+    def peaks(self, pulls: Array) -> list[float]:
+        """Periods at whose harmonics the rows' ``pulls`` on the curve add up, the likeliest first. No gap is bridged,
+        so in uneven rows a period shorter than the gaps can show; its aliases do too, and the evidence tells them apart."""
+        pulls, times = pulls[self.known], self.times - self.times.min()
+        cell = max(self.spacing / (1 if self.even else 8 * UNEVEN_REACH), self.span / MAX_BINS)
+        binned = np.bincount(np.rint(times / cell).astype(np.intp), pulls)
+        length = fft.next_fast_len(2 * PADDING * len(binned), real=True)
+        power, width = np.abs(fft.rfft(binned, length)) ** 2, 1 / (length * cell)
+        blocks = np.array_split(power, max(min(len(binned) // 60, 50), 1))
+        power /= np.concatenate([np.full(len(block), np.median(block) / np.log(2) + 1e-300) for block in blocks])
+        index = np.arange(int(LEAST_CYCLES / self.span / width), len(power) // (1 if self.even else 4))
+        harmonics = np.minimum(index * np.arange(1, HARMONICS + 1)[:, None], len(power))
+        score = np.maximum(np.append(power, 0.0)[harmonics] - 2, 0).sum(axis=0)
+        found = []
+        for _ in range(PEAKS if len(index) else 0):
+            if score.max() < np.log(len(index)) + SHOWING / 2:
+                break
+            frequency = index[peak := int(score.argmax())] * width
+            score[max(peak - 2 * PADDING, 0) : peak + 2 * PADDING + 1] = 0
+            orders = 1 + np.flatnonzero(np.append(power, 0.0)[harmonics[:, peak]] > 2)
+            found.append(1 / _sharpened(times, pulls, frequency, width, orders))
         return found
-
-    def tuned(self, kernel: Kernel, whole: bool = False) -> Kernel:
-        """A bound kernel in which each period that is to be learned starts at the periodogram's peak.
-
-        Or just past the ``whole`` span of the rows: a periodogram cannot show about one cycle.
-        """
-        if isinstance(kernel, Pair):
-            return kernel.replace(k1=self.tuned(kernel.k1, whole), k2=self.tuned(kernel.k2, whole))
-        if not isinstance(kernel, Periodic) or "period" not in kernel.learned:
-            return kernel
-        period = kernel.period.copy()
-        for column, owner in zip(kernel.columns, kernel.owners, strict=True):
-            spectrum = self.spectrum(column)
-            period[owner] = (not whole and spectrum.period(1.5, insist=True)) or 1.2 * spectrum.span
-        priors = {**kernel.priors, "period": replace(kernel.priors["period"], median=period, sd=0.2)}
-        learned = tuple(name for name in kernel.learned if name != "period" or len(self.problem.y) <= PERIOD_ROWS)
-        return kernel.replace(period=period, priors=priors, learned=learned)

@@ -1,82 +1,93 @@
-"""From a problem to its fit. A large one is searched on a sample of its rows, and then refined on all."""
+"""From rows to their fit. A large table is searched on a sample of its rows, and then refined on all."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting.enrichment import with_richer_noise
-from bayesreg.fitting.gap import with_clear_outliers
-from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort, learn
-from bayesreg.fitting.minimum import Fit, minimise
-from bayesreg.fitting.model import Model
+from bayesreg.fitting.defaults import Search
+from bayesreg.fitting.given import given
+from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort
+from bayesreg.fitting.minimum import finished
 from bayesreg.fitting.pilot import running_median
-from bayesreg.fitting.problem import Problem
-from bayesreg.fitting.search import Search
-from bayesreg.fitting.seasons import Seasons
-from bayesreg.fitting.shapes import Chooser, Wishes
-from bayesreg.fitting.stuck import stuck_rows, with_stuck_rows
-from bayesreg.terms import Array
+from bayesreg.fitting.problem import Problem, Rows
+from bayesreg.fitting.proposals import Inputs, serial
+from bayesreg.fitting.result import Fit
+from bayesreg.fitting.specification import Specification
+from bayesreg.fitting.starts import Starts
+from bayesreg.kernels import Additive
 
-SEARCH_ROWS = 500  # with several inputs, where each pass is dense
+SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
 SEARCH_ROWS_ALONG = 1500  # with one input
+ADDITIVE_ROWS = 4000
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
-RIVAL_WITHIN = 10.0  # of the best log evidence
 REFINE = Effort(0.1, 0.1, 80)
+SETTLE = Effort(0.05, 0.1, 40)
 
 
-def fit_problem(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> Fit:
-    """Choose and learn what the wishes leave open, and minimise H."""
-    stuck = stuck_rows(problem) if wishes.noise is None else np.zeros(0, dtype=bool)
-    rest = problem.take(~stuck) if stuck.any() else problem
+def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
+    """Choose and learn what the specification leaves open."""
+    options = {"centred": specification.degree >= 0, "intervals": specification.faults is not None}
+    problems = [rows.posed(response, **options) for response in specification.responses]
     try:
-        fit = minimise(rest, *choose(rest, wishes, tick), tick)
+        return finished(*(_default if specification.additive else _given)(problems, specification, tick), tick)
     except np.linalg.LinAlgError as error:
-        space = problem.space
-        reach = np.abs(problem.X - space.centre).max(axis=0) / space.spreads[space.owners]
+        space = rows.space
+        reach = np.nanmax(np.abs(rows.X - space.centre), axis=0) / space.spreads[space.owners]
         raise ValueError(
             f"The fit ran out of digits. The input {space.names[space.owners[reach.argmax()]]} has a value "
             f"{reach.max():.0e} spreads from its median; if that is no mistake, the given values or error bars are "
             "out of scale with y. Correct them, or use the default kernel and trend."
         ) from error
-    return with_stuck_rows(fit, problem, stuck) if stuck.any() else fit
 
 
-def choose(problem: Problem, wishes: Wishes, tick: Callable[[], object]) -> tuple[Attempt, list[Array]]:
-    """The best attempt at the whole problem, and the flags of any other basins that are nearly as probable."""
-    size, seasons = _survey(problem)
-    search = Search(problem.thinned(size), tick, credits=wishes.noise is None)
-    found = Chooser(search, wishes, seasons).attempt()
-    best = search.score(found)
-    found = with_clear_outliers(found) if search.credits else found
-    if search.problem is problem:
-        rivals = {flags.tobytes(): flags for score, flags in search.seen if score > best - RIVAL_WITHIN}
-        found = search.resume(found, POLISH if not search.large else REFINE)
-        return found if found.converged else search.resume(found, SEARCH), list(rivals.values())
-    del seasons
-    search = Search(problem.thinned(TUNING_ROWS) if problem.axis is None else problem, tick, search.credits)
-    found = learn(search.problem, *_carried(search.problem, found), REFINE, tick=tick)
-    found = with_richer_noise(search, found, REFINE) if search.credits else found
-    if search.problem is not problem:
-        effort = REFINE if found.form.name == "banded" else replace(REFINE, gain=np.inf)  # a grid is cheap to rebuild
-        found = learn(problem, *_carried(problem, found), effort, tick=tick)
-    return found, []
+def _default(
+    problems: list[Problem], specification: Specification, tick: Callable[[], object]
+) -> tuple[Attempt, list[Attempt]]:
+    """The best attempt with an additive kernel, and the attempts that it was compared with."""
+    search, sample = Search(problems, specification, tick), problems[0].sample(ADDITIVE_ROWS)
+    if len(sample) == len(problems[0].y) or search.plainly_a_series() or specification.kernels:
+        found = search.attempt()
+    else:
+        found = Search([problem.take(sample) for problem in problems], specification, tick, runs=False).attempt()
+        found = _refined(search.whole(found), found, tick)
+        assert isinstance(kernel := found.model.kernel, Additive)
+        along = serial(search.inputs, found)
+        if kernel.walk and kernel.walk.time_column is not None:
+            along = along or (kernel.walk.time_column, kernel.walk.group_column)
+        if along and Inputs(found.problem).is_series(*along):
+            found = max(found, search.series(*along), key=lambda attempt: attempt.log_evidence)
+        elif len(found.weights) > TUNING_ROWS:
+            return found, []
+    if not (found.events and found.events.single is not None):
+        found = Starts(found.problem, tick).resume(found, SETTLE if specification.faults else POLISH)
+    return found, search.seen
 
 
-def _survey(problem: Problem) -> tuple[int, Seasons]:
-    """How many rows the search needs, and the seasons of all the rows."""
-    y = problem.y
-    if problem.axis is None:
-        return SEARCH_ROWS, Seasons(problem, np.clip(y, *(np.median(y) + problem.spread * np.array([-3, 3]))))
-    pilot = running_median(y, problem.floor)
-    tame = np.where(np.abs(y - pilot.curve) > 4 * pilot.sd, pilot.curve, y)
-    return max(SEARCH_ROWS_ALONG, ROWS_A_WINDOW * len(y) // pilot.window), Seasons(problem, tame)
+def _given(
+    problems: list[Problem], specification: Specification, tick: Callable[[], object]
+) -> tuple[Attempt, list[Attempt]]:
+    (problem,) = problems
+    size = SEARCH_ROWS
+    if problem.axis is not None:
+        size = max(SEARCH_ROWS_ALONG, ROWS_A_WINDOW * len(problem.y) // running_median(problem.y, problem.floor).window)
+    starts = Starts(problem.thinned(size), tick)
+    found = given(starts, specification, problem)
+    if starts.problem is not problem:
+        return _refined(problem, found, tick), []
+    found = starts.resume(found, REFINE if starts.large else SETTLE if specification.faults else POLISH)
+    return found if found.converged else starts.resume(found, SEARCH), starts.seen
 
 
-def _carried(problem: Problem, found: Attempt) -> tuple[Model, Array]:
-    """A sample's model, and the weights that its curve gives to more rows."""
-    curve, model = found.conditioned.curve(), found.model
-    height = curve.mean(problem.X)
-    scales = model.scales(problem.X, height, problem.sigma)
-    return model, model.judge(problem.y - height, curve.variance(problem.X), scales).weight
+def _refined(problem: Problem, found: Attempt, tick: Callable[[], object]) -> Attempt:
+    """An attempt at a sample, carried to more rows for learning, and then to all."""
+    chained = found.form.name in ("banded", "state space")  # these need every row to learn from
+    some = (
+        problem
+        if chained or problem.axis is not None and len(problem.y) < 10 * TUNING_ROWS
+        else problem.thinned(TUNING_ROWS)
+    )
+    some = problem.thinned(8 * TUNING_ROWS) if some is not problem and problem.axis is not None else some
+    found = Starts(some, tick).carried(found, REFINE)
+    return found if some is problem else Starts(problem, tick).carried(found, replace(REFINE, gain=np.inf))

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from bayesreg.fitting.learning import noise_variance
 from bayesreg.fitting.model import Model
+from bayesreg.fitting.newton import noise_variance
 from bayesreg.linalg.banded import SMOOTH_ORDER, Banded
 from bayesreg.linalg.dense import Dense
 from bayesreg.linalg.forms import ALWAYS_DENSE, MAX_DENSE, fast_form

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.fitting.learning import ignored
+from bayesreg.fitting.sites import ignored
 from bayesreg.linalg.interface import Conditioned, Form
 from bayesreg.noise import Mixture
 from bayesreg.posterior import sides

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesreg.fitting.minimum import Fit
+from bayesreg.fitting.result import Fit
 from bayesreg.inputs.encoding import Encoder
 from bayesreg.kernels import Kernel
 from bayesreg.linalg import dense, grid, lowrank

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.fitting.learning import noise_variance
-from bayesreg.fitting.minimum import Fit
 from bayesreg.fitting.model import Model
+from bayesreg.fitting.newton import noise_variance
+from bayesreg.fitting.result import Fit
 from bayesreg.linalg.forms import choose_form
 from bayesreg.linalg.interface import Conditioned
 from bayesreg.noise import ContinuousNoise

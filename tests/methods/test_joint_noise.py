@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesreg.methods.joint_noise import VectorNoise
-from bayesreg.methods.spreads import least_sd
+from bayesreg.methods.joint_noise import VectorNoise, least_sd
 from bayesreg.noise import Mixture, StudentT
 
 

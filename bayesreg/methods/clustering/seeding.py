@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 
 from bayesreg.fitting.reweighting import Reweighted
 from bayesreg.methods.clustering.centres import CentreSolver
-from bayesreg.methods.spreads import least_sd
+from bayesreg.methods.joint_noise import least_sd
 from bayesreg.noise import LongTailedMixture, NoiseModel, Normal
 from bayesreg.terms import Array, robust_spread
 

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from bayesreg.methods.completion.cells import Cells, paired_products
-from bayesreg.methods.completion.scales import restored
-from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CompletedMatrix:
-    """``left @ right.T``, taken back through each column's response, except in the ``kept`` cells.
+    """``left @ right.T``, except in the ``kept`` cells, which hold ``values``.
 
     Index it like an array, as in ``m[rows, columns]``, ``m[:100]`` or ``m[:, 3]``. `toarray` gives all of it.
     """
@@ -22,7 +20,6 @@ class CompletedMatrix:
     right: Array
     kept: Cells
     values: Array
-    responses: tuple[Response, ...] = ()
 
     ndim = 2
     dtype = np.dtype(float)
@@ -38,7 +35,6 @@ class CompletedMatrix:
         # Broadcast grids take no memory, and let NumPy decide what the key means.
         rows, columns = (np.broadcast_to(grid, self.shape)[key] for grid in np.indices(self.shape, sparse=True))
         found = paired_products(self.left, self.right, rows.ravel(), columns.ravel())
-        found = restored(self.responses, columns.ravel(), found)
         if len(self.kept):
             flat = np.ravel(rows * self.shape[1] + columns)
             place = np.minimum(np.searchsorted(self.kept.flat, flat), len(self.kept) - 1)
@@ -47,9 +43,6 @@ class CompletedMatrix:
 
     def toarray(self) -> Array:
         matrix = self.left @ self.right.T
-        for column, response in enumerate(self.responses):
-            if response.name != "identity":
-                matrix[:, column] = response.inverse(matrix[:, column])
         matrix[self.kept.rows, self.kept.columns] = self.values
         return matrix
 

@@ -7,8 +7,8 @@ import numpy as np
 from bayesreg.fitting.reweighting import Reweighted, reweight
 from bayesreg.methods.completion.cells import Cells
 from bayesreg.methods.completion.factors import Gaussians, Refit
-from bayesreg.methods.completion.noise import ColumnNoise, Judge, ladder
 from bayesreg.methods.completion.trace_norm import LowRank, noise_edge, solve_trace_norm
+from bayesreg.methods.joint_noise import ColumnNoise, ladder
 from bayesreg.noise import Normal
 from bayesreg.terms import Array
 
@@ -37,12 +37,14 @@ class Candidate:
         return float(gains.clip(-LARGEST_GAIN, LARGEST_GAIN).mean())
 
 
-def refitted(cells: Cells, values: Array, columns: Gaussians, noise: Judge, weights: Array, passes: int) -> Candidate:
+def refitted(
+    cells: Cells, values: Array, columns: Gaussians, noise: ColumnNoise, weights: Array, passes: int
+) -> Candidate:
     fit = Refit(cells, values, weights, columns)
     return Candidate(fit, reweight(fit, noise, weights, tolerance=TOLERANCE, max_passes=passes))
 
 
-def offsets_only(cells: Cells, values: Array, noise: Judge) -> Candidate:
+def offsets_only(cells: Cells, values: Array, noise: ColumnNoise) -> Candidate:
     nothing = Gaussians.exactly(np.empty((cells.shape[1], 0)), 0.0)
     return refitted(cells, values, nothing, noise, noise.judge(values, 0.0).weight, 3)
 

@@ -15,11 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayesreg.estimators.base import FLAG_ABOVE, scattered
 from bayesreg.methods.completion.cells import Cells
 from bayesreg.methods.completion.completed import CompletedMatrix
-from bayesreg.methods.completion.scales import restored
 from bayesreg.methods.completion.solver import FittedRows, complete, complete_rows
-from bayesreg.methods.options import listed, noise_or_default, require_number, require_one_of
+from bayesreg.methods.options import listed, noise_or_default, require_number
 from bayesreg.methods.unsupervised import UnsupervisedMixin, refuse_vast
-from bayesreg.model.response import NAMES, Response
 from bayesreg.noise import NoiseModel
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array
@@ -40,11 +38,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         Given, it applies to X as it is. Left out, each column is centred and measured in its own noise sd, and τ is
         set where pure noise would begin to yield components.
     noise : NoiseModel, optional
-        Each column learns its own level, unless the model fixes one. Left out, each also learns how heavy the tails
-        of its good cells are, and a wrong cell may lie anywhere on the column's own scale.
-    response : "identity", "sqrt", "log", "logit" or "count", optional
-        The scale on which every column is fitted. Left out, each column's is chosen, unless ``tau`` or ``noise`` is
-        given: those speak in X's units.
+        ``LongTailedMixture()`` if left out. Each column learns its own level, unless the model fixes one.
     refit : bool or "auto"
         Whether to undo the shrinkage and drop components that have no evidence. "auto" does unless ``tau`` is given.
     replace_outliers : bool
@@ -60,9 +54,8 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
     Attributes
     ----------
     outlier_proba_, outliers_ : one for each cell, sparse if X was; the probability is NaN at a missing cell
-    scores_, components_, offset_ : the fit is ``scores_ @ components_ + offset_``, on the columns' scales
-    responses_ : each column's scale, with a ``name``, and ``forward`` and ``inverse`` from and to X's units
-    noise_sd_ : a typical good cell's noise sd in each column, on its scale
+    scores_, components_, offset_ : the fit is ``scores_ @ components_ + offset_``
+    noise_sd_ : a good cell's noise sd in each column
     empty_rows_, empty_columns_ : the positions of those with no observed cell
     rank_, tau_, noise_, converged_
     """
@@ -72,7 +65,6 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         tau: float | None = None,
         *,
         noise: NoiseModel | None = None,
-        response: str | None = None,
         refit: bool | Literal["auto"] = "auto",
         replace_outliers: bool = False,
         max_rank: int | None = None,
@@ -82,7 +74,6 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
     ) -> None:
         self.tau = tau
         self.noise = noise
-        self.response = response
         self.refit = refit
         self.replace_outliers = replace_outliers
         self.max_rank = max_rank
@@ -103,9 +94,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         require_number("max_iter", self.max_iter, whole=True)
         if self.refit not in (True, False, "auto"):
             raise ValueError(f"refit must be True, False or 'auto'; got {self.refit!r}.")
-        if self.response is not None:
-            require_one_of("response", self.response, NAMES)
-        noise = None if self.noise is None else noise_or_default(self.noise)
+        noise = noise_or_default(self.noise)
         cells, values = self._start(X)
         rows, columns = cells.per_row() > 0, cells.per_column() > 0
         affordable = max(int(np.sqrt(RANK_BUDGET / (rows.sum() + columns.sum()))), ALWAYS_ALLOWED)
@@ -114,7 +103,6 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
             values,
             noise,
             check_random_state(self.random_state),
-            response=self.response or (None if self.tau is None and noise is None else "identity"),
             tau=self.tau,
             refit=self.tau is None if self.refit == "auto" else bool(self.refit),
             max_rank=self.max_rank or affordable,
@@ -126,8 +114,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         self.rows_ = replace(found, scores=scattered(found.scores, rows, 0.0))
         self.empty_rows_, self.empty_columns_ = np.flatnonzero(~rows), np.flatnonzero(~columns)
         offset = model.centre + model.spread * model.loadings[:, -1]
-        typical = restored(tuple(scale.response for scale in model.scales), np.arange(len(offset)), offset)
-        self.offset_ = scattered(offset, columns, float(np.median(typical)))
+        self.offset_ = scattered(offset, columns, float(np.median(offset)))
         self.components_ = scattered(model.spread[:, None] * model.loadings[:, :-1], columns, 0.0).T
         self.scores_, self.rank_, self.tau_ = self.rows_.scores, len(self.components_), model.tau
         self.noise_, self.noise_sd_ = model.noise, scattered(model.noise.good_sd * model.levels * model.spread, columns)
@@ -141,12 +128,6 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         for gap in self._gaps():
             warnings.warn(gap, UserWarning, stacklevel=2)
         return self
-
-    @property
-    def responses_(self) -> tuple[Response, ...]:
-        """The scale on which each column was fitted."""
-        fitted = dict(zip(np.flatnonzero(~np.isnan(self.noise_sd_)).tolist(), self.model_.scales, strict=False))
-        return tuple(fitted[at].bounded if at in fitted else Response() for at in range(len(self.noise_sd_)))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit X, and return it with its gaps filled."""
@@ -209,7 +190,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         return self._matrix(rows, cells, values, ~((rows.proba > FLAG_ABOVE) & bool(self.replace_outliers)), like)
 
     def _matrix(self, rows: FittedRows, cells: Cells, values: Array, keep: Array, like: Any) -> Any:
-        matrix = CompletedMatrix(*self._factors(rows), cells.select(keep), values[keep], self.responses_)
+        matrix = CompletedMatrix(*self._factors(rows), cells.select(keep), values[keep])
         return matrix if sparse.issparse(like) else matrix.toarray()
 
     def _factors(self, rows: FittedRows) -> tuple[Array, Array]:
@@ -217,8 +198,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
 
     def _gaps(self) -> list[str]:
         """What was done about empty rows and columns."""
-        placeholder = self.offset_[self.empty_columns_[:1]].sum()
-        fillings = "each column's offset", f"{placeholder:.3g}, the other columns' median offset"
+        fillings = "each column's offset", f"{np.median(self.offset_):.3g}, the other columns' median offset"
         empty = self.empty_rows_, self.empty_columns_
         return [
             f"{len(gaps):,} {kind}(s) with no observed cell could only be filled with {filling}: "
@@ -231,14 +211,12 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
         cells = self.cells_
         row, column = self.labels_[0].to_flat_index()[cells.rows], self.labels_[1].to_flat_index()[cells.columns]
         where = pd.MultiIndex.from_arrays([row, column], names=["row", "column"])
-        named = zip(self.labels_[1], self.responses_, strict=True)
-        scales = [f"{label} ({response.name})" for label, response in named if response.name != "identity"]
         return Findings(
             inputs=pd.DataFrame({"row number": cells.rows, "column number": cells.columns}, where),
             outlier_proba=self.rows_.proba,
             y=self.values_,
             y_name="value",
-            fitted=restored(self.responses_, cells.columns, cells.product(*self._factors(self.rows_))),
+            fitted=cells.product(*self._factors(self.rows_)),
             size=self.rows_.size,
             noun="cell",
             meaning=self.noise_.meaning.replace("row", "cell"),
@@ -247,7 +225,6 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
                 ("Rank", str(self.rank_)),
                 ("Penalty τ", f"{self.tau_:.3g}"),
                 ("Noise", type(self.noise_).__name__),
-                *([("Scales", listed(scales))] if scales else []),
             ],
             warnings=[*self.warnings_, *self._gaps()],
             notes=["Each observed cell of the matrix is labelled by its row and column."],

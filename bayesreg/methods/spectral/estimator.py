@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.estimators.arguments import PLAIN_KERNELS
 from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.inputs.encoding import as_array
@@ -128,7 +129,7 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
 
     def _pilot(self, y: Array) -> RobustRegressor:
         kernel = self.kernel if self.coupling is None else kernel_or_default(self.kernel)  # one kind for all outputs
-        pilot = RobustRegressor(kernel, self.noise, trend="constant" if self.fit_intercept else None)
+        pilot = RobustRegressor(kernel or PLAIN_KERNELS, self.noise, trend="constant" if self.fit_intercept else None)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fit passes them on
             return pilot.fit(self.table_.inputs, np.where(self.table_.used, y, np.nan))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.fitting.minimum import Fit
+from bayesreg.fitting.result import Fit
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
 from bayesreg.methods.ridge import Centred, Expansion, Features, Spectrum

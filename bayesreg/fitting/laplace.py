@@ -1,4 +1,4 @@
-"""Allowances for what the fit only estimates: the learned values are uncertain too."""
+"""Averaging over what the fit only estimates: the learned values, by Laplace's method, and the rival modes."""
 
 import itertools
 
@@ -7,7 +7,6 @@ from scipy.special import softmax
 
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.model import Model
-from bayesreg.fitting.problem import Problem
 from bayesreg.linalg.forms import MAX_DENSE
 from bayesreg.noise import NoiseModel
 from bayesreg.terms import Array, Beta
@@ -16,6 +15,8 @@ CERTAIN_ROWS = 500  # from here on the noise is known well enough to take at its
 FEW_ROWS = 100
 SCALE_NODES = np.linspace(-3.6, 3.6, 9)  # in sds. With few rows, a second basin may hide along the noise level
 OTHER_NODES = np.array([-3.0, -1.5, 0.0, 1.5])
+RIVAL_WITHIN = 10.0  # of the best log evidence
+PROBES = 8  # directions in which the parameters are moved one by one; beyond, they are moved all at once
 MAX_PROBES = 400_000  # rows × parameters, for measuring how the curve moves with the kernel's parameters
 
 
@@ -62,7 +63,7 @@ def _possible(noise: NoiseModel, slack: float) -> bool:
     return True
 
 
-def variance_factor(problem: Problem, attempt: Attempt) -> float:
+def variance_factor(attempt: Attempt) -> float:
     """How much larger the curve's variance is than that of a Gaussian fit with the same weights and parameters.
 
     A row that may be an outlier tells less than its weight says, since a nearer curve would raise that weight. And the
@@ -80,16 +81,54 @@ def variance_factor(problem: Problem, attempt: Attempt) -> float:
     claimed = np.sum(scales**2 / (variance + 1 / weights[rows]))
     factor = float(np.clip(claimed / max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-300), 1.0, 1.5))
     freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
-    if model.noise.scale_parameter in model.noise.learned:
-        factor *= 1 + 2 / max(np.sum(~attempt.flagged) - freedom, 4.0)  # Student's t, with the rows left for the noise
+    factor *= 1 + 2 / residual_freedom(attempt)  # Student's t
     costly = not attempt.form.resolved or (attempt.form.name == "dense" and len(weights) > MAX_DENSE // 2)
     if costly or not 0 < len(attempt.doubts) * len(weights) <= MAX_PROBES:
         return factor
 
     def mean(step: Array) -> Array:
         moved = model.at(model.log_values() + step)
-        return attempt.form.condition(moved.kernel, moved.lam, weights, problem.y).mean
+        return attempt.form.condition(moved.kernel, moved.lam, weights, attempt.targets).mean
 
     centre = mean(0 * model.log_values())
-    moves = sum(weights @ ((mean(0.5 * step) - centre) / 0.5) ** 2 for step in attempt.doubts)
+    steps, size = attempt.doubts, 0.5
+    if len(steps) > PROBES or attempt.form.name == "state space":  # with random signs, the squares add up the same
+        steps, size = np.random.default_rng(0).choice([-1.0, 1.0], (1, len(steps))) @ steps, 0.2
+    moves = sum(weights @ ((mean(size * step) - centre) / size) ** 2 for step in steps)
     return factor + float(min(moves / max(freedom, 1.0), 1.0))
+
+
+def residual_freedom(attempt: Attempt) -> float:
+    """The good rows that the curve leaves for learning the noise level; infinite if that is given."""
+    noise = attempt.model.noise
+    if noise.scale_parameter not in noise.learned:
+        return np.inf
+    used = np.sum(attempt.variance / (attempt.variance + 1 / attempt.weights))
+    return float(max(np.sum(~attempt.flagged) - used, 4.0))
+
+
+def _compared(attempt: Attempt, seen: list[Attempt]) -> list[Attempt]:
+    """One attempt for each mode that was compared on these rows, the best first. They may all predate the last parts."""
+    modes: list[Attempt] = []
+    for one in sorted((one for one in seen if one.problem is attempt.problem), key=lambda one: -one.log_evidence):
+        near = not modes or one.log_evidence > modes[0].log_evidence - RIVAL_WITHIN
+        if near and all(np.abs(proba_of(one) - proba_of(mode)).max() > 0.5 for mode in modes):
+            modes.append(one)
+    return modes
+
+
+def rivals_of(attempt: Attempt, seen: list[Attempt]) -> list[Attempt]:
+    return [one for one in _compared(attempt, seen) if np.any(one.flagged != attempt.flagged)]
+
+
+def proba_of(attempt: Attempt) -> Array:
+    return attempt.events.combined(attempt.verdict.proba) if attempt.events else attempt.verdict.proba
+
+
+def averaged(attempt: Attempt, seen: list[Attempt]) -> Array:
+    """Each row's probability, averaged over the modes by their evidence. The attempt stands for the best of them."""
+    modes = _compared(attempt, seen)
+    if len(modes) < 2 or attempt.log_evidence > modes[0].log_evidence + RIVAL_WITHIN:
+        return proba_of(attempt)
+    shares = softmax([max(attempt.log_evidence, modes[0].log_evidence), *(one.log_evidence for one in modes[1:])])
+    return np.minimum(shares @ np.array([proba_of(one) for one in (attempt, *modes[1:])]), 1.0)

@@ -1,0 +1,45 @@
+"""The search for a kernel that the user gave, or for the best of several."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.fitting.defaults import Search
+from bayesreg.fitting.heteroscedastic import with_level
+from bayesreg.fitting.learning import Attempt
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.seasons import tuned
+from bayesreg.fitting.specification import Specification
+from bayesreg.fitting.starts import Starts
+
+AGAINST_KERNEL = 1.0  # prior log odds against each kernel beside the one before it
+
+
+def given(starts: Starts, specification: Specification, whole: Problem) -> Attempt:
+    """``starts`` may hold only a sample of the ``whole`` problem."""
+    runs = _runs(starts, specification) if starts.problem is whole else None
+    found = []
+    for kernel in specification.kernels:
+        model = specification.model(starts.problem, kernel)
+        periods = (False, True) if model.kernel.learns_period or hasattr(kernel, "period") else (False,)
+        models = [replace(model, kernel=tuned(model.kernel, whole, long)) for long in periods]
+        attempts = [starts.thorough(one) for one in models if one is models[0] or one.kernel.learns_period]
+        if runs and runs.events:
+            first = starts.without(
+                starts.flexible(models[0], 20), runs.flagged, float(np.median(runs.sds)) / starts.typical_bar
+            )
+            attempts.append(starts.resume(replace(first, events=replace(runs.events, chain=None))))
+        found.append(with_level(starts, starts.best(*attempts)))
+    return found[int(np.argmax([one.log_evidence - AGAINST_KERNEL * place for place, one in enumerate(found)]))]
+
+
+def _runs(starts: Starts, specification: Specification) -> Attempt | None:
+    """Along one input, the runs of faults as the default walk sees them, if it sees any."""
+    problem, faults = starts.problem, specification.faults
+    if not faults or faults.runs is False or problem.axis is None or np.bincount(problem.space.owners).max() > 1:
+        return None
+    search = Search([problem], replace(specification, kernels=(), lam=None, degree=0), starts.tick)
+    if not search.inputs.is_series(problem.axis, None):
+        return None
+    found = search.steady_series(problem.axis)
+    return found if found.events and found.events.in_run.any() else None

@@ -1,0 +1,174 @@
+"""Parts that the curve may lack, as the residuals suggest them. Only the evidence decides whether they stay."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.fitting.learning import Attempt
+from bayesreg.fitting.problem import Problem
+from bayesreg.kernels import Additive, Blank, Joint, Levels, Part, Slope, Smooth, Walk
+from bayesreg.kernels.additive import FEW_LEVELS
+from bayesreg.linalg.statespace import StateSpaceConditioned
+from bayesreg.terms import Array
+
+MANY_LEVELS = 40  # from here on, the largest category is cheaper in the Kalman filter than as columns
+MAX_LEVELS = 2000  # of any other category, since each is a column
+JOINT_INPUTS = 6
+SERIAL = 3.0  # sds by which neighbouring residuals must agree for a walk to be tried
+CLIP = 2.5  # sds beyond which a residual counts no further in a screen
+
+
+class Inputs:
+    """What each input of a problem could contribute."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.space, self.X = problem, problem.space, problem.X
+        self.levels = self.space.levels or (0,) * self.X.shape[1]
+        assert self.space.limits is not None
+        self.blank = np.isnan(self.X).any(axis=0)
+        self.varying = np.flatnonzero(np.ptp(self.space.limits, axis=0) > 0).tolist()
+        self.numbers = [column for column in self.varying if not self.levels[column]]
+        self.categories = [column for column in self.varying if self.levels[column]]
+        self._own: dict[tuple[int, int], list[Part]] = {}
+
+    @cached_property
+    def distinct(self) -> list[int]:
+        return [len(np.unique(column)) for column in self.space.sample.T]
+
+    def name(self, column: int) -> str:
+        return self.space.names[column]
+
+    def own(self, column: int, size: int = 10) -> list[Part]:
+        """An input's own effect, bound."""
+        if (column, size) not in self._own:
+            name, parts = self.name(column), list[Part]()
+            if self.levels[column] > MAX_LEVELS:
+                raise ValueError(
+                    f"The category {name!r} has {self.levels[column]:,} levels. Only the largest category may have "
+                    f"more than {MAX_LEVELS:,}: merge its rare levels, or leave it out."
+                )
+            if self.levels[column]:
+                parts.append(Levels(name).bind(self.space))
+            else:
+                parts.append(Slope(name).bind(self.space))
+                if self.distinct[column] > 2:
+                    parts.append(
+                        Smooth(name, min(size, 2 * self.distinct[column]), 2.5 if size < 30 else np.inf).bind(
+                            self.space
+                        )
+                    )
+                    if parts[-1].warp.knee < np.inf:  # type: ignore[attr-defined]
+                        parts.append(Slope(name, log=True).bind(self.space))
+            self._own[column, size] = parts + [Blank(name).bind(self.space)] * bool(self.blank[column])
+        return list(self._own[column, size])
+
+    def effects(self, columns: Sequence[int], walk: Walk | None = None) -> list[Part | Walk]:
+        """The effects of these inputs, beside a walk. Without one, the largest category may take its place."""
+        largest = max(self.categories, key=self.levels.__getitem__, default=None)
+        if walk is None and largest in columns and self.levels[largest] > MANY_LEVELS:
+            walk = Walk(group=self.name(largest)).bind(self.space)
+        size = 40 if len(self.numbers) == 1 and not walk else int(np.clip(80 // max(len(columns), 1), 9, 18))
+        rest = [column for column in columns if not walk or column != walk.group_column]
+        parts: list[Part | Walk] = [part for column in rest for part in self.own(column, size)]
+        if walk and walk.group is None:
+            parts = [part for part in parts if part.columns[0] != walk.time_column or isinstance(part, Blank)]
+        return [walk, *parts] if walk else parts
+
+    def walk(self, time: int, group: int | None) -> Walk:
+        """A walk whose step is the usual gap between a group's rows."""
+        order = np.lexsort([self.X[:, time], *([] if group is None else [self.X[:, group]])])
+        gaps = np.diff(self.X[order, time])
+        step = float(np.median(gaps[gaps > 0])) if np.any(gaps > 0) else 1.0
+        return Walk(self.name(time), None if group is None else self.name(group), step).bind(self.space)
+
+    def repeated(self, time: int, group: int | None) -> float:
+        """The share of the rows that have the time of another in their group."""
+        keys = self.X[:, time] + (0 if group is None else 1j * self.X[:, group])
+        return 1 - len(np.unique(keys)) / len(keys)
+
+    def series(self) -> tuple[int, int | None] | None:
+        """The time and the group, if the table is plainly one series or several."""
+        dates = [column for column in self.problem.dates if column in self.numbers]
+        times = dates or (self.numbers if len(self.varying) == 1 else [])
+        if not times:
+            return None
+        time = max(times, key=self.distinct.__getitem__)
+        groups = [None, *sorted(self.categories, key=self.levels.__getitem__)]
+        return next(((time, group) for group in groups if self.is_series(time, group)), None)
+
+    def is_series(self, time: int, group: int | None) -> bool:
+        """Whether runs have a meaning: the rows come one after another, and there are enough of them."""
+        rows = len(self.X) / (1 if group is None else self.levels[group])
+        return rows >= 12 and self.repeated(time, group) < 0.2
+
+
+def standardised(attempt: Attempt) -> Array:
+    """The rows' clipped cavity residuals."""
+    sizes = np.clip(
+        (attempt.residual + np.where(attempt.flagged, 0, attempt.targets - attempt.problem.y)) / attempt.sds,
+        -CLIP,
+        CLIP,
+    )
+    return (sizes - sizes.mean()) / (sizes.std() + 1e-12)
+
+
+def serial(inputs: Inputs, attempt: Attempt) -> tuple[int, int | None] | None:
+    """The input, and any group, along which neighbouring residuals agree most; None if they do not."""
+    sizes, X = standardised(attempt), inputs.X
+    groups = [None, *(column for column in inputs.categories if 4 <= inputs.levels[column] <= len(X) / 3)]
+    scores: dict[tuple[int, int | None], float] = {}
+    shuffled = np.random.default_rng(0).permutation(len(X))  # equal inputs are sorted by y, which must not count
+    for time in (column for column in inputs.numbers if inputs.distinct[column] > 3):
+        along = (
+            np.arange(len(X))
+            if np.all(np.diff(X[:, time]) > 0)
+            else shuffled[np.argsort(X[shuffled, time], kind="stable")]
+        )
+        for group in groups:
+            order = along if group is None else along[np.argsort(X[along, group].astype(np.float32), kind="stable")]
+            pairs = sizes[order[1:]] * sizes[order[:-1]]
+            pairs = pairs if group is None else pairs[X[order[1:], group] == X[order[:-1], group]]
+            scores[time, group] = pairs.sum() / np.sqrt(len(pairs) + 1)
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best and scores[best] > SERIAL + 0.2 * np.log(len(scores)) else None
+
+
+def used(kernel: Additive) -> list[int]:
+    return sorted({int(column) for part in kernel.parts for column in part.columns})
+
+
+def missing_inputs(inputs: Inputs, attempt: Attempt) -> Iterator[tuple[float, int]]:
+    """The log evidence that each input not in use would add."""
+    kernel, conditioned = attempt.model.kernel, attempt.conditioned
+    assert isinstance(kernel, Additive) and isinstance(conditioned, StateSpaceConditioned)
+    for column in sorted(set(inputs.varying) - set(used(kernel))):
+        if inputs.levels[column] <= MAX_LEVELS:
+            yield max(conditioned.gain_of(part)[0] for part in inputs.own(column, 4)[:2]), column
+
+
+def interactions(inputs: Inputs, attempt: Attempt) -> Joint | None:
+    """A surface over the inputs whose products the residuals follow most."""
+    kernel, X = attempt.model.kernel, inputs.X
+    assert isinstance(kernel, Additive)
+    alone = kernel.walk.time_column if kernel.walk and kernel.walk.group is None else None
+    columns = [column for column in used(kernel) if inputs.levels[column] <= FEW_LEVELS and column != alone]
+    if len(columns) < 2:
+        return None
+    joint = Joint([inputs.name(column) for column in columns], knots=X[:1]).bind(inputs.space)
+    U, owners = joint.coordinates(X), joint.axes
+    U = (U - U.mean(axis=0)) / (U.std(axis=0) + 1e-12)
+    bent = U**2 * (np.bincount(owners)[owners] == 1)
+    U, owners = (
+        np.clip(np.hstack([U, (bent - bent.mean(axis=0)) / (bent.std(axis=0) + 0.1)]), -3, 3),
+        np.r_[owners, owners],
+    )
+    sizes = standardised(attempt) * ~attempt.flagged
+    pairs = ((U.T * sizes) @ U) ** 2 / ((U.T * sizes) ** 2 @ U**2 + 1e-9) * (owners[:, None] != owners)
+    relevance = np.bincount(owners, np.maximum(pairs - 2, 0).sum(axis=1)) / np.sqrt(np.bincount(owners)) + 0.1
+    chosen = np.sort(np.argsort(-relevance)[:JOINT_INPUTS])
+    joint = Joint([joint.names[position] for position in chosen], int(np.clip(len(X) // 3, 20, 80)), knots=X[:1]).bind(
+        inputs.space
+    )
+    shares = relevance[chosen] / relevance[chosen].sum()
+    return joint.replace(scale=np.clip(0.55 / np.sqrt(shares), 0.5, 5.0)).reknotted(inputs.space)

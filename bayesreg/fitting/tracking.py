@@ -1,0 +1,182 @@
+"""Fitting along time: the switching filter finds the events, and expectation propagation learns the rest given them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.fitting.events import Events
+from bayesreg.fitting.learning import Attempt, Effort, learn
+from bayesreg.fitting.model import Model
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.sites import chances, ignored
+from bayesreg.kernels import Additive
+from bayesreg.linalg import switching
+from bayesreg.linalg.chain import Chain
+from bayesreg.linalg.statespace import StateSpaceConditioned
+from bayesreg.model.regimes import CLIFF, LEVELS, REAL_JUMP, Runs, Volatility
+from bayesreg.noise import Faults
+from bayesreg.terms import Array
+
+BETWEEN = Effort(0.1, 0.3, 3)  # between two passes of the filter
+PRIOR_ROWS = 300  # the weight of the default rates, in rows
+PRIOR_STRETCHES = 3  # that of the default regimes
+SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """A pass of the switching filter, in the chain's order."""
+
+    logs: Array
+    kinds: Array
+    regimes: Array
+    jumps: Array
+    switches: float
+    ratios: Array
+    tracks: Array
+
+    @property
+    def shifted(self) -> Array:
+        return self.kinds[:, switching.OPENS] + self.kinds[:, switching.SHIFTED]
+
+    @property
+    def stuck(self) -> Array:
+        return self.kinds[:, switching.STICKS] + self.kinds[:, switching.STUCK]
+
+    @property
+    def single(self) -> Array:
+        return self.kinds[:, switching.SINGLE]
+
+
+def repeats_of(y: Array, first: Array, coded: Array) -> tuple[Array, Array]:
+    """How many times in a row each reading has repeated its predecessor; and the chance that a good row would, judged
+    by the table's other readings of that value."""
+    starts = np.flatnonzero(np.r_[True, y[1:] != y[:-1]] | first)
+    lengths = np.diff(starts, append=len(y))
+    values = np.unique(y[starts], return_inverse=True)[1]
+    ties, rows = (np.bincount(values, own)[values] - own for own in (lengths - 1.0, 1.0 * lengths))
+    overall = np.mean(lengths > 1)
+    hold = np.where(coded[starts], overall, (ties + 10 * overall) / (rows + 10))
+    return np.arange(len(y)) - np.repeat(starts, lengths), np.repeat(np.maximum(hold, overall), lengths)
+
+
+def run_filter(
+    problem: Problem, model: Model, chain: Chain, rest: Array, variances: Array, runs: Runs, volatility: Volatility
+) -> Filtered:
+    """``rest`` is the curve less its walk, and ``variances`` are the narrowest good rows' about that."""
+    noise, kernel = model.noise, model.kernel
+    assert isinstance(noise, Faults) and isinstance(kernel, Additive) and kernel.walk and problem.readings
+    readings, order, shares = problem.readings, chain.order, noise.shares()
+    bad = shares[3:6] / shares[3:6].sum()  # the filter does not tell slips from other faults
+    spike = variances * noise.beta1 / noise.beta2
+    columns = [readings.low - rest, readings.high - rest, readings.width, variances, spike]
+    columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
+    repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
+    rows = np.column_stack([*(column[order] for column in columns), hold])
+    cliff = CLIFF * np.sqrt(np.median(variances[:: 1 + len(rest) // 500]) * (1 + noise.blur / noise.core_sd**2))
+    rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
+    start = np.zeros((1, switching.SIZE))
+    start[0, switching.WEIGHT] = 1.0
+    logs, ratios, *lattice, tracks = switching.forward(
+        chain.table(kernel.walk, model.lam),
+        chain.index,
+        rows,
+        repeats,
+        np.array([*rates, cliff, REAL_JUMP * problem.spread]),
+        np.append(shares[:3], bad[0]),
+        volatility.shares,
+        start,
+    )
+    found = switching.backward(chain.index, *lattice, tracks, volatility.switching, volatility.shares)
+    return Filtered(logs, *found, ratios, tracks)
+
+
+def events_of(found: Filtered, chain: Chain, volatility: Volatility) -> Events:
+    # As for a row's weight: the one factor with which the step gives way as the mixture of regimes does.
+    regimes = found.regimes + np.maximum(1 - found.regimes.sum(axis=1, keepdims=True), 0.0) * volatility.shares
+    pulls = regimes / (np.minimum(found.ratios, 1e12)[:, None] + LEVELS)
+    factors = np.where(found.shifted + found.stuck > 0.5, volatility.usual, pulls @ LEVELS / pulls.sum(axis=1))
+    jumps = np.where(found.kinds[:, switching.JUMP] > 0.2, found.jumps, 0.0)
+    loose = chain.loosened(np.where(chain.index < 0, 1.0, factors), jumps, volatility.usual)
+    single = chain.unsorted(found.single) if volatility.varies else None
+    return Events(chain.unsorted(found.shifted), chain.unsorted(found.stuck), single, loose)
+
+
+def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs, Volatility]:
+    """The rates' most probable values, given what the filter found."""
+    counts, rows, usual = found.kinds.sum(axis=0), len(found.kinds), Volatility()
+
+    # One rate of cliffs is learned. With two, a series with many short shifts would take every lasting step for one.
+    cliffs = (counts[switching.OPENS] + counts[switching.JUMP]) / (Runs.shifts + usual.jumps)
+
+    def rate(now: float, count: float, prior: float) -> float:
+        return now and (count + PRIOR_ROWS * prior) / (rows + PRIOR_ROWS)
+
+    if runs.learned:
+        again = (found.single[1:] @ found.single[:-1] + 5 * Runs.again) / (counts[switching.SINGLE] + 5)
+        shifts, stuck = (
+            rate(runs.shifts, cliffs * Runs.shifts, Runs.shifts),
+            rate(runs.stuck, counts[switching.STICKS], Runs.stuck),
+        )
+        runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, 0.9))
+    if not volatility.learned:
+        return runs, volatility
+    volatility = replace(volatility, jumps=rate(volatility.jumps, cliffs * usual.jumps, usual.jumps))
+    if volatility.varies:
+        shares = found.regimes.sum(axis=0) + PRIOR_STRETCHES / usual.switching * usual.shares
+        switches = min((found.switches + PRIOR_STRETCHES) / (rows + PRIOR_STRETCHES / usual.switching), 0.25)
+        volatility = replace(volatility, shares=shares / shares.sum(), switching=switches)
+    return runs, volatility
+
+
+def _cost(volatility: Volatility, rows: int) -> float:
+    """Schwarz's allowance for the regimes' shares and their rate, which were fitted."""
+    stretches = rows * volatility.switching * volatility.shares
+    return 0.5 * float(np.log1p(stretches / PRIOR_STRETCHES).sum()) + 2.0 * volatility.varies
+
+
+def with_regimes(model: Model, runs: Runs, volatility: Volatility) -> Model:
+    assert isinstance(kernel := model.kernel, Additive)
+    parts = [part.replace(volatility=volatility) if part is kernel.walk else part for part in kernel.parts]
+    return replace(model, kernel=kernel.replace(parts=parts), noise=model.noise.replace(runs=runs))
+
+
+def look(attempt: Attempt, runs: Runs, volatility: Volatility, model: Model | None = None) -> tuple[Filtered, float]:
+    """One pass of the filter under an attempt's model, and the log evidence that it gives."""
+    conditioned, model = attempt.conditioned, model or attempt.model
+    assert isinstance(conditioned, StateSpaceConditioned) and conditioned.form.chain
+    rest, unsure = conditioned.without_walk()
+    variances = (model.noise.core_sd * attempt.scales) ** 2 + unsure * attempt.flagged
+    found = run_filter(attempt.problem, model, conditioned.form.chain, rest, variances, runs, volatility)
+    return found, float(found.logs.sum() + conditioned.occam + attempt.hyperprior - _cost(volatility, len(rest)))
+
+
+def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, tick: Callable[[], object]) -> Attempt:
+    """Alternate the filter with a few passes of learning, until the evidence stops rising."""
+    problem, before = attempt.problem, -np.inf
+    for turn in range(rounds + 1):
+        found, evidence = look(attempt, runs, volatility)
+        assert isinstance(attempt.conditioned, StateSpaceConditioned) and (chain := attempt.conditioned.form.chain)
+        events, last = (
+            events_of(found, chain, volatility),
+            turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y),
+        )
+        bad = events.in_run | (chain.unsorted(found.single) > 0.5)
+        cleared, before = attempt.flagged & ~bad, evidence
+        weights = np.where(cleared, (attempt.model.noise.good_sd * attempt.scales) ** -2.0, attempt.weights)
+        weights[bad] = ignored(problem, attempt.residual[bad])
+        runs, volatility = _updated(found, runs, volatility)
+        model, targets = (
+            with_regimes(attempt.model, runs, volatility),
+            np.where(cleared | bad, problem.y, attempt.targets),
+        )
+        effort = Effort(1.0, np.inf, 1) if last else BETWEEN
+        attempt = learn(problem, model, weights, effort, targets=targets, events=events, form=attempt.form, tick=tick)
+        if last:
+            break
+    assert events.chain and events.chain.jumps is not None
+    if not (volatility.varies or events.in_run.any() or events.chain.jumps.any()):
+        return attempt
+    events = replace(events, log_probability=evidence - attempt.log_evidence)
+    return replace(attempt, events=events, log_evidence=evidence, converged=True)
