@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import ndtri
 
 from bayesreg.estimators.base import RobustMixin
 from bayesreg.estimators.facts import glossed
+from bayesreg.estimators.scoring import scores_of, times_of
 from bayesreg.fitting.intervals import half_widths
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
@@ -33,6 +35,7 @@ class Predictive(RobustMixin):
 
     table_: Table
     fit_: Fit
+    positions_: Array
     negative_inputs_: pd.DataFrame | None
     warnings_: tuple[str, ...]
 
@@ -124,9 +127,13 @@ class Predictive(RobustMixin):
         )
 
     def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None, censored: Any = None) -> Array:
-        """For each new row, the probability that it is an outlier; NaN where it has a blank."""
+        """For each new row, the probability that it is an outlier; NaN where it has a blank.
+
+        The rows of a series are judged together, and with their neighbours in the history. Those of a table are judged
+        one by one. The model does not change.
+        """
         self._require_fit()
-        return self._scored(read_scored(self, self.table_.encoder, X, y, sigma, censored))
+        return scores_of(self, read_scored(self, self.table_.encoder, X, y, sigma, censored)).proba
 
     def _scored(self, table: Table) -> Array:
         def judged(rows: Array, y: Array, bars: Array | None, censored: Array | None) -> Array:
@@ -135,12 +142,17 @@ class Predictive(RobustMixin):
         return np.where(np.isnan(table.y), np.nan, self._on_rows(judged, table.X, table.y, table.sigma, table.censored))
 
     def outside_range(self, X: Any) -> Array:
-        """True for a row with an input beyond those that the fit used, or with a category that it never saw."""
+        """True for a row with an input beyond those that the fit used, or with a category that it never saw.
+
+        A later time in a series is not outside the range.
+        """
         return self._outside(self._encoded(X))
 
     def _outside(self, X: Array) -> Array:
         seen, encoder = self.fit_.problem.X, self.table_.encoder
-        outside = np.any((np.fmin.reduce(seen) > X) | (np.fmax.reduce(seen) < X), axis=1)
+        highest = np.fmax.reduce(seen)
+        highest[times_of(self)] = np.inf
+        outside = np.any((np.fmin.reduce(seen) > X) | (highest < X), axis=1)
         for position in np.flatnonzero((np.array(encoder.kinds) == "category") & (not encoder.compact)):
             outside |= X[:, encoder.owners == position].sum(axis=1) == 0
         return outside
@@ -160,7 +172,9 @@ class Predictive(RobustMixin):
         if X is None or y is None:
             raise ValueError("A report on new rows needs both X and y.")
         table = read_scored(self, self.table_.encoder, X, y, sigma, censored)
-        return Report(self._findings_of(table, self._scored(table), {"outside_range": self._outside(table.X)}), fdr=fdr)
+        scores = scores_of(self, table, with_notes=True)
+        findings = self._findings_of(table, scores.proba, {"outside_range": self._outside(table.X)})
+        return Report(replace(findings, warnings=(*findings.warnings, *scores.notes)), fdr=fdr)
 
     def summary(self) -> "Summary":
         """What was chosen and learned, how many rows are flagged, and whether the fit converged."""

@@ -14,15 +14,17 @@ from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.facts import facts
 from bayesreg.estimators.misfit import misfits
 from bayesreg.estimators.predictive import Predictive
+from bayesreg.estimators.updating import update
 from bayesreg.fitting.network import Network, is_plane, network_of, plane_of
 from bayesreg.fitting.progress import working
 from bayesreg.fitting.selection import fit_rows
-from bayesreg.inputs.table import read_training
+from bayesreg.inputs.table import read_scored, read_training
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.lowrank import MAX_RANK
 from bayesreg.negative import NegativeExamples
 from bayesreg.noise import NoiseModel
 from bayesreg.terms import Array, Prior
+from bayesreg.watching.record import Update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -70,7 +72,11 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
     network_ : Network
         Equation 9: the centres, the coefficients c and α, and H.
     converged_ : bool
+    update_ : Update
+        After `update`: how many rows it added, which earlier verdicts it revised, and whether it relearned the model.
     """
+
+    update_: Update
 
     def __init__(
         self,
@@ -113,6 +119,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         with working(len(rows.y), self.progress) as tick:
             fit = fit_rows(rows, specification, tick)
         self.__dict__ = draft.__dict__
+        vars(self).pop("update_", None)
         self.table_, self.fit_, self.positions_, self.negative_inputs_ = table, fit, positions, negative_inputs
         self.outlier_proba_ = np.where(table.used, fit.proba[positions], np.nan)
         self._conclude(
@@ -121,6 +128,17 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
             "call for. Use fewer inputs, or fit parts of the data separately." * (not fit.resolved),
             *misfits(fit, table, self.outlier_proba_),
         )
+        return self
+
+    def update(self, X: Any, y: Any, sigma: Any = None, censored: Any = None, known: Any = None) -> Self:
+        """Take new rows in, so that the model covers the old rows and then the new. The arguments are as in `fit`.
+
+        Recent verdicts may change. A row that the model already holds is passed over, and in a series another value for
+        a time that it holds replaces the old one. The learned values are kept until the data drift from them or have
+        grown by a quarter; then all is fitted again. ``update_`` and `summary` say what was done.
+        """
+        self._require_fit()
+        update(self, read_scored(self, self.table_.encoder, X, y, sigma, censored, known))
         return self
 
     def sample(
@@ -208,4 +226,4 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
     def _facts(self) -> list[tuple[str, str]]:
         return facts(
             self.fit_, self.table_, self.outlier_proba_, (not isinstance(self.kernel, Kernel), self.noise is None)
-        )
+        ) + ([("Last update", str(self.update_))] if hasattr(self, "update_") else [])

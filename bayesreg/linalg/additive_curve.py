@@ -57,6 +57,10 @@ class AdditiveCurve:
                 out[rows] += self.smoothed.reader(X[rows], reads)(*self._states)[:, 0]
         return out
 
+    def features_mean(self, X: Array) -> Array:
+        """The mean less the walk."""
+        return replace(self, smoothed=None).mean(X)
+
     def parts(self, X: Array) -> dict[str, Array]:
         """The mean, part by part."""
         found = {"intercept": design_of(Additive(), self.trend, X) @ self.weights[self.kernel.width :]}

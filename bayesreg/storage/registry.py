@@ -18,6 +18,7 @@ BUILT_IN = {
         ("regression", "bayesreg.fitting.level", "NoiseLevel"),
         ("regression", "bayesreg.fitting.result", "Fit"),
         ("regression", "bayesreg.fitting.events", "Events"),
+        ("regression", "bayesreg.watching.record", "Update"),
         ("regression", "bayesreg.model.likelihood", "Sites"),
         ("regression", "bayesreg.model.readings", "Readings"),
         ("regression", "bayesreg.model.response", "Response"),

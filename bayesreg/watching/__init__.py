@@ -1,0 +1,1 @@
+"""New rows beside a finished fit: judging them together, noticing drift, and taking them in."""

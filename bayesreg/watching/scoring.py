@@ -1,0 +1,98 @@
+"""The verdict on new rows under the default noise model: together in a series, and one by one in a table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.fitting.events import Events
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.result import Fit
+from bayesreg.fitting.sites import IGNORED, chances
+from bayesreg.inputs.table import Table
+from bayesreg.model import likelihood
+from bayesreg.model.likelihood import Sites
+from bayesreg.noise import Faults
+from bayesreg.terms import Array
+from bayesreg.watching import drift
+from bayesreg.watching.rows import Verdicts, picked, posed_like
+from bayesreg.watching.timeline import Timeline
+from bayesreg.watching.window import Window, judge_together
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What a fit makes of a table of new rows."""
+
+    proba: Array
+    """One for each row of the table; NaN where it has a blank."""
+    positions: Array | None = None
+    """For each row of the table, its entry in the three that follow; 0 where it has a blank. All four are None unless
+    the noise model is `Faults`."""
+    sites: Sites | None = None
+    events: Events | None = None
+    fitted: Array | None = None
+    """The curve given the new rows too, as in `Fit.fitted`."""
+    notes: tuple[str, ...] = ()
+    """In sentences: whether the rows have drifted from the model, or their level has jumped."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows that the fit does not hold, and the ``window`` in which they were judged if they belong to a series."""
+
+    fit: Fit
+    line: Timeline | None
+    problem: Problem
+    window: Window | None
+
+    @classmethod
+    def of(cls, fit: Fit, line: Timeline | None, table: Table, rows: Array, dropped: Array, pinned: Array) -> "Batch":
+        """Of the table's ``rows``. The fit's rows ``dropped`` have no say, and those ``pinned`` keep their verdicts."""
+        sigma, censored, known = (None if own is None else own[rows] for own in (table.sigma, table.censored, table.known))
+        problem = posed_like(fit.problem, table.X[rows], table.y[rows], sigma, censored, known)
+        if line is None:
+            return cls(fit, line, problem, None)
+        together = replace(problem, X=_with_own_groups(problem.X, line, table, rows))
+        return cls(fit, line, problem, judge_together(fit, line, together, dropped, pinned))
+
+    @cached_property
+    def _all(self) -> Verdicts:
+        return Verdicts.of_attempt(self.window.attempt) if self.window else _one_by_one(self.fit, self.problem)
+
+    @property
+    def verdicts(self) -> Verdicts:
+        return picked(self._all, self.window.new) if self.window else self._all
+
+    @property
+    def revisions(self) -> tuple[Array, Verdicts]:
+        """The fit's rows that were judged again, and their verdicts now."""
+        if self.window is None:
+            return np.zeros(0, dtype=np.intp), picked(self._all, slice(0))
+        return self.window.old[self.window.revised], picked(self._all, np.flatnonzero(self.window.revised))
+
+    def drift(self) -> dict[str, float]:
+        """The log Bayes factor of each of `drift.CHANGES`."""
+        if self.line and self.line.fitted and self.window:
+            return drift.along_walk(self.fit, self.line, self.window)
+        return drift.from_curve(self.fit, self.problem, self.verdicts.events().in_run)
+
+
+def _with_own_groups(X: Array, line: Timeline, table: Table, rows: Array) -> Array:
+    """The groups that the fit never saw share the code −1, but each is a series of its own."""
+    column = line.walk.group_column
+    if column is None or not (unseen := X[:, column] < 0).any():
+        return X
+    X = X.copy()
+    X[unseen, column] = len(table.encoder.levels[column]) + table.inputs.iloc[rows[unseen], column].factorize()[0]
+    return X
+
+
+def _one_by_one(fit: Fit, new: Problem) -> Verdicts:
+    noise, mean = fit.model.noise, fit.curve.mean(new.X)
+    assert isinstance(noise, Faults) and new.readings
+    scales, variance = fit.model.scales(new.X, mean, new.sigma), fit.variance_factor * fit.curve.variance(new.X)
+    sites = likelihood.judge(new.readings, noise, mean, variance, scales, chances(new, noise))
+    np.maximum(sites.weight, IGNORED / new.spread**2, out=sites.weight)
+    proba = sites.proba if new.known is None else np.where(np.isnan(new.known), sites.proba, new.known)
+    return Verdicts.of(proba, mean, scales, sites, None)
