@@ -1,6 +1,7 @@
 """Loops over rows that NumPy cannot express are compiled by numba, once, and kept in its cache."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -10,8 +11,11 @@ _ARITHMETIC = {"contract", "arcp", "nsz", "reassoc"}  # fast, but with infinitie
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
     jit = numba.njit(nogil=True, error_model="numpy", fastmath=_ARITHMETIC)(function)
-    try:
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
         jit.enable_caching()
-    except RuntimeError:  # no folder can be written, so each process compiles for itself
-        pass
     return jit  # type: ignore[no-any-return]
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """For a step of a compiled loop. A real call would count references to its arrays, which costs more than the step."""
+    return numba.njit(error_model="numpy", fastmath=_ARITHMETIC, forceinline=True)(function)  # type: ignore[no-any-return]

@@ -1,6 +1,6 @@
 """What happens along time: which rows belong to runs of faults, and where the curve is restless or jumps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,13 +27,14 @@ class Events:
     def in_run(self) -> Array:
         return self.shifted + self.stuck > 0.5
 
+    @property
+    def jumped(self) -> bool:
+        return bool(self.chain and self.chain.jumps is not None and self.chain.jumps.any())
+
     def loosen(self, form: Form) -> Form:
         if isinstance(form, StateSpace) and form.chain and self.chain and form.chain is not self.chain:
             return form.on(self.chain)
         return form
-
-    def take(self, rows: Array) -> "Events":
-        return Events(self.shifted[rows], self.stuck[rows])
 
     def combined(self, proba: Array) -> Array:
         """Each row's probability of being a fault of any kind, given that of its being a single one."""
@@ -43,6 +44,3 @@ class Events:
             if self.single is not None
             else np.where(run > 0.5, run, run + (1 - run) * proba)
         )
-
-    def without_singles(self) -> "Events":
-        return replace(self, single=None)

@@ -4,13 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting.defaults import Search
+from bayesreg.fitting import tables
 from bayesreg.fitting.heteroscedastic import with_level
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import tuned
+from bayesreg.fitting.series import Series
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
+from bayesreg.fitting.structure import WEIGH
+from bayesreg.kernels import Additive
 
 AGAINST_KERNEL = 1.0  # prior log odds against each kernel beside the one before it
 
@@ -33,6 +37,21 @@ def given(starts: Starts, specification: Specification, whole: Problem) -> Attem
     return found[int(np.argmax([one.log_evidence - AGAINST_KERNEL * place for place, one in enumerate(found)]))]
 
 
+def given_parts(search: Search) -> Attempt:
+    """With an additive kernel."""
+    (problem,), (kernel,) = search.problems, search.specification.kernels
+    model, structure = search.specification.model(problem, kernel), search.structure(problem)
+    assert isinstance(model.kernel, Additive)
+    walk, starts = model.kernel.walk, structure.starts
+    if walk and walk.time_column is not None and search.inputs.is_series(walk.time_column, walk.group_column):
+        return Series(search, walk.time_column, walk.group_column).given(list(model.kernel.parts))
+    found = tables.robust(structure, starts.resume(starts.lenient(model, 3), WEIGH))
+    if (runs := _runs(starts, search.specification)) and runs.events:
+        bridged = replace(starts.lenient(model, 3, runs.flagged), events=replace(runs.events, chain=None))
+        found = starts.best(found, starts.resume(bridged))
+    return structure.with_level(found)
+
+
 def _runs(starts: Starts, specification: Specification) -> Attempt | None:
     """Along one input, the runs of faults as the default walk sees them, if it sees any."""
     problem, faults = starts.problem, specification.faults
@@ -41,5 +60,5 @@ def _runs(starts: Starts, specification: Specification) -> Attempt | None:
     search = Search([problem], replace(specification, kernels=(), lam=None, degree=0), starts.tick)
     if not search.inputs.is_series(problem.axis, None):
         return None
-    found = search.steady_series(problem.axis)
+    found = Series(search, problem.axis, None).given([search.inputs.walk(problem.axis, None).replace(volatility=False)])
     return found if found.events and found.events.in_run.any() else None

@@ -17,7 +17,7 @@ HARMONICS = 6
 PADDING = 4
 PEAKS = 4  # that are put to the evidence
 UNEVEN_REACH = 3  # cycles in the usual gap between uneven rows, up to which a season is looked for
-MOST_CELLS = 6e8  # rows × columns² of one season, which sets the time of a pass
+MOST_CELLS = 6e8  # rows × columns² of all the seasons, which sets the time of a pass
 PERIOD_ROWS = 1000  # up to here a period is learned, in the dense form; beyond, the periodogram's is precise enough
 
 
@@ -117,7 +117,9 @@ def tame(problem: Problem) -> Array:
 class Seasons:
     """The seasons that one input could have."""
 
-    def __init__(self, problem: Problem, column: int) -> None:
+    def __init__(self, problem: Problem, column: int, rows: int = 0, longest: float = np.inf) -> None:
+        """The problem may be some stretches of a series of this many ``rows``, which show no period past ``longest``."""
+        self.longest = longest
         self.problem, self.column, self.known = problem, column, ~np.isnan(problem.X[:, column])
         self.times = problem.X[self.known, column]
         distinct = np.unique(self.times)
@@ -125,7 +127,7 @@ class Seasons:
         self.span, self.spacing = float(np.ptp(distinct)), float(np.median(gaps)) if len(gaps) else 1.0
         self.even = bool(np.mean(np.abs(gaps / self.spacing - np.round(gaps / self.spacing)) < 0.12) > 0.8)
         self.count = len(distinct)
-        self.most_columns = int(np.clip(np.sqrt(MOST_CELLS / len(problem.y)), 16, len(problem.y) / 2))
+        self.most_columns = int(np.clip(np.sqrt(MOST_CELLS / max(rows, len(problem.y))), 48, len(problem.y)))
 
     def season(self, period: float, harmonics: int = HARMONICS, changes: int = 0) -> Season:
         """With no more harmonics than the sampling can show, or than the budget allows."""
@@ -137,7 +139,14 @@ class Seasons:
         """Of a day, a week and a year, those that the rows could show."""
         if self.column not in self.problem.dates:
             return []
-        return [p for p in CALENDAR.values() if self.span >= 1.7 * p and (p >= 1.9 * self.spacing or not self.even)]
+        return [p for p in CALENDAR.values() if 1.7 * p <= self.span and p <= self.longest and (p >= 1.9 * self.spacing or not self.even)]
+
+    def related(self, one: float, other: float) -> bool:
+        """Whether one period is so nearly a multiple of the other that the two differ only as a slow change would."""
+        short, long = sorted((one, other))
+        return long / short < 2 * HARMONICS + 0.5 and abs(round(long / short) / long - 1 / short) < 3 / self.span or (
+            long / short < 200 and one == short and abs(round(long / short) / long - 1 / short) < 1 / self.span
+        )
 
     def plain(self, rows: Array) -> list[float]:
         """The periods that the periodogram of these rows shows before anything is fitted."""
@@ -166,4 +175,4 @@ class Seasons:
             score[max(peak - 2 * PADDING, 0) : peak + 2 * PADDING + 1] = 0
             orders = 1 + np.flatnonzero(np.append(power, 0.0)[harmonics[:, peak]] > 2)
             found.append(1 / _sharpened(times, pulls, frequency, width, orders))
-        return found
+        return [period for period in found if period <= self.longest]

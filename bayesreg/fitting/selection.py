@@ -5,21 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting.defaults import Search
-from bayesreg.fitting.given import given
+from bayesreg.fitting import tables
+from bayesreg.fitting.given import given, given_parts
 from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort
 from bayesreg.fitting.minimum import finished
 from bayesreg.fitting.pilot import running_median
 from bayesreg.fitting.problem import Problem, Rows
-from bayesreg.fitting.proposals import Inputs, serial
+from bayesreg.fitting.proposals import serial
 from bayesreg.fitting.result import Fit
+from bayesreg.fitting.search import Search, best
+from bayesreg.fitting.series import Series
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
-from bayesreg.kernels import Additive
+from bayesreg.fitting.structure import kernel_of
 
 SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
 SEARCH_ROWS_ALONG = 1500  # with one input
 ADDITIVE_ROWS = 4000
+SHORT_ROWS = 2000  # up to which one input is taken for time without a look at the rows as a table
+AHEAD = 0.1  # nats a row by which a series must beat the table for that to be left unfinished
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
 REFINE = Effort(0.1, 0.1, 80)
@@ -46,23 +50,37 @@ def _default(
     problems: list[Problem], specification: Specification, tick: Callable[[], object]
 ) -> tuple[Attempt, list[Attempt]]:
     """The best attempt with an additive kernel, and the attempts that it was compared with."""
-    search, sample = Search(problems, specification, tick), problems[0].sample(ADDITIVE_ROWS)
-    if len(sample) == len(problems[0].y) or search.plainly_a_series() or specification.kernels:
-        found = search.attempt()
+    search = Search(problems, specification, tick)
+    along, size = search.inputs.series(), len(problems[0].y)
+    if specification.kernels:
+        found = given_parts(search)
+    elif along and (problems[0].dates or size <= SHORT_ROWS):
+        found = Series(search, *along).attempt()
     else:
-        found = Search([problem.take(sample) for problem in problems], specification, tick, runs=False).attempt()
-        found = _refined(search.whole(found), found, tick)
-        assert isinstance(kernel := found.model.kernel, Additive)
-        along = serial(search.inputs, found)
-        if kernel.walk and kernel.walk.time_column is not None:
-            along = along or (kernel.walk.time_column, kernel.walk.group_column)
-        if along and Inputs(found.problem).is_series(*along):
-            found = max(found, search.series(*along), key=lambda attempt: attempt.log_evidence)
-        elif len(found.weights) > TUNING_ROWS:
-            return found, []
-    if not (found.events and found.events.single is not None):
-        found = Starts(found.problem, tick).resume(found, SETTLE if specification.faults else POLISH)
-    return found, search.seen
+        found = _table_or_series(search)
+    if size > TUNING_ROWS or (found.events and found.events.single is not None):
+        return found, search.seen
+    return Starts(found.problem, tick).resume(found, SETTLE if specification.faults else POLISH), search.seen
+
+
+def _table_or_series(search: Search) -> Attempt:
+    """The rows as a table or, if they then turn out to follow one another along an input, as a series."""
+    sample, inputs = search.problems[0].sample(ADDITIVE_ROWS), search.inputs
+    if len(sample) < len(inputs.X):
+        some = replace(search, problems=[problem.take(sample) for problem in search.problems])
+        found = tables.additive(some)
+        found = _refined(search.whole(found), tables.completed(some, found, serial(some.inputs, found)), search.tick)
+        walk = kernel_of(found).walk
+        along = (walk.time_column, walk.group_column) if walk and walk.time_column is not None else serial(inputs, found)
+        return best(found, Series(search, *along).attempt()) if along and inputs.is_series(*along) else found
+    found = tables.additive(search)
+    along = tables.along(search, found)
+    if not along or not inputs.is_series(*along):
+        return tables.completed(search, found, along)
+    series = Series(search, *along).attempt()
+    if series.log_evidence > found.log_evidence + AHEAD * len(sample) and along[1] is None and len(inputs.varying) <= 2:
+        return series
+    return best(tables.completed(search, found, None), series)
 
 
 def _given(

@@ -87,6 +87,16 @@ class Starts:
         weights = rows.verdict(problem.y - curve.mean(problem.X), variance).weight
         return learn(problem, found.model, weights, effort, targets=rows.targets, tick=self.tick)
 
+    def held(self, model: Model) -> Attempt:
+        """One pass with a model that was learned on other rows, without those that stand far out from the pilot."""
+        problem, pilot = self.problem, self.pilot
+        assert pilot
+        rows = RowNoise(problem, model, problem.y, None, None)
+        odd = self.impossible | (np.abs(problem.y - pilot.curve) > problem.spread)
+        weights = np.where(odd, ignored(problem, problem.y), (model.noise.good_sd * rows.scales(pilot.curve)) ** -2.0)
+        found = learn(problem, model, weights, Effort(1.0, np.inf, 1), excluded=odd, tick=self.tick)
+        return replace(found, model=model, weights=weights, targets=problem.y)
+
     def along(self, column: int) -> "Starts":
         """The starts with a pilot along this input."""
         order, other = np.argsort(self.problem.X[:, column], kind="stable"), replace(self)

@@ -1,6 +1,6 @@
 """Model selection for the default kernel: which parts the curve has, and on which scale of the response."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from bayesreg.fitting.heteroscedastic import with_level
 from bayesreg.fitting.learning import Attempt, Effort
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.proposals import Inputs
-from bayesreg.fitting.seasons import HARMONICS, Seasons
+from bayesreg.fitting.seasons import HARMONICS, LEAST_CYCLES, Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.kernels import Additive, Joint, Levels, Part, Season, Slope, Walk
 from bayesreg.linalg.statespace import StateSpaceConditioned
@@ -20,6 +20,8 @@ AGAINST_PART = 1.0  # prior log odds against each part beyond the inputs' slopes
 AGAINST_PERIOD = 3.0  # more, on top of the log of the number of periods that could have been proposed
 ALL_INPUTS = 12  # with more, each must earn its place
 SCREENS = 4
+FREE_SEASONS = 2
+DETAIL = (16, 48, 192)  # harmonics that a season may grow to
 CHANGES = 10  # cosines over the range, for a season's slow change
 
 
@@ -31,6 +33,10 @@ def kernel_of(attempt: Attempt) -> Additive:
 def conditioned_of(attempt: Attempt) -> StateSpaceConditioned:
     assert isinstance(attempt.conditioned, StateSpaceConditioned)
     return attempt.conditioned
+
+
+def _seasons_of(attempt: Attempt) -> list[Season]:
+    return [part for part in kernel_of(attempt).parts if isinstance(part, Season)]
 
 
 def with_parts(model: Model, parts: Sequence[Part | Walk]) -> Model:
@@ -107,64 +113,87 @@ class Structure:
         )
         return self.tried(other, [*parts, joint.replace(size=size).reknotted(self.inputs.space)], 0.0)
 
-    def with_seasons(
-        self, found: Attempt, seasons: Seasons, refit: Callable[[Attempt], Attempt] | None = None
-    ) -> Attempt:
+    def with_seasons(self, found: Attempt, seasons: Seasons) -> Attempt:
         """With each season, each season's finer detail and each season's slow change that earns its place."""
-        for propose in (self._new_season, self._new_season, self._detail, self._changes):
-            parts, odds = propose(found, seasons)
-            if parts and (other := self.tried(found, parts, odds)) is not found:
-                found = other
+        if self.named_seasons is None:
+            have = [part.period for part in _seasons_of(found)]
+            found = self.with_parts(found, [seasons.season(p) for p in seasons.calendar() if p not in have])
+        found = self._refined(found, seasons)
+        for _ in range(FREE_SEASONS * (self.named_seasons is None)):
+            if (other := self._with_period(found, seasons)) is found:
+                break
+            found = other if any(part.changes for part in _seasons_of(other)) else self._refined(other, seasons)
         return found
 
-    def _promising(self, found: Attempt, part: Season) -> tuple[float, Season]:
+    def with_parts(self, found: Attempt, parts: Sequence[Part], room: float = np.inf) -> Attempt:
+        """With those of these parts that promise to earn their place, as far as there is ``room`` for their columns."""
+        added = []
+        for gain, part in sorted((self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width):
+            if gain > AGAINST_PART and part.width <= room:
+                added, room = [*added, part], room - part.width
+        return self.tried(found, [*kernel_of(found).parts, *added], AGAINST_PART) if added else found
+
+    def _promising[P: Part](self, found: Attempt, part: P) -> tuple[float, P]:
         gain, variance = conditioned_of(found).gain_of(part)
         return gain, part.replace(variance=np.array([variance]))
 
-    def _new_season(self, found: Attempt, seasons: Seasons) -> tuple[list[Part | Walk], float]:
-        if self.named_seasons is not None:
-            return [], 0.0
-        parts = list(kernel_of(found).parts)
-        have = [part.period for part in parts if isinstance(part, Season)]
-        added = [self._promising(found, seasons.season(period)) for period in seasons.calendar() if period not in have]
-        if added := [(gain, part) for gain, part in added if gain > AGAINST_PART]:
-            return [*parts, *(part for _, part in added)], AGAINST_PART
-        pulls = (found.targets - found.problem.y + found.residual) / (found.variance + 1 / found.weights)
-        odds = AGAINST_PERIOD + np.log(seasons.count)
-        periods = [
-            p
-            for p in seasons.peaks(pulls)
-            if all(abs(own / p - round(own / p)) > own / seasons.span or p > 1.5 * own for own in have)
-        ]
-        added = [self._promising(found, seasons.season(period, 2 * HARMONICS)) for period in periods]
-        gain, part = max(added, key=lambda pair: pair[0], default=(0.0, None))
-        return ([*parts, part], odds) if part and gain > odds else ([], 0.0)
-
-    def _detail(self, found: Attempt, seasons: Seasons) -> tuple[list[Part | Walk], float]:
-        parts, changed = list(kernel_of(found).parts), False
+    def _refined(self, found: Attempt, seasons: Seasons) -> Attempt:
+        """With more harmonics, and then with slow changes."""
+        parts, room = list(kernel_of(found).parts), seasons.most_columns - sum(one.width for one in _seasons_of(found))
         for place, part in enumerate(parts):
             if isinstance(part, Season) and not part.changes:
-                best, sizes = 2 * AGAINST_PART, {seasons.season(part.period, size).harmonics for size in (16, 48, 192)}
-                for size in sorted(size for size in sizes if size > part.harmonics):
+                best, sizes = 2 * AGAINST_PART, {seasons.season(part.period, size).harmonics for size in DETAIL}
+                for size in sorted(size for size in sizes if 0 < 2 * size - part.width <= room):
                     gain = conditioned_of(found).gain_of(part.replace(harmonics=size, decay=np.array([0.5])))[0]
-                    if gain > best + 0.02 * size:
-                        best, parts[place], changed = gain, part.replace(harmonics=size), True
-                    elif not changed and size > 16:
+                    if gain > best:
+                        best, parts[place] = gain + 0.05 * size, part.replace(harmonics=size)
+                    elif size > DETAIL[0]:
                         break
-        return parts if changed else [], AGAINST_PART
+                room -= parts[place].width - part.width  # type: ignore[union-attr]
+        if any(new is not old for new, old in zip(parts, kernel_of(found).parts, strict=True)):
+            found = self.tried(found, parts, AGAINST_PART)
+        labels, changes = [part.label for part in _seasons_of(found)], []
+        for part in _seasons_of(found):
+            size = int(min(seasons.span / part.period / 2, CHANGES))
+            if size >= 2 and room >= 2 * size:
+                changes.append(seasons.season(part.period, min(part.harmonics, HARMONICS, room // (2 * size)), size))
+        return self.with_parts(found, [part for part in changes if part.label not in labels], room)
 
-    def _changes(self, found: Attempt, seasons: Seasons) -> tuple[list[Part | Walk], float]:
-        parts = kernel_of(found).parts
-        fixed = [part for part in parts if isinstance(part, Season) and seasons.span > 4 * part.period]
-        sizes = [int(min(seasons.span / part.period / 2, CHANGES)) for part in fixed]
-        added = [
-            self._promising(found, seasons.season(part.period, HARMONICS, size))
-            for part, size in zip(fixed, sizes, strict=True)
-        ]
-        new = [
-            part for gain, part in added if gain > AGAINST_PART and not any(part.label == own.label for own in parts)
-        ]
-        return [*parts, *new] if new else [], AGAINST_PART
+    def _with_period(self, found: Attempt, seasons: Seasons) -> Attempt:
+        """With a season whose period the residuals suggest."""
+        have, odds = _seasons_of(found), AGAINST_PERIOD + np.log(seasons.count)
+        if sum(part.width for part in have) + 2 * HARMONICS > seasons.most_columns:
+            return found
+        sds = np.sqrt(found.variance + 1 / found.weights)
+        pulls = np.clip((found.targets - found.problem.y + found.residual) / sds, -3, 3) / sds
+        periods = [p for p in seasons.peaks(pulls) if not any(seasons.related(p, part.period) for part in have)]
+        added = [self._promising(found, seasons.season(period, 2 * HARMONICS)) for period in periods]
+        gain, part = max(added, key=lambda pair: pair[0], default=(0.0, None))
+        if part is None or gain < odds or (other := self.tried(found, [*kernel_of(found).parts, part], odds)) is found:
+            return found
+        # The strongest peak may be a harmonic, and a sharp season fixes its period better than the periodogram does.
+        other = self._retimed(other)
+        for multiple in (2, 3):
+            *parts, part = kernel_of(other).parts  # type: ignore[assignment]
+            assert isinstance(part, Season)
+            longer = seasons.season(multiple * part.period, multiple * part.harmonics)
+            if longer.period * LEAST_CYCLES < seasons.span and self._promising(other, longer)[0] > AGAINST_PERIOD:
+                longer = longer.replace(variance=part.variance)
+                return self._retimed(self.tried(other, [*parts, longer], AGAINST_PERIOD))
+        return other
+
+    def _retimed(self, found: Attempt) -> Attempt:
+        """With one Gauss–Newton step on the period of the last part."""
+        conditioned, (*parts, part) = conditioned_of(found), kernel_of(found).parts
+        assert isinstance(part, Season)
+        X, weights = conditioned.form.sorted_X, conditioned.coefficients[: conditioned.rank][-part.width :]
+        times, nudged = np.nan_to_num(X[:, part.columns[0]] - part.warp.median), X.copy()
+        nudged[:, part.columns[0]] += 1e-4 * part.period
+        moves = (part.features(nudged) - part.features(X)) @ weights / 1e-4 * times / part.period
+        information, pull = (value.item() for value in conditioned.projected(moves[:, None]))
+        if not pull**2 > 2 * information > 0:
+            return found
+        return self.tried(found, [*parts, part.replace(period=part.period / (1 + pull / information))], 0.0)
 
     def with_level(self, found: Attempt, effort: Effort = WEIGH) -> Attempt:
         return with_level(self.starts, found, effort)

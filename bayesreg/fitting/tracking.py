@@ -14,7 +14,7 @@ from bayesreg.kernels import Additive
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
-from bayesreg.model.regimes import CLIFF, LEVELS, REAL_JUMP, Runs, Volatility
+from bayesreg.model.regimes import CLIFF, LEVELS, Runs, Volatility
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
@@ -83,7 +83,7 @@ def run_filter(
         chain.index,
         rows,
         repeats,
-        np.array([*rates, cliff, REAL_JUMP * problem.spread]),
+        np.array([*rates, cliff, problem.spread]),
         np.append(shares[:3], bad[0]),
         volatility.shares,
         start,
@@ -175,8 +175,7 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         attempt = learn(problem, model, weights, effort, targets=targets, events=events, form=attempt.form, tick=tick)
         if last:
             break
-    assert events.chain and events.chain.jumps is not None
-    if not (volatility.varies or events.in_run.any() or events.chain.jumps.any()):
+    if not (volatility.varies or events.in_run.any() or events.jumped):
         return attempt
     events = replace(events, log_probability=evidence - attempt.log_evidence)
     return replace(attempt, events=events, log_evidence=evidence, converged=True)

@@ -17,6 +17,8 @@ from bayesreg.linalg.interface import cholesky, inverted
 from bayesreg.terms import Array
 
 CACHED_CELLS = 40_000_000  # without a walk, features are kept up to 320 MB, and computed again in each pass beyond
+EXACT_CELLS = 20_000  # of the design, up to which a walk's gradient allows for the features' weights exactly
+PROBES = 7
 NUDGE = 1e-4  # in the log of a walk's parameter
 
 
@@ -231,7 +233,11 @@ class StateSpaceConditioned:
         """By differences of the filter, with Harvey's information. The features' weights stay at their posterior."""
         walk, chain = self.kernel.walk, self.form.chain
         assert walk and chain
-        columns = np.column_stack([self.y - self.design @ self.coefficients, self._times_root(self.design)])
+        root = self.root
+        if self.design.size > EXACT_CELLS and self.form.width > PROBES:  # Hutchinson's estimate of a trace
+            root = root @ np.random.default_rng(0).choice([-1.0, 1.0], (self.form.width, PROBES)) / np.sqrt(PROBES)
+        columns = self.design @ np.column_stack([-self.coefficients, root])
+        columns[:, 0] += self.y
         here, changes = kalman.squares(self.moves, self.gain, columns), []
         gradient, roots = np.zeros(len(walk.learned)), np.sqrt(self.precisions)
         for entry, name in enumerate(walk.learned):

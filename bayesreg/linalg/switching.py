@@ -9,17 +9,19 @@ import math
 
 import numpy as np
 
-from bayesreg.compiled import compiled
+from bayesreg.compiled import compiled, inlined
 from bayesreg.linalg.kalman import Symmetric, advanced
 from bayesreg.model.likelihood import flicker, interval
-from bayesreg.model.regimes import LASTING, LEVELS
+from bayesreg.model.regimes import BRIEF, LASTING, LEVELS, LINGERING, REAL_JUMP
 from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
 TRACKS = 12  # that are kept
 MOST_SHIFTED = 6  # of them inside a shift: those never merge, and would crowd out the others
-BEAM = math.exp(-30.0)  # a track this far behind the best is dropped
+BEAM = math.exp(-14.0)  # a track this far behind the best is dropped
+STUCK_BEAM = math.exp(-30.0)  # unless it is stuck, for then it gains with every row
 SINGLE_BEAM, CLIFF_BEAM = math.exp(-9.0), math.exp(-13.0)  # and a branch this far behind its track's good one
+ROOTS = np.sqrt(LEVELS)
 ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
 
 # A track's entries. A belief is three means and a `Symmetric`. SHADOW is the belief about the curve behind a shift.
@@ -30,12 +32,12 @@ GOOD, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(7)  # what a branch ta
 LOW, HIGH, WIDTH, NOISE, SPIKE, WILD, PRIOR, HOLD = range(8)
 
 
-@compiled
+@inlined
 def _covariance(track: Array, at: int) -> Symmetric:
     return track[at + 3], track[at + 4], track[at + 5], track[at + 6], track[at + 7], track[at + 8]
 
 
-@compiled
+@inlined
 def _advance(track: Array, at: int, move: Array, factor: float) -> None:
     P = advanced(_covariance(track, at), move, factor)
     track[at] = move[0] * track[at] + move[1] * track[at + 1]
@@ -44,19 +46,19 @@ def _advance(track: Array, at: int, move: Array, factor: float) -> None:
         track[at + 3 + entry] = P[entry]
 
 
-@compiled
+@inlined
 def _spread(track: Array) -> float:
     return max(track[BELIEF + 3] + 2 * track[BELIEF + 5] + track[BELIEF + 8], 0.0)
 
 
-@compiled
+@inlined
 def _drift(track: Array, move: Array, factor: float) -> None:
     """Add a step's covariance, with no reading."""
     for entry, column in ((3, 4), (4, 5), (6, 6), (8, 7)):
         track[BELIEF + entry] += factor * move[column]
 
 
-@compiled
+@inlined
 def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
     """Take the row for good: add the step's covariance under each regime, update, and collapse to one Gaussian."""
     if row[WIDTH] == 0:
@@ -64,8 +66,9 @@ def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
     P, mean, known = _covariance(track, BELIEF), track[BELIEF] + track[BELIEF + 2], _spread(track) + flicker(row[WIDTH])
     low, high = row[LOW] - mean, row[HIGH] - mean
     total = s1 = p0 = p1 = c0 = c1 = c2 = 0.0
-    for k, s in enumerate(LEVELS):
+    for k in range(len(LEVELS)):
         if track[REGIME + k] > 0:
+            s = LEVELS[k]
             variance, own, pull, curl = known + s * (move[4] + move[7]), 0.0, 0.0, 0.0
             lost = row[NOISE] * TAIL_SDS[2] ** 2 < 0.3 * variance  # the tails of the noise then make no difference
             for c in range(1 if lost else len(TAIL_SDS)):
@@ -96,7 +99,7 @@ def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
     return total
 
 
-@compiled
+@inlined
 def _mass(row: Array, mean: float, variance: float) -> float:
     if row[WIDTH] == 0:
         return 0.0
@@ -104,7 +107,7 @@ def _mass(row: Array, mean: float, variance: float) -> float:
     return factor * math.exp(exponent) if exponent > -300 else 0.0
 
 
-@compiled
+@inlined
 def _alike(a: Array, b: Array) -> bool:
     if a[OPENED] != b[OPENED] or a[HELD] != b[HELD] or a[WAS_BAD] != b[WAS_BAD]:
         return False
@@ -120,16 +123,22 @@ def _alike(a: Array, b: Array) -> bool:
     )
 
 
-@compiled
+@inlined
+def _put(source: Array, target: Array, begin: int, at: int, size: int) -> None:
+    for entry in range(size):
+        target[at + entry] = source[begin + entry]
+
+
+@inlined
 def _copy(source: Array, target: Array) -> None:
-    for entry in range(SIZE):
-        target[entry] = source[entry]
+    _put(source, target, 0, 0, SIZE)
 
 
-@compiled
+@inlined
 def _branch(
     track: Array,
     t: int,
+    start_move: Array,
     move: Array,
     row: Array,
     first: bool,
@@ -142,16 +151,16 @@ def _branch(
     count: int,
 ) -> int:
     """Write the track's branches into ``out`` from ``count`` on, and what each takes the row for into ``notes``."""
-    shifts, stuck, again, jumps, switching, usual, cliff, reach = rates
+    shifts, stuck, again, jumps = rates[0], rates[1], rates[2], rates[3]
+    switching, usual, cliff, spread = rates[4], rates[5], rates[6], rates[7]
     weight, typical, start = track[WEIGHT], 0.0, count
-    _advance(track, BELIEF, move, 1.0 if first else 0.0)
+    _advance(track, BELIEF, start_move, 1.0 if first else 0.0)
     if first:
         track[OPENED] = track[HELD] = -1.0
         track[SHIFT] = track[SHIFT_VARIANCE] = track[WAS_BAD] = 0.0
-        move = move * 0.0
-    for k, s in enumerate(LEVELS):
+    for k in range(len(LEVELS)):
         track[REGIME + k] += (1.0 if first else switching) * (shares[k] - track[REGIME + k])
-        typical += track[REGIME + k] * math.sqrt(s)
+        typical += track[REGIME + k] * ROOTS[k]
     typical, inside, prior = typical * typical, track[OPENED] >= 0, row[PRIOR]
     if inside:
         _advance(track, SHADOW, move, usual)
@@ -164,7 +173,7 @@ def _branch(
         _drift(out[count], move, usual)
         out[count, WEIGHT] *= staying or stuck
         out[count, HELD] = track[HELD] if staying else t
-        out[count, REGIME:] = shares
+        _put(shares, out[count], 0, REGIME, len(LEVELS))
         notes[count, 0], count = STUCK if staying else STICKS, count + 1
         if staying:
             return count
@@ -172,11 +181,13 @@ def _branch(
     mean, variance = track[BELIEF] + track[BELIEF + 2], _spread(track) + typical * (move[4] + move[7])
     if inside:
         lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
+        apart = min(abs(track[BELIEF] - track[SHADOW]) + math.sqrt(track[SHADOW + 3]), abs(track[SHIFT])) / spread
         for strayed in range(2 if lasting < 1 else 0):
             own = out[count]
             _copy(track, own)
             if strayed:
-                own[BELIEF:SHADOW], own[REGIME:] = track[SHADOW:OPENED], shares
+                _put(track, own, SHADOW, BELIEF, 9)
+                _put(shares, own, 0, REGIME, len(LEVELS))
             else:
                 own[BELIEF] -= track[SHIFT]
                 own[BELIEF + 3] += track[SHIFT_VARIANCE]
@@ -186,7 +197,7 @@ def _branch(
             if prior == 0 or not abs(gap) > abs(gap + own[BELIEF] + own[BELIEF + 2] - mean):
                 own[WEIGHT] = weight * 0.5 * (1 - lasting) * (1 - prior) * _observe(own, move, row, tails)
                 notes[count, 0], count = GOOD, count + 1
-        weight *= lasting * (prior > 0)
+        weight *= lasting * (1 - 1 / (BRIEF + LINGERING * apart * apart)) * (prior > 0)
     _copy(track, out[count])
     good = weight * (1 - prior) * (1 - jumps - shifts) * _observe(out[count], move, row, tails)
     out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
@@ -206,14 +217,15 @@ def _branch(
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
         levy = 0.5 * row[WIDTH] * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
-        lasts = jumps / (1 + (step / reach) ** 2)
+        lasts = jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
             if weight * (1 - prior) * rate * levy > CLIFF_BEAM * max(good, single):
                 own = out[count]
                 _copy(track, own)
                 _drift(own, move, typical)
                 if kind == OPENS:
-                    own[SHADOW:OPENED], own[OPENED] = own[BELIEF:SHADOW], t
+                    _put(own, own, BELIEF, SHADOW, 9)
+                    own[OPENED] = t
                 if own[OPENED] >= 0:
                     own[SHIFT], own[SHIFT_VARIANCE] = own[SHIFT] + step, own[SHIFT_VARIANCE] + variance + row[NOISE]
                 own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * levy, own[BELIEF] + step
@@ -244,14 +256,14 @@ def forward(
     nodes, edges = np.empty((size + 2 * TRACKS, len(LEVELS)), np.float32), np.empty((size + 16 * TRACKS, 5))
     nodes[:alive] = start[:, REGIME:]
     ends, logs, ratios = np.zeros((size + 1, 2), np.int64), np.empty(size), np.empty(size)
-    ends[0, 0] = alive
+    ends[0, 0], still = alive, np.zeros(8)
     for t in range(size):
         move, row, count, before = table[index[t]], rows[t], 0, ends[t, 0] - alive
         free = kept = 0.0
         for parent in range(alive):
             begun, weight, held = count, tracks[parent, WEIGHT], tracks[parent, HELD] >= 0
             count = _branch(
-                tracks[parent], t, move, row, index[t] < 0, repeats[t], rates, tails, shares, branches, notes, count
+                tracks[parent], t, move, still if index[t] < 0 else move, row, index[t] < 0, repeats[t], rates, tails, shares, branches, notes, count
             )
             for b in range(begun, count):
                 notes[b, 2] = before + parent
@@ -262,7 +274,7 @@ def forward(
         for b in range(count):
             # Good rows repeat at least as often as they do elsewhere in the table, whatever the curve says.
             if notes[b, 0] >= STICKS and 0 < kept < free * row[HOLD]:
-                branches[b, WEIGHT] *= max(kept / free / row[HOLD], 1e-3)
+                branches[b, WEIGHT] *= kept / free / row[HOLD]
             best = max(best, branches[b, WEIGHT])
         if not best > 0:  # a row that is known to be good, and that nothing explains: the curve starts afresh there
             tracks[0, WEIGHT], count = 1.0, 1
@@ -279,13 +291,22 @@ def forward(
             nodes = _grown(nodes)
         if ends[t, 1] + count > len(edges):
             edges = _grown(edges)
+        closed = -1  # the best branch outside any shift is always kept: only a cliff could bring it back
+        for b in range(count):
+            if branches[b, OPENED] < 0 and (closed < 0 or branches[b, WEIGHT] > branches[closed, WEIGHT]):
+                closed = b
+        for b in range(count):
+            if b == closed:
+                branches[b, WEIGHT] = max(branches[b, WEIGHT], 2 * STUCK_BEAM * best)
+            elif branches[b, WEIGHT] < BEAM * best and notes[b, 0] < STICKS:
+                branches[b, WEIGHT] = 0.0
         alive, shifted, edge, total = 0, 0, ends[t, 1], 0.0
         while True:
             b = 0
             for other in range(1, count):
                 b = other if branches[other, WEIGHT] > branches[b, WEIGHT] else b
             weight, node = branches[b, WEIGHT], 0
-            if not weight > BEAM * best:
+            if not weight > STUCK_BEAM * best:
                 break
             while node < alive and not _alike(tracks[node], branches[b]):
                 node += 1

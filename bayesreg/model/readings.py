@@ -40,7 +40,7 @@ class Readings:
         # A limit that the user states is exact. A pile at a limit, like any rounded value, reaches half a step inside.
         half = np.where(side == 0, widths, max(recording.finest, response.name == "count")) / 2
         half = half if censored is None else half * (censored == 0)
-        side = np.where((y == response.low) & (side == 0), -1, side)
+        side = np.where((y == response.low) & (side == 0) & (code == 0), -1, side)
         low, high, centre = response.forward(y - half), response.forward(y + half), response.forward(y)
         low, high = (
             np.where((side < 0) | np.isnan(low), -np.inf, low),

@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesreg.terms import Array
 
-LEVELS = 9.0 ** np.arange(-3, 6)  # of the variance that the curve gains in a step: its sd goes up in threes
+LEVELS = 9.0 ** np.arange(-2, 9)  # of the variance that the curve gains in a step: its sd goes up in threes
 LASTING = 0.5  # a run lasts at least n rows with probability n^−LASTING, so it may have any length
+BRIEF, LINGERING = 20.0, 200.0  # rows: a shift of d spreads of y also fades at the rate 1/(BRIEF + LINGERING·d²)
 CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
 
@@ -35,7 +36,7 @@ class Volatility:
     ``jumps`` the level breaks, and jumps for good.
     """
 
-    shares: Array = field(default_factory=lambda: np.array([0.01, 0.03, 0.15, 0.6, 0.15, 0.04, 0.012, 0.005, 0.003]))
+    shares: Array = field(default_factory=lambda: np.array([0.04, 0.15, 0.6, 0.15, 0.036, 0.012, 0.005, 0.003, 0.002, 0.001, 0.001]))
     switching: float = 0.04
     jumps: float = 1e-3
     learned: bool = True

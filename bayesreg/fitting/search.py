@@ -1,0 +1,73 @@
+"""What the searches for a table's model and for a series' have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.fitting.learning import Attempt, Effort
+from bayesreg.fitting.model import Model
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.proposals import Inputs
+from bayesreg.fitting.specification import Specification
+from bayesreg.fitting.starts import Starts
+from bayesreg.fitting.structure import ALL_INPUTS, Structure, with_parts
+from bayesreg.kernels import Additive, Part, Walk
+from bayesreg.terms import Array
+
+RACE = Effort(0.3, 1.0, 4)
+AGAINST_SCALE = 2.0  # prior log odds against any scale but y's own
+DECISIVE = 0.25  # nats a row between y and its log, beyond which the root cannot beat both
+NARROW = 0.7  # the width, in sds, of the tightest 40% of the residuals that calls for more starts; a normal's is 1.05
+
+
+@dataclass
+class Search:
+    """``problems`` are the same rows on each scale of the response. ``seen`` gathers the modes that were compared."""
+
+    problems: list[Problem]
+    specification: Specification
+    tick: Callable[[], object]
+    seen: list[Attempt] = field(default_factory=list)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.problems[0])
+
+    @property
+    def columns(self) -> list[int]:
+        """The inputs to begin with."""
+        return self.inputs.varying if len(self.inputs.varying) <= ALL_INPUTS else []
+
+    def structure(self, problem: Problem) -> Structure:
+        return Structure(Starts(problem, self.tick, self.seen), self.inputs, self.specification.seasons)
+
+    def model(self, problem: Problem, parts: list[Part | Walk]) -> Model:
+        return with_parts(self.specification.model(problem, Additive()), parts)
+
+    def raced(self, rows: Array, fit: Callable[[Problem], Attempt]) -> Attempt:
+        """The fit of these rows on the most probable scale."""
+        whole, found = len(rows) == len(self.problems[0].y), dict[str, tuple[float, Attempt]]()
+        for problem in sorted(self.problems, key=lambda problem: problem.response.name == "sqrt"):
+            name = problem.response.name
+            if name == "sqrt" and "log" in found and abs(found["log"][0] - found["identity"][0]) > DECISIVE * len(rows):
+                continue
+            attempt = fit(problem if whole else problem.take(rows))
+            found[name] = attempt.log_evidence - AGAINST_SCALE * (name != "identity"), attempt
+        return max(found.values(), key=lambda pair: pair[0])[1]
+
+    def whole(self, found: Attempt) -> Problem:
+        """All the rows, on an attempt's scale."""
+        return next(problem for problem in self.problems if problem.response == found.problem.response)
+
+
+def best(*attempts: Attempt) -> Attempt:
+    return max(attempts, key=lambda attempt: attempt.log_evidence)
+
+
+def crowded(found: Attempt) -> bool:
+    """Whether many rows may be bad: many are flagged, or the residuals have a core much narrower than the noise."""
+    sizes = np.sort((found.residual / found.sds)[~found.flagged])
+    core = int(0.4 * len(sizes))
+    return bool(len(sizes) < 10 or found.flagged.mean() > 0.15 or np.min(sizes[core:] - sizes[:-core]) < NARROW)

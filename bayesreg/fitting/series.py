@@ -1,0 +1,137 @@
+"""The default model of a series: a walk along time, its seasons and its events; or a smooth curve, if that is enough."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.fitting import tracking
+from bayesreg.fitting.learning import SEARCH, Attempt
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.search import RACE, Search, best, crowded
+from bayesreg.fitting.seasons import Seasons
+from bayesreg.fitting.starts import Starts
+from bayesreg.fitting.structure import AGAINST_PART, kernel_of, with_parts
+from bayesreg.kernels import Part, Season, Smooth, Walk
+from bayesreg.model.regimes import LEVELS, Runs, Volatility
+from bayesreg.terms import Array
+
+STRETCH = 500  # consecutive rows
+RACE_STRETCHES = 3  # on which the response's scales are compared
+STUDIED_STRETCHES = 8  # on which the model of a series of over 1.5 times as many rows is chosen
+ROUNDS = 6  # of the switching filter
+CLOSE = 25.0  # nats, besides a fiftieth of one a row, within which one λ is given a full fit in a long series
+SMOOTH_FREEDOM = 100  # beyond this many degrees of freedom, a basis of sines would be slower than the walk
+
+
+class Series:
+    """The search along one input, perhaps within the levels of a category."""
+
+    def __init__(self, search: Search, time: int, group: int | None) -> None:
+        self.search, self.time, self.group = search, time, group
+        self.first = first = search.problems[0]
+        self.order = np.lexsort([first.X[:, time], *([] if group is None else [first.X[:, group]])])
+
+    def stretches(self, count: int) -> Array:
+        """Rows in this many stretches, spread over the series; all of them if that is not many more."""
+        size = len(self.order)
+        if size <= 1.5 * count * STRETCH:
+            return np.arange(size)
+        begins = np.linspace(0, size - STRETCH, count).astype(int)
+        return np.sort(self.order[(begins[:, None] + np.arange(STRETCH)).ravel()])
+
+    def attempt(self) -> Attempt:
+        search, seasons, named = self.search, Seasons(self.first, self.time), self.search.specification.seasons
+        periods = seasons.plain(~Starts(self.first, search.tick).impossible) if named is None else named
+        studied = self.stretches(STUDIED_STRETCHES)
+        longest = np.inf if len(studied) == len(self.order) or self.group is not None else STRETCH * seasons.spacing / 2
+        parts = search.inputs.effects(search.columns, search.inputs.walk(self.time, self.group))
+        parts += [seasons.season(period) for period in periods if period <= longest]
+        found = search.raced(self.stretches(RACE_STRETCHES), lambda problem: self.begun(problem, parts))
+        whole = search.whole(found)
+        problem = whole if len(studied) == len(self.order) else whole.take(studied)
+        if found.problem is not problem:
+            found = self.begun(problem, list(kernel_of(found).parts))
+        structure = search.structure(problem)
+        grown = structure.with_seasons(structure.with_inputs(found), Seasons(problem, self.time, len(whole.y), longest))
+        found = self.settled(structure.with_interactions(structure.pruned(grown)), smooth=problem is whole)
+        return found if problem is whole else self.extended(whole, found, [p for p in periods if p > longest], longest)
+
+    def given(self, parts: list[Part | Walk]) -> Attempt:
+        """With these parts and no others."""
+        return self.settled(self.begun(self.first, parts), smooth=False)
+
+    def begun(self, problem: Problem, parts: list[Part | Walk]) -> Attempt:
+        return self.tracked(Starts(problem, self.search.tick).lenient(self.search.model(problem, parts), 4), 1)
+
+    def tracked(self, found: Attempt, rounds: int, volatility: Volatility | None = None) -> Attempt:
+        if not self.search.specification.faults:
+            return Starts(found.problem, self.search.tick).resume(found)
+        walk, runs = kernel_of(found).walk, found.model.noise.runs  # type: ignore[attr-defined]
+        assert walk
+        usual = Volatility() if walk.volatility is None else Volatility.steady(0.0)
+        runs = runs if isinstance(runs, Runs) else Runs(0.0, 0.0, 0.0, False) if runs is False else Runs()
+        return tracking.tracked(found, runs, volatility or walk.volatility or usual, rounds, self.search.tick)
+
+    def settled(self, found: Attempt, smooth: bool) -> Attempt:
+        """The best of a walk whose λ varies, one whose λ does not, and perhaps a ``smooth`` curve in its place."""
+        structure, walk = self.search.structure(found.problem), kernel_of(found).walk
+        found = self.tracked(structure.with_level(self.tracked(found, 1)), ROUNDS)
+        assert walk
+        if walk.volatility and not walk.volatility.learned:
+            return found
+        steady = self.steadied(found) if walk.volatility and walk.volatility.varies else self.restarted(found)
+        return found if steady is None else best(found, self.smoothed(steady) if smooth and self.group is None else steady)
+
+    def steadied(self, found: Attempt) -> Attempt | None:
+        """With one λ; None if that is hopeless."""
+        walk, problem = kernel_of(found).walk, found.problem
+        assert walk
+        steady = Volatility.steady(walk.volatility.jumps)
+        factor = float(np.exp(walk.volatility.shares @ np.log(LEVELS)))
+        scaled = walk.replace(**{name: getattr(walk, name) * factor for name in ("drift", "bend", "noise")})
+        model = with_parts(found.model, [scaled if part is walk else part for part in kernel_of(found).parts])
+        runs, margin = found.model.noise.runs, CLOSE + len(problem.y) / 50  # type: ignore[attr-defined]
+        if len(problem.y) > STRETCH and tracking.look(found, runs, steady, model)[1] < found.log_evidence - margin:
+            return None
+        if len(problem.y) <= STRETCH:  # noise that the regimes have taken in must be free to come back
+            fresh = self.search.inputs.walk(self.time, self.group) if walk.learned else walk
+            parts = [fresh if part is walk else part for part in kernel_of(found).parts]
+            lenient = self.search.structure(problem).starts.lenient(self.search.model(problem, parts), 6)
+            return self.restarted(self.tracked(lenient, 2, steady))
+        return self.restarted(self.tracked(replace(found, model=model), 2, steady))
+
+    def restarted(self, found: Attempt) -> Attempt:
+        """The better of a steady walk and, where many rows may be bad, one started from a running median."""
+        structure, walk = self.search.structure(found.problem), kernel_of(found).walk
+        assert walk
+        if self.search.specification.faults and (len(found.weights) <= STRETCH or crowded(found)):
+            starts = structure.starts.along(self.time) if self.group is None else structure.starts
+            fresh = self.search.inputs.walk(self.time, self.group) if walk.learned else walk
+            parts = [fresh if part is walk else part for part in kernel_of(found).parts]
+            other = starts.resume(starts.first(self.search.model(found.problem, parts)), RACE)
+            found = best(found, self.tracked(other, 3, walk.volatility))
+        return self.tracked(structure.with_level(found), ROUNDS)
+
+    def smoothed(self, found: Attempt) -> Attempt:
+        """The better of a steady walk and a smooth curve in its place."""
+        events, blocks, structure = found.events, kernel_of(found).blocks, self.search.structure(found.problem)
+        seasonal = sum(part.width for part in blocks if isinstance(part, Season))
+        freedom = np.sum(found.variance / (found.variance + 1 / found.weights)) - 0.5 * seasonal
+        if freedom > SMOOTH_FREEDOM or (events and events.jumped):
+            return found
+        scale = np.array([min(2.2 / max(freedom, 2), 1.0)])
+        own = self.search.inputs.own(self.time, int(max(40, 3 * freedom)))
+        own = [part.replace(scale=scale) if isinstance(part, Smooth) else part for part in own]
+        rest = [part for part in blocks if part.label not in [one.label for one in own]]
+        other = structure.tried(found, [*own, *rest], -3 * AGAINST_PART, SEARCH)
+        return found if other is found else structure.with_level(structure.pruned(other, SEARCH))
+
+    def extended(self, whole: Problem, found: Attempt, periods: list[float], shortest: float) -> Attempt:
+        """From some stretches to all the rows, which may show seasons that are longer than a stretch."""
+        structure, seasons = self.search.structure(whole), Seasons(whole, self.time)
+        named = self.search.specification.seasons is not None
+        model = with_parts(found.model, [*kernel_of(found).parts, *(seasons.season(p) for p in periods if named)])
+        found = self.tracked(structure.starts.along(self.time).held(model), 1 + named)
+        longer = [seasons.season(period) for period in periods if not named]
+        grown = structure.with_parts(found, [part for part in longer if part.period > shortest])
+        return found if grown is found else self.tracked(grown, 1)

@@ -1,0 +1,65 @@
+"""The default model of a table: each input's effect, then a walk within groups, interactions and the noise level."""
+
+import numpy as np
+
+from bayesreg.fitting import proposals
+from bayesreg.fitting.learning import SEARCH, Attempt
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.search import RACE, Search, crowded
+from bayesreg.fitting.seasons import Seasons
+from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of
+
+RACE_ROWS = 700  # on which the response's scales are compared
+
+
+def additive(search: Search) -> Attempt:
+    """With each input's own effect, on the most probable scale."""
+    inputs, first = search.inputs, search.problems[0]
+    parts = inputs.effects(search.columns)
+
+    def quick(problem: Problem) -> Attempt:
+        structure = search.structure(problem)
+        return structure.with_inputs(structure.starts.resume(structure.starts.lenient(search.model(problem, parts), 2), RACE))
+
+    found = search.raced(first.sample(RACE_ROWS) if search.columns else np.arange(len(first.y)), quick)
+    structure = search.structure(problem := search.whole(found))
+    if found.problem is not problem:
+        found = structure.starts.carried(found, RACE)
+    found = structure.pruned(robust(structure, found))
+    for time in (column for column in problem.dates if column in inputs.numbers):
+        found = structure.with_seasons(found, Seasons(problem, time))
+    return found
+
+
+def robust(structure: Structure, found: Attempt) -> Attempt:
+    """The best of a lenient fit and those from other starts, where many rows may be bad."""
+    starts = structure.starts
+    found = starts.unexplained(found.model, found)
+    if not crowded(found):
+        return found
+    found = starts.resume(found, WEIGH)
+    return starts.retrimmed(starts.best(found, starts.resume(starts.first(found.model), WEIGH) if starts.pilot else found))
+
+
+def completed(search: Search, found: Attempt, along: tuple[int, int | None] | None) -> Attempt:
+    """With a walk ``along`` this input and group, interactions and a noise level, each if it earns its place."""
+    structure, old = search.structure(found.problem), kernel_of(found).walk
+    if along:
+        walk = search.inputs.walk(*along)
+        parts = [part for part in kernel_of(found).blocks if part.columns[0] != walk.group_column]
+        if old is None or old.group_column == walk.group_column:
+            found = structure.tried(found, [walk, *parts], 3 * AGAINST_PART, SEARCH)
+    return structure.with_level(structure.with_interactions(found))
+
+
+def along(search: Search, found: Attempt) -> tuple[int, int | None] | None:
+    """The input and group along which the rows may follow a walk: where neighbouring residuals agree, or else the only
+    input that matters."""
+    inputs = search.inputs
+    if (serial := proposals.serial(inputs, found)) or not 1 < len(inputs.varying) <= 3 or kernel_of(found).walk:
+        return serial
+    factors = np.zeros(len(inputs.levels))
+    for part, factor in search.structure(found.problem).factors(found):
+        factors[part.columns[0]] += max(factor, 0.0)
+    only = int(factors.argmax())
+    return (only, None) if only in inputs.numbers and np.sum(factors > 4 * AGAINST_PART) <= 1 and inputs.is_series(only, None) else None
