@@ -56,7 +56,9 @@ def regimes_of(model: Model, line: Timeline) -> tuple[Runs, Volatility] | None:
     """The filter's rates, held; None where the fit had no use for the filter, as among replicates."""
     runs, volatility = getattr(model.noise, "runs", None), line.walk.volatility
     if not line.fitted:
-        runs, volatility = Runs() if runs is None else runs, Volatility.steady(Volatility().jumps)
+        runs = Runs() if runs is None else runs
+        # Jumps keep their usual proportion to shifts, as they do while a walk is learned.
+        volatility = Volatility.steady(Volatility().jumps * getattr(runs, "shifts", 0.0) / Runs.shifts)
     if not (isinstance(runs, Runs) and isinstance(volatility, Volatility)):
         return None
     return replace(runs, learned=False), replace(volatility, learned=False)
