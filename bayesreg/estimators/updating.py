@@ -47,7 +47,10 @@ def update(model: "RobustRegressor", new: Table) -> None:
         record = replace(record, notes=tuple(notes_on(batch, new, rows, evidence)), unlearned=unlearned, drift=evidence)
         if not (reason := _stale(record, len(fit.proba) - last.unlearned)):
             revised, again = batch.revisions
-            size, (fit, moved) = len(fit.proba), extended(fit, batch.problem, joined(again, batch.verdicts), revised, dropped)
+            size, (fit, moved) = (
+                len(fit.proba),
+                extended(fit, batch.problem, joined(again, batch.verdicts), revised, dropped),
+            )
             successors = np.arange(size)
             successors[dropped] = size + np.flatnonzero(replaced >= 0)
             positions = moved[successors[positions]]
@@ -142,7 +145,9 @@ def _stale(record: Update, learned: int) -> str:
 
 def _relearn(model: "RobustRegressor", table: Table) -> None:
     negatives, springs = model._negatives(), model.fit_.problem.springs
-    negative = negatives and springs and NegativeExamples(negatives.inputs, negatives.y, negatives.margin, springs.strength)
+    negative = (
+        negatives and springs and NegativeExamples(negatives.inputs, negatives.y, negatives.margin, springs.strength)
+    )
     # Inputs that came without names must not gain any, or later arrays would be warned of.
     named = hasattr(model, "feature_names_in_")
     X = table.inputs if named else table.inputs.set_axis(range(table.inputs.shape[1]), axis=1)

@@ -65,7 +65,7 @@ class Problem:
     def clipped(self, residual: Array) -> Array:
         return np.clip(residual, -FARTHEST * self.spread, FARTHEST * self.spread)
 
-    def take(self, rows: Array) -> "Problem":
+    def take(self, rows: Array | slice) -> "Problem":
         columns = {name: getattr(self, name) for name in ("X", "y", "sigma", "known", "far")}
         taken = {name: column[rows] for name, column in columns.items() if column is not None}
         return replace(self, **taken, readings=self.readings and self.readings.take(rows))

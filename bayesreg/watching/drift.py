@@ -10,6 +10,7 @@ from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.result import Fit
 from bayesreg.kernels import Additive
 from bayesreg.linalg.additive_curve import AdditiveCurve
+from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.model import likelihood
 from bayesreg.noise import Faults
@@ -18,10 +19,11 @@ from bayesreg.watching.timeline import Timeline
 from bayesreg.watching.window import Window, regimes_of
 
 AGAINST = 15.0  # prior log odds against a change. Daily for years, and on real series, lesser evidence is common
+LEAD = 50  # rows in which the filter finds the level before it comes to a new row
 CHANGES = {
     "noisier": "the readings scatter more than they did",
     "quieter": "the readings scatter less than they did",
-    "restless": "the level wanders more than it did",
+    "restless": "the readings change faster than they did",
     "effects": "the readings no longer follow the seasons or the inputs as they did",
     "level": "the readings have left the fitted curve",
 }
@@ -32,16 +34,23 @@ FACTORS = {"noisier": (2.5, 1.0), "quieter": (0.4, 0.4), "restless": (1.0, 10.0)
 def along_walk(fit: Fit, line: Timeline, window: Window) -> dict[str, float]:
     """The log Bayes factor of each of `CHANGES`, from the filter's predictions of the new rows."""
     attempt, regimes = window.attempt, regimes_of(fit.model, line)
-    conditioned = attempt.conditioned
+    conditioned, model = attempt.conditioned, attempt.model
     assert isinstance(conditioned, StateSpaceConditioned) and conditioned.form.chain
-    new = conditioned.form.chain.order >= len(window.old)
+    order = conditioned.form.chain.order
+    new = order >= len(window.old)
     found = {"effects": _of_effects(fit, conditioned, new)}
     if regimes is None:
-        return found | _of_rows(fit.model, attempt.problem, attempt.residual, attempt.variance, attempt.scales, window.new)
+        return found | _of_rows(model, attempt.problem, attempt.residual, attempt.variance, attempt.scales, window.new)
+    rows = order[new | ~attempt.flagged[order]]  # the filter should start from a good row
+    ahead = np.cumsum(rows[::-1] >= len(window.old))[::-1]
+    rows = rows[ahead > np.r_[ahead, np.zeros(LEAD)][LEAD:]]
+    problem, rest = attempt.problem.take(rows), conditioned.without_walk()[0][rows]
+    chain, sds = Chain.of(line.walk, problem.X), model.noise.core_sd * np.broadcast_to(attempt.scales, len(new))[rows]
 
     def evidence(noise: float, walk: float) -> float:
-        model = replace(attempt.model, lam=attempt.model.lam / walk**2)
-        return float(tracking.look(replace(attempt, scales=attempt.scales * noise), *regimes, model)[0].logs[new].sum())
+        changed = replace(model, lam=model.lam / walk**2)
+        logs = tracking.run_filter(problem, changed, chain, rest, (noise * sds) ** 2, *regimes).logs
+        return float(logs[rows[chain.order] >= len(window.old)].sum())
 
     fitted = evidence(1.0, 1.0)
     return found | {name: evidence(*factors) - fitted for name, factors in FACTORS.items()}

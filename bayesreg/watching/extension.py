@@ -1,13 +1,14 @@
 """A fit with more rows, whose learned values stay as they were."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.result import Fit
 from bayesreg.linalg.additive_curve import AdditiveCurve
-from bayesreg.linalg.chain import Chain, Smoothed
+from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.held import Held
 from bayesreg.linalg.statespace import StateSpace
 from bayesreg.terms import Array
@@ -21,33 +22,39 @@ def extended(fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped
     Also returns the position in the new fit of each old row and then of each new one. Of a long history, arrays are only
     copied: nothing is solved again.
     """
-    curve, size, count = fit.curve, len(fit.proba), len(new.y)
+    old, curve, size = fit.problem, fit.curve, len(fit.proba)
     assert isinstance(curve, AdditiveCurve)
-    problem, rows = followed(fit.problem, new), np.delete(np.arange(size + count), dropped)
-    rows = rows[np.argsort(problem.X[rows, problem.dates[0] if problem.dates else 0], kind="stable")]
-    sources, positions = np.arange(size + count), np.zeros(size + count, dtype=np.intp)
-    sources[np.r_[revised, size : size + count]] = size + np.arange(len(revised) + count)
-    positions[rows], sources = np.arange(len(rows)), sources[rows]
-    problem, merged = problem.take(rows), picked(joined(Verdicts.of_fit(fit), verdicts), sources)
-    walk, sites, fitted = curve.kernel.walk, merged.sites, merged.fitted
-    chain = walk and Chain.of(walk, problem.X)
-    events = merged.events(chain, curve.smoothed.chain.usual if curve.smoothed else 1.0)
-    if len(rows) <= WHOLE:
+    lead, added = old.dates[0] if old.dates else 0, size + np.arange(len(new.y))
+    start = int(np.min(np.r_[revised, dropped, np.searchsorted(old.X[:, lead], new.X[:, lead], "right")]))
+    head, tail = slice(start), slice(start, None)  # the head stays as it is
+    # From here on, rows are numbered from the start of the tail.
+    problem, rows = followed(old.take(tail), new), np.delete(np.arange(size + len(added) - start), dropped - start)
+    rows = rows[np.argsort(problem.X[rows, lead], kind="stable")]
+    sources, positions = np.arange(len(problem.y)), np.arange(size + len(added))
+    sources[np.r_[revised, added] - start] = size - start + np.arange(len(verdicts.proba))
+    positions[start + rows] = start + np.arange(len(rows))
+
+    def spliced[R](before: R, judged: R) -> R:
+        return joined(picked(before, head), picked(joined(picked(before, tail), judged), sources[rows]))
+
+    X = problem.X[np.r_[revised, added] - start]
+    problem, merged = followed(old.take(head), problem.take(rows)), spliced(Verdicts.of_fit(fit), verdicts)
+    smoothed, fitted, own = curve.smoothed, merged.fitted, verdicts.sites
+    events = merged.events(smoothed and Chain.of(smoothed.walk, problem.X), smoothed.chain.usual if smoothed else 1.0)
+    if len(problem.y) <= WHOLE:
         form = StateSpace(problem.X, curve.trend, curve.kernel, events.chain)
-        conditioned = form.condition(curve.kernel, curve.lam, sites.weight, sites.target)
+        conditioned = form.condition(curve.kernel, curve.lam, merged.sites.weight, merged.sites.target)
         curve, fitted = conditioned.curve(), conditioned.mean
-    elif walk and events.chain:
-        assert curve.smoothed and curve.rest is not None
-        # An old row whose site has not changed keeps its entry, which may be a pass older than the site.
-        order, smoothed = events.chain.order, curve.smoothed
-        rest = np.where(sources < size, joined(smoothed.chain.unsorted(curve.rest), new.y)[rows], np.nan)
-        changed = np.flatnonzero(sources >= size)
-        rest[changed] = sites.target[changed] - curve.features_mean(problem.X[changed])
-        weights = np.where(sources < size, joined(smoothed.chain.unsorted(smoothed.weights), new.y)[rows], sites.weight)
-        curve = curve.along(Smoothed(events.chain, walk, curve.lam, weights[order]), problem.X[order], rest[order])
+    elif smoothed and events.chain and curve.rest is not None:
+        unsorted, order = smoothed.chain.unsorted, events.chain.order
+        weights = spliced(unsorted(smoothed.weights), own.weight)[order]
+        rest = spliced(unsorted(curve.rest), own.target - curve.features_mean(X))[order]
+        curve = curve.along(replace(smoothed, chain=events.chain, weights=weights), problem.X.take(order, axis=0), rest)
     else:
-        form, own = Held(new.X, curve, None), picked(verdicts.sites, slice(len(revised), None))
+        form, own = Held(new.X, curve, None), picked(own, slice(len(revised), None))
         curve = form.condition(form.kernel, curve.lam, own.weight, own.target).curve()
-    eventful = fit.events or events.in_run.any() or (walk and merged.jumps.any())
-    changes = {"proba": merged.proba, "scales": merged.scales, "sites": sites, "events": events if eventful else None}
-    return replace(fit, problem=problem, curve=curve, fitted=fitted, rivals=(), **changes), positions  # type: ignore[arg-type]
+    eventful = fit.events or events.in_run.any() or events.jumped
+    changes: Any = {"proba": merged.proba, "scales": merged.scales, "sites": merged.sites, "fitted": fitted}
+    return replace(
+        fit, problem=problem, curve=curve, events=events if eventful else None, rivals=(), **changes
+    ), positions

@@ -49,7 +49,9 @@ class Batch:
     @classmethod
     def of(cls, fit: Fit, line: Timeline | None, table: Table, rows: Array, dropped: Array, pinned: Array) -> "Batch":
         """Of the table's ``rows``. The fit's rows ``dropped`` have no say, and those ``pinned`` keep their verdicts."""
-        sigma, censored, known = (None if own is None else own[rows] for own in (table.sigma, table.censored, table.known))
+        sigma, censored, known = (
+            None if own is None else own[rows] for own in (table.sigma, table.censored, table.known)
+        )
         problem = posed_like(fit.problem, table.X[rows], table.y[rows], sigma, censored, known)
         if line is None:
             return cls(fit, line, problem, None)
@@ -73,9 +75,12 @@ class Batch:
 
     def drift(self) -> dict[str, float]:
         """The log Bayes factor of each of `drift.CHANGES`."""
-        if self.line and self.line.fitted and self.window:
-            return drift.along_walk(self.fit, self.line, self.window)
-        return drift.from_curve(self.fit, self.problem, self.verdicts.events().in_run)
+        found = drift.along_walk(self.fit, self.line, self.window) if self.line and self.window else {}
+        if self.line and self.line.fitted:
+            return found
+        # A stand-in walk has learned from the new rows too, so it may have hidden a change.
+        plain = drift.from_curve(self.fit, self.problem, self.verdicts.events().in_run)
+        return found | {name: max(own, found.get(name, -np.inf)) for name, own in plain.items()}
 
 
 def _with_own_groups(X: Array, line: Timeline, table: Table, rows: Array) -> Array:

@@ -32,7 +32,7 @@ class Timeline:
             return None
         if curve.smoothed:
             return None if curve.smoothed.walk.input is None else cls(curve.smoothed.walk, True, curve.smoothed.chain)
-        inputs = Inputs(fit.problem.take(np.arange(len(fit.proba))[-RECENT:]))
+        inputs = Inputs(fit.problem.take(slice(-RECENT, None)))
         if not (along := inputs.series()):
             return None
         walk = inputs.walk(*along)
