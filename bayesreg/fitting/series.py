@@ -12,12 +12,13 @@ from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import AGAINST_PART, kernel_of, with_parts
 from bayesreg.kernels import Part, Season, Smooth, Walk
-from bayesreg.model.regimes import LEVELS, Runs, Volatility
+from bayesreg.model.regimes import LEVELS, NO_RUNS, Runs, Volatility
 from bayesreg.terms import Array
 
 STRETCH = 500  # consecutive rows
 RACE_STRETCHES = 3  # on which the response's scales are compared
 STUDIED_STRETCHES = 8  # on which the model of a series of over 1.5 times as many rows is chosen
+MEDIAN_SQUARE = 0.455  # of a standard normal
 ROUNDS = 6  # of the switching filter
 CLOSE = 25.0  # nats, besides a fiftieth of one a row, within which one λ is given a full fit in a long series
 SMOOTH_FREEDOM = 100  # beyond this many degrees of freedom, a basis of sines would be slower than the walk
@@ -61,7 +62,13 @@ class Series:
         return self.settled(self.begun(self.first, parts), smooth=False)
 
     def begun(self, problem: Problem, parts: list[Part | Walk]) -> Attempt:
-        return self.tracked(Starts(problem, self.search.tick).lenient(self.search.model(problem, parts), 4), 1)
+        found = Starts(problem, self.search.tick).lenient(self.search.model(problem, parts), 4)
+        # A few storms or faults set the variances of a Gaussian fit. The regimes are centred on the usual row.
+        excess = np.median((found.residual / found.sds)[~found.flagged] ** 2) / MEDIAN_SQUARE
+        if self.search.specification.faults and 0 < excess < 0.25:
+            model, noise = tracking.rescaled(found.model, max(excess, 1e-4)), found.model.noise
+            found = replace(found, model=replace(model, noise=noise.restarted(noise.core_sd * max(excess, 1e-4) ** 0.5)))
+        return self.tracked(found, 1)
 
     def tracked(self, found: Attempt, rounds: int, volatility: Volatility | None = None) -> Attempt:
         if not self.search.specification.faults:
@@ -69,7 +76,7 @@ class Series:
         walk, runs = kernel_of(found).walk, found.model.noise.runs  # type: ignore[attr-defined]
         assert walk
         usual = Volatility() if walk.volatility is None else Volatility.steady(0.0)
-        runs = runs if isinstance(runs, Runs) else Runs(0.0, 0.0, 0.0, False) if runs is False else Runs()
+        runs = runs if isinstance(runs, Runs) else NO_RUNS if runs is False else Runs()
         return tracking.tracked(found, runs, volatility or walk.volatility or usual, rounds, self.search.tick)
 
     def settled(self, found: Attempt, smooth: bool) -> Attempt:
@@ -87,9 +94,7 @@ class Series:
         walk, problem = kernel_of(found).walk, found.problem
         assert walk
         steady = Volatility.steady(walk.volatility.jumps)
-        factor = float(np.exp(walk.volatility.shares @ np.log(LEVELS)))
-        scaled = walk.replace(**{name: getattr(walk, name) * factor for name in ("drift", "bend", "noise")})
-        model = with_parts(found.model, [scaled if part is walk else part for part in kernel_of(found).parts])
+        model = tracking.rescaled(found.model, float(np.exp(walk.volatility.shares @ np.log(LEVELS))))
         runs, margin = found.model.noise.runs, CLOSE + len(problem.y) / 50  # type: ignore[attr-defined]
         if len(problem.y) > STRETCH and tracking.look(found, runs, steady, model)[1] < found.log_evidence - margin:
             return None
@@ -109,7 +114,9 @@ class Series:
             fresh = self.search.inputs.walk(self.time, self.group) if walk.learned else walk
             parts = [fresh if part is walk else part for part in kernel_of(found).parts]
             other = starts.resume(starts.first(self.search.model(found.problem, parts)), RACE)
-            found = best(found, self.tracked(other, 3, walk.volatility))
+            other = starts.retrimmed(other) if len(other.weights) <= STRETCH else other
+            if np.any(other.flagged != found.flagged):
+                found = best(found, self.tracked(other, 3, walk.volatility))
         return self.tracked(structure.with_level(found), ROUNDS)
 
     def smoothed(self, found: Attempt) -> Attempt:
@@ -123,8 +130,12 @@ class Series:
         own = self.search.inputs.own(self.time, int(max(40, 3 * freedom)))
         own = [part.replace(scale=scale) if isinstance(part, Smooth) else part for part in own]
         rest = [part for part in blocks if part.label not in [one.label for one in own]]
-        other = structure.tried(found, [*own, *rest], -3 * AGAINST_PART, SEARCH)
-        return found if other is found else structure.with_level(structure.pruned(other, SEARCH))
+        # The walk may have taken some of the noise for its own.
+        factor = max(np.median(found.sds / found.scales) / found.model.noise.good_sd * 0.9, 1.0)
+        noise = found.model.noise.replace(beta1=found.model.noise.beta1 / factor**2) if "beta1" in found.model.noise.learned else found.model.noise  # type: ignore[attr-defined]
+        start = replace(found, model=replace(found.model, noise=noise), weights=found.weights / factor**2)
+        other = structure.tried(start, [*own, *rest], -3 * AGAINST_PART, SEARCH)
+        return found if other is start else structure.with_level(structure.pruned(other, SEARCH))
 
     def extended(self, whole: Problem, found: Attempt, periods: list[float], shortest: float) -> Attempt:
         """From some stretches to all the rows, which may show seasons that are longer than a stretch."""

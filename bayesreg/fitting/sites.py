@@ -111,7 +111,7 @@ class RowNoise:
     def _prior(self, problem: Problem, rows: Array | slice) -> Array:
         assert isinstance(self.model.noise, Faults)
         if self.events and self.events.single is not None:
-            return (self.events.single[rows] > 0.5).astype(float)
+            return ((self.events.single + self.events.shifted + self.events.stuck)[rows] > 0.5).astype(float)
         return chances(problem, self.model.noise)
 
 

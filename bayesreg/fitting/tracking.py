@@ -14,13 +14,14 @@ from bayesreg.kernels import Additive
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
-from bayesreg.model.regimes import CLIFF, LEVELS, Runs, Volatility
+from bayesreg.model.regimes import CLIFF, LEVELS, NO_RUNS, REAL_JUMP, Runs, Volatility
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
 BETWEEN = Effort(0.1, 0.3, 3)  # between two passes of the filter
 PRIOR_ROWS = 300  # the weight of the default rates, in rows
 PRIOR_STRETCHES = 3  # that of the default regimes
+SIZES = ("drift", "bend", "noise")
 SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
 
 
@@ -51,14 +52,18 @@ class Filtered:
 
 def repeats_of(y: Array, first: Array, coded: Array) -> tuple[Array, Array]:
     """How many times in a row each reading has repeated its predecessor; and the chance that a good row would, judged
-    by the table's other readings of that value."""
+    by the table's other holds of that value, and of that length."""
     starts = np.flatnonzero(np.r_[True, y[1:] != y[:-1]] | first)
     lengths = np.diff(starts, append=len(y))
     values = np.unique(y[starts], return_inverse=True)[1]
     ties, rows = (np.bincount(values, own)[values] - own for own in (lengths - 1.0, 1.0 * lengths))
     overall = np.mean(lengths > 1)
-    hold = np.where(coded[starts], overall, (ties + 10 * overall) / (rows + 10))
-    return np.arange(len(y)) - np.repeat(starts, lengths), np.repeat(np.maximum(hold, overall), lengths)
+    by_value = np.repeat(np.maximum((ties + 10 * overall) / (rows + 10), overall), lengths)
+    repeats = np.arange(len(y)) - np.repeat(starts, lengths)
+    lasting = np.cumsum(np.bincount(lengths[~coded[starts]], minlength=lengths.max() + 2)[::-1])[::-1]
+    others = np.maximum(lasting - 1, 0)
+    by_length = (others[repeats + 1] + 3 * by_value) / (others[repeats] + 3)
+    return repeats, np.where(coded, overall, np.maximum(by_value, by_length))
 
 
 def run_filter(
@@ -92,15 +97,36 @@ def run_filter(
     return Filtered(logs, *found, ratios, tracks)
 
 
-def events_of(found: Filtered, chain: Chain, volatility: Volatility) -> Events:
+def events_of(found: Filtered, chain: Chain, volatility: Volatility, given: Filtered | None = None) -> Events:
+    """``given`` is a second pass, told which rows are bad: its steps suit the rows that the smoother will trust."""
+    steps = given or found
     # As for a row's weight: the one factor with which the step gives way as the mixture of regimes does.
-    regimes = found.regimes + np.maximum(1 - found.regimes.sum(axis=1, keepdims=True), 0.0) * volatility.shares
-    pulls = regimes / (np.minimum(found.ratios, 1e12)[:, None] + LEVELS)
+    pulls = (steps.regimes + 1e-9 * volatility.shares) / (np.minimum(steps.ratios, 1e12)[:, None] + LEVELS)
     factors = np.where(found.shifted + found.stuck > 0.5, volatility.usual, pulls @ LEVELS / pulls.sum(axis=1))
-    jumps = np.where(found.kinds[:, switching.JUMP] > 0.2, found.jumps, 0.0)
+    jumps = np.where(steps.kinds[:, switching.JUMP] > 0.2, steps.jumps, 0.0)
     loose = chain.loosened(np.where(chain.index < 0, 1.0, factors), jumps, volatility.usual)
     single = chain.unsorted(found.single) if volatility.varies else None
     return Events(chain.unsorted(found.shifted), chain.unsorted(found.stuck), single, loose)
+
+
+def _centred(model: Model, volatility: Volatility, events: Events) -> tuple[Model, Volatility, Events]:
+    """The same model, written so that the median regime has the factor 1 and there are regimes on both sides of it."""
+    assert isinstance(kernel := model.kernel, Additive) and (walk := kernel.walk) and (chain := events.chain)
+    shift = int(np.searchsorted(np.cumsum(volatility.shares), 0.5) - np.searchsorted(LEVELS, 1.0))
+    if not (shift and volatility.learned and set(SIZES) <= set(walk.learned)) or chain.factors is None:
+        return model, volatility, events
+    factor, places = (LEVELS[1] / LEVELS[0]) ** shift, np.clip(np.arange(len(LEVELS)) - shift, 0, len(LEVELS) - 1)
+    shares = 0.9 * np.bincount(places, volatility.shares, len(LEVELS)) + 0.1 * Volatility().shares
+    volatility = replace(volatility, shares=shares)
+    chain = chain.loosened(np.where(chain.index < 0, 1.0, chain.factors / factor), chain.jumps, volatility.usual)
+    return rescaled(model, factor), volatility, replace(events, chain=chain)
+
+
+def rescaled(model: Model, factor: float) -> Model:
+    """The model whose walk gains this many times the variance in a step."""
+    assert isinstance(kernel := model.kernel, Additive) and (walk := kernel.walk)
+    scaled = walk.replace(**{name: getattr(walk, name) * factor for name in SIZES if name in walk.learned})
+    return replace(model, kernel=kernel.replace(parts=[scaled if part is walk else part for part in kernel.parts]))
 
 
 def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs, Volatility]:
@@ -136,41 +162,50 @@ def _cost(volatility: Volatility, rows: int) -> float:
     return 0.5 * float(np.log1p(stretches / PRIOR_STRETCHES).sum()) + 2.0 * volatility.varies
 
 
+def _within_reach(volatility: Volatility, attempt: Attempt) -> Volatility:
+    """Without the regimes in which one step would cross the whole range of y."""
+    assert isinstance(kernel := attempt.model.kernel, Additive) and (walk := kernel.walk)
+    if not (volatility.varies and volatility.learned):
+        return volatility
+    step = walk.transitions(np.array([walk.step]))[0, [4, 7]].sum() / (2 * attempt.model.lam)
+    shares = volatility.shares * (np.maximum(LEVELS, 1) <= max((REAL_JUMP * attempt.problem.spread) ** 2 / step, 9))
+    return replace(volatility, shares=shares / shares.sum())
+
+
 def with_regimes(model: Model, runs: Runs, volatility: Volatility) -> Model:
     assert isinstance(kernel := model.kernel, Additive)
     parts = [part.replace(volatility=volatility) if part is kernel.walk else part for part in kernel.parts]
     return replace(model, kernel=kernel.replace(parts=parts), noise=model.noise.replace(runs=runs))
 
 
-def look(attempt: Attempt, runs: Runs, volatility: Volatility, model: Model | None = None) -> tuple[Filtered, float]:
+def look(attempt: Attempt, runs: Runs, volatility: Volatility, model: Model | None = None, bad: Array | None = None) -> tuple[Filtered, float]:
     """One pass of the filter under an attempt's model, and the log evidence that it gives."""
     conditioned, model = attempt.conditioned, model or attempt.model
     assert isinstance(conditioned, StateSpaceConditioned) and conditioned.form.chain
     rest, unsure = conditioned.without_walk()
     variances = (model.noise.core_sd * attempt.scales) ** 2 + unsure * attempt.flagged
-    found = run_filter(attempt.problem, model, conditioned.form.chain, rest, variances, runs, volatility)
+    problem = attempt.problem if bad is None else replace(attempt.problem, known=bad.astype(float))
+    found = run_filter(problem, model, conditioned.form.chain, rest, variances, runs, volatility)
     return found, float(found.logs.sum() + conditioned.occam + attempt.hyperprior - _cost(volatility, len(rest)))
 
 
 def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, tick: Callable[[], object]) -> Attempt:
     """Alternate the filter with a few passes of learning, until the evidence stops rising."""
     problem, before = attempt.problem, -np.inf
+    assert isinstance(attempt.conditioned, StateSpaceConditioned) and (chain := attempt.conditioned.form.chain)
     for turn in range(rounds + 1):
+        volatility = _within_reach(volatility, attempt)
         found, evidence = look(attempt, runs, volatility)
-        assert isinstance(attempt.conditioned, StateSpaceConditioned) and (chain := attempt.conditioned.form.chain)
-        events, last = (
-            events_of(found, chain, volatility),
-            turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y),
-        )
-        bad = events.in_run | (chain.unsorted(found.single) > 0.5)
+        last = turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y)
+        bad = chain.unsorted(found.shifted + found.stuck + found.single > 0.5)
+        given = look(attempt, NO_RUNS, volatility, bad=bad)[0] if volatility.varies else None
+        events, model = events_of(found, chain, volatility, given), attempt.model
         cleared, before = attempt.flagged & ~bad, evidence
-        weights = np.where(cleared, (attempt.model.noise.good_sd * attempt.scales) ** -2.0, attempt.weights)
+        weights = np.where(cleared, (model.noise.good_sd * attempt.scales) ** -2.0, attempt.weights)
         weights[bad] = ignored(problem, attempt.residual[bad])
         runs, volatility = _updated(found, runs, volatility)
-        model, targets = (
-            with_regimes(attempt.model, runs, volatility),
-            np.where(cleared | bad, problem.y, attempt.targets),
-        )
+        model, volatility, events = _centred(model, volatility, events)
+        model, targets = with_regimes(model, runs, volatility), np.where(cleared | bad, problem.y, attempt.targets)
         effort = Effort(1.0, np.inf, 1) if last else BETWEEN
         attempt = learn(problem, model, weights, effort, targets=targets, events=events, form=attempt.form, tick=tick)
         if last:

@@ -52,7 +52,7 @@ class Recording:
     heaps: dict[float, float] = field(default_factory=dict)
     """Values that are written far more often than their neighbours, and the width that each stands for."""
     codes: dict[float, float] = field(default_factory=dict)
-    """Repeated values far from all others, such as −9999, and each one's share among them."""
+    """Values far from all others that are repeated, such as −9999, or are 0; and each one's share among them."""
 
     @classmethod
     def of(cls, y: Array) -> "Recording":
@@ -60,8 +60,10 @@ class Recording:
         values, counts = np.unique(y, return_counts=True)
         spread = spread_of(values if counts.max() > 0.1 * len(y) and len(values) > 10 else y)
         spread = spread or float(np.abs(values).max()) or 1.0
-        reach, density = _surroundings(values, counts)
-        coded = (counts > 1) & (reach > DETACHED * spread) & (len(values) > PILE)
+        repeated = np.flatnonzero((counts > 1) | (values == 0))
+        occasions = np.bincount(np.searchsorted(values, y[np.r_[True, y[1:] != y[:-1]]])) if len(repeated) else counts
+        reach, density = _beside(values, occasions, repeated, 0.1)[0], _beside(values, counts, repeated, 0.5)[1]
+        coded = (reach > DETACHED * spread) & (len(values) > PILE)
         coded &= counts[coded].sum() < 0.8 * len(y)
         rest = y[~np.isin(y, values[coded])] if coded.any() else y
         step, spread = resolution_of(rest), spread_of(rest) or spread
@@ -109,21 +111,17 @@ def _looked_up(table: dict[float, float], y: Array) -> Array:
     return np.where(keys[nearest] == y, values[nearest], 0.0)
 
 
-def _surroundings(values: Array, counts: Array) -> tuple[Array, Array]:
-    """For each repeated value, how far off the nearest few other rows lie, and the rows per unit of y beside it."""
-    reach, density = np.zeros(len(values)), np.full(len(values), np.inf)
-    own, ends = np.flatnonzero(counts > 1), np.cumsum(counts)
-
-    def sides(share: float) -> list[tuple[Array, Array]]:
-        found, wanted = [], np.ceil(np.minimum(share * counts[own], 0.3 * (ends[-1] - counts[own])) + 1)
-        for target in (ends[own] - counts[own] - wanted + 1, ends[own] + wanted):
-            other = np.minimum(np.searchsorted(ends, target), len(values) - 1)
-            rows = np.where(other < own, ends[own - 1] - ends[other] + counts[other], ends[other] - ends[own])
-            found.append((np.where(rows >= wanted, np.abs(values[other] - values[own]), np.inf), rows))
-        return found
-
-    reach[own] = np.minimum(*(distance for distance, _ in sides(0.1)))
-    density[own] = np.maximum(np.maximum(*(rows / distance for distance, rows in sides(0.5))), 1e-300)
+def _beside(values: Array, counts: Array, own: Array, share: float) -> tuple[Array, Array]:
+    """For the values ``own``: how far one must go to meet this share of as many other rows, and the rows per unit of y
+    on the way; each on the more crowded side."""
+    reach, density, ends = np.zeros(len(values)), np.full(len(values), np.inf), np.cumsum(counts)
+    reach[own], density[own] = np.inf, 1e-300
+    wanted = np.ceil(np.minimum(share * counts[own], 0.3 * (ends[-1] - counts[own])) + 1)
+    for target in (ends[own] - counts[own] - wanted + 1, ends[own] + wanted):
+        other = np.minimum(np.searchsorted(ends, target), len(values) - 1)
+        rows = np.where(other < own, ends[own - 1] - ends[other] + counts[other], ends[other] - ends[own])
+        distance = np.where(rows >= wanted, np.abs(values[other] - values[own]), np.inf)
+        reach[own], density[own] = np.minimum(reach[own], distance), np.maximum(density[own], rows / distance)
     return reach, density
 
 

@@ -28,6 +28,9 @@ class Runs:
     learned: bool = True
 
 
+NO_RUNS = Runs(0.0, 0.0, 0.0, learned=False)
+
+
 @dataclass(frozen=True)
 class Volatility:
     """Stochastic volatility: the curve's variance per step is multiplied by one of `LEVELS`.
