@@ -18,6 +18,7 @@ class Exit(IntEnum):
     FAULT = 1
     REFUSED = 2
     PARTLY = 3
+    FLAGGED = 4
     INTERRUPTED = 130
 
 
@@ -25,7 +26,8 @@ _EXITS = """exit codes:
   0  done, whether or not rows were flagged
   1  out of memory, or a fault in bayesreg
   2  the arguments or the data were refused; nothing was written
-  3  some groups failed; the results of the others were written"""
+  3  some groups failed; the results of the others were written
+  4  with --fail-if-flagged: done, and rows were flagged"""
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -59,6 +61,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     score.add_argument("fit", type=Path, metavar="FIT", help=f"the {FIT} that report wrote")
     score.add_argument("file", type=Path, metavar="FILE", help="the new rows, with the fit's columns")
     score.add_argument("--y", type=_name, metavar="COLUMN", help="the measurement to judge (default: as in the fit)")
+    score.add_argument("--update", action="store_true", help="also take the rows into FIT, which is replaced")
     _shared_options(score, " (default: as in the fit)")
 
     options = parser.parse_args(argv)
@@ -85,6 +88,7 @@ def _shared_options(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--fdr", type=_rate, metavar="RATE", help="flag by false discovery rate, such as 0.05 (default: above 50%%)"
     )
+    parser.add_argument("--fail-if-flagged", action="store_true", help="exit with the code 4 if any row is flagged")
     parser.add_argument("--traceback", action="store_true", help="show where an error arose, for a bug report")
     reading = parser.add_argument_group("reading the file (needed only where a message asks for it)")
     reading.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")

@@ -2,7 +2,9 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,9 @@ import pandas as pd
 
 from bayesreg.atomic import write_together
 from bayesreg.cli.arguments import FIT, PAGE, ROWS, Exit
+from bayesreg.cli.locking import locked
 from bayesreg.cli.roles import CENSORED, Roles, new_rows, training_rows
+from bayesreg.cli.updating import cautions, updated
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.groups import GroupFits, fit_groups
 from bayesreg.inputs.files import Sheet
@@ -43,16 +47,22 @@ def report(options: Namespace) -> Outcome:
         fit = RobustRegressor().fit(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma))
         fit = fit.sample(**sampling) if options.posterior else fit
 
-    def save(path: Path) -> None:
-        image = image_of(fit.fits if roles.by else fit)
-        roles.write(image)
-        path.write_bytes(image.getvalue())
-
     found = fit.report(fdr=options.fdr) if roles.by else fit.report().with_fdr(options.fdr)
-    return _deliver(options, sheet, found, notes, {FIT: save})
+    return _deliver(options, sheet, found, notes, {FIT: partial(_save, fit.fits if roles.by else fit, roles)})
+
+
+def _save(fit: Any, roles: Roles, path: Path) -> None:
+    image = image_of(fit)
+    roles.write(image)
+    path.write_bytes(image.getvalue())
 
 
 def score(options: Namespace) -> Outcome:
+    with locked(options.fit) if options.update else nullcontext():
+        return _score(options)
+
+
+def _score(options: Namespace) -> Outcome:
     fit = load(options.fit)
     grouped = isinstance(fit, Mapping)
     one: Any = next(iter(fit.values()), None) if grouped else fit
@@ -68,14 +78,21 @@ def score(options: Namespace) -> Outcome:
         raise ValueError(f"{options.fit} was fitted with error bars. Name the new rows' column of them with --sigma.")
     sheet, frame = new_rows(options, roles, one.table_.encoder)
     _require_measured(frame, roles)
+    notes, others, refused = [f"Judged by the saved fit {options.fit.name}."], {}, {}
+    if options.update:
+        done = updated(fit, roles, frame)
+        fit, notes, refused = done.judge, [*notes, *done.notes], done.failures
+        others[str(options.fit.absolute())] = partial(_save, done.fit, roles)
     if grouped:
         by_text: dict[Any, Any] = {str(label): own for label, own in fit.items()}
         fits = GroupFits(by_text, y=roles.y, x=list(roles.x), by=roles.by, sigma=roles.sigma)
+        fits.failures = refused
         found = fits.report(frame, fdr=options.fdr)
         _require_any(found.reports, found.failures, "scored")
     else:
         found = fit.report(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma)).with_fdr(options.fdr)
-    return _deliver(options, sheet, found, [f"Judged by the saved fit {options.fit.name}."], {})
+    outcome = _deliver(options, sheet, found, notes, others)
+    return replace(outcome, lines=[*outcome.lines[:-1], *cautions(found, fit), outcome.lines[-1]])
 
 
 def _require_measured(frame: pd.DataFrame, roles: Roles) -> None:
@@ -91,7 +108,7 @@ def _require_any(done: Mapping, failures: Mapping, verb: str) -> None:
 
 
 def _deliver(
-    options: Namespace, sheet: Sheet, found: Any, notes: list[str], others: dict[str, Callable[[Path], None]]
+    options: Namespace, sheet: Sheet, found: Any, notes: list[str], others: Mapping[str, Callable[[Path], None]]
 ) -> Outcome:
     """Write all the files or none, and say what was found."""
     notes = [*notes, *sheet.notes]
@@ -103,7 +120,8 @@ def _deliver(
     lines = _verdict(found) + (skew_caution(found) if isinstance(found, Report) else [])
     lines += [f"Failed: {shortened(label)}: {reason}" for label, reason in list(failures.items())[:SHOWN]]
     lines += [*notes, f"Wrote {', '.join(str(options.out / name) for name in writers)}"]
-    return Outcome(lines, Exit.PARTLY if failures else Exit.DONE)
+    alarm = options.fail_if_flagged and found.table["outlier"].any()
+    return Outcome(lines, Exit.PARTLY if failures else Exit.FLAGGED if alarm else Exit.DONE)
 
 
 def _rows(sheet: Sheet, table: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesreg.inputs.table import Table
+from bayesreg.reports.wording import labels, listed
 from bayesreg.terms import Array
 from bayesreg.watching import drift
 from bayesreg.watching.overlap import Overlap
@@ -64,9 +65,8 @@ def notes_on(batch: Batch, table: Table, rows: Array, evidence: dict[str, float]
     jumps = np.flatnonzero((verdicts.jumps > 0) & (verdicts.proba < 0.5))
     if len(jumps) and batch.line:
         times = table.inputs.iloc[rows[jumps[:SHOWN_JUMPS]], batch.line.walk.time_column]
-        more = f" and {len(jumps) - SHOWN_JUMPS:,} more times" * (len(jumps) > SHOWN_JUMPS)
         notes.append(
-            f"The level jumps at {times.name} = {', '.join(map(str, times))}{more}. That is taken for a real change, "
+            f"The level jumps at {times.name} = {listed(labels(times), len(jumps))}. That is taken for a real change, "
             "unless later readings come back; if it is not one, the sensor has drifted or slipped."
         )
     return notes

@@ -64,7 +64,7 @@ def test_a_messy_file_gives_the_same_answer_and_keeps_its_cells(clean, tmp_path,
 
 
 def test_score_judges_new_rows_and_marks_those_out_of_range(clean, tmp_path):
-    (tmp_path / "new.csv").write_text("Y,Date\n1230,16 Jan 2024\n1260,16 Jan 2024\n1400,10 Apr 2024\n,17 Jan 2024\n")
+    (tmp_path / "new.csv").write_text("Y,Date\n1230,16 Jan 2024\n1260,16 Jan 2024\n1400,10 Dec 2023\n,17 Jan 2024\n")
     assert run("score", clean / "out/fit.nc", tmp_path / "new.csv", "--out", tmp_path / "out") == 0
     rows = pd.read_csv(tmp_path / "out/rows.csv")
     assert list(rows["outlier"][:2]) == [False, True]
