@@ -79,14 +79,15 @@ def replayed(name, X, clean, batch, options):
     y, planted = spoiled(clean, np.random.default_rng(options.seed))
     start = max(len(y) - options.days * batch, len(y) // 3)
     model, (whole, refit) = fitted(X[:start], y[:start]), timed(fitted, X, y)
-    scored, seconds, relearned, drifts = [], [], 0, 0
+    first, unaided, scored, seconds, relearned, drifts = copy.copy(model), [], [], [], 0, 0
     for day in (slice(at, at + batch) for at in range(start, len(y), batch)):
+        unaided.append(first.predict_outlier_proba(X[day], y[day]) > 0.5)
         scored.append(model.predict_outlier_proba(X[day], y[day]) > 0.5)
         seconds.append(timed(model.update, X[day], y[day])[1])
         relearned += bool(model.update_.relearned)
         drifts += "drifted from" in str(model.update_)
     found, others = (whole.outliers_ & planted)[start:], ~planted[start:]
-    flags = (np.concatenate(scored), model.outliers_[start:])
+    flags = (np.concatenate(unaided), np.concatenate(scored), model.outliers_[start:])
     return [
         name,
         f"{found.sum()}",
@@ -100,8 +101,9 @@ def replayed(name, X, clean, batch, options):
 
 
 def replay(options):
-    header = ["Series", "Faults a refit finds", "Scoring finds, %", "Updating finds, %", "Others flagged: scoring, %"]
-    header += ["updating, %", "refit, %", "Same verdict, %", "Drifted and relearned", "Update, s", "Refit, s"]
+    header = ["Series", "Faults that a refit finds", "Found, %: first fit", "scoring", "updating"]
+    header += ["Others flagged, %: first fit", "scoring", "updating", "refit", "Same verdict, %"]
+    header += ["Drifted and relearned", "Update, s", "Refit, s"]
     show("A batch at a time", header, (replayed(*series, options) for series in real_series(options)))
 
 

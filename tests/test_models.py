@@ -43,6 +43,12 @@ def bad_rows_in_a_series(run):
     assert np.flatnonzero(run.model.outliers_).tolist() == sorted(run.bad)
 
 
+def watching_a_sensor(run):
+    assert np.flatnonzero(run.model.outliers_).tolist() == [run.spike, *run.frozen]
+    assert any(run.drop in flagged for flagged, _ in run.diary.values())
+    assert any(run.drop in update.revised for _, update in run.diary.values())
+
+
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
 def test_model(path, capsys):
     globals()[path.stem](SimpleNamespace(**run_path(str(path), run_name="__main__")))

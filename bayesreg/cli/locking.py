@@ -10,7 +10,7 @@ from pathlib import Path
 def locked(path: Path) -> Iterator[None]:
     """Wait until no other process holds this lock. The system releases it when its holder ends, however that happens.
 
-    The lock is on an empty file beside ``path``, since ``path`` itself is replaced. That file stays: if it were removed,
+    The lock is on an empty file beside ``path``, which is itself replaced. That file stays: if it were removed,
     a process that already waits on it and one that makes it anew would both go ahead.
     """
     target = path.resolve()

@@ -118,8 +118,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         rows, specification, positions = posed(self, table, specification, negative, negative_inputs)
         with working(len(rows.y), self.progress) as tick:
             fit = fit_rows(rows, specification, tick)
-        self.__dict__ = draft.__dict__
-        vars(self).pop("update_", None)
+        self.__dict__ = {name: value for name, value in vars(draft).items() if name != "update_"}
         self.table_, self.fit_, self.positions_, self.negative_inputs_ = table, fit, positions, negative_inputs
         self.outlier_proba_ = np.where(table.used, fit.proba[positions], np.nan)
         self._conclude(

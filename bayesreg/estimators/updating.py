@@ -144,10 +144,9 @@ def _stale(record: Update, learned: int) -> str:
 
 
 def _relearn(model: "RobustRegressor", table: Table) -> None:
-    negatives, springs = model._negatives(), model.fit_.problem.springs
-    negative = (
-        negatives and springs and NegativeExamples(negatives.inputs, negatives.y, negatives.margin, springs.strength)
-    )
+    negative, given, springs = None, model._negatives(), model.fit_.problem.springs
+    if given and springs:
+        negative = NegativeExamples(given.inputs, given.y, given.margin, springs.strength)
     # Inputs that came without names must not gain any, or later arrays would be warned of.
     named = hasattr(model, "feature_names_in_")
     X = table.inputs if named else table.inputs.set_axis(range(table.inputs.shape[1]), axis=1)

@@ -19,8 +19,8 @@ from bayesreg.watching.window import WHOLE
 def extended(fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped: Array) -> tuple[Fit, Array]:
     """``verdicts`` are on the fit's rows ``revised`` and then on the new ones. Its rows ``dropped`` are left out.
 
-    Also returns the position in the new fit of each old row and then of each new one. Of a long history, arrays are only
-    copied: nothing is solved again.
+    Also returns the position in the new fit of each old row and then of each new one. Of a long history, arrays are
+    only copied: nothing is solved again.
     """
     old, curve, size = fit.problem, fit.curve, len(fit.proba)
     assert isinstance(curve, AdditiveCurve)
@@ -40,7 +40,7 @@ def extended(fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped
     X = problem.X[np.r_[revised, added] - start]
     problem, merged = followed(old.take(head), problem.take(rows)), spliced(Verdicts.of_fit(fit), verdicts)
     smoothed, fitted, own = curve.smoothed, merged.fitted, verdicts.sites
-    events = merged.events(smoothed and Chain.of(smoothed.walk, problem.X), smoothed.chain.usual if smoothed else 1.0)
+    events = merged.events(Chain.of(smoothed.walk, problem.X), smoothed.chain.usual) if smoothed else merged.events()
     if len(problem.y) <= WHOLE:
         form = StateSpace(problem.X, curve.trend, curve.kernel, events.chain)
         conditioned = form.condition(curve.kernel, curve.lam, merged.sites.weight, merged.sites.target)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bayesreg.inputs.table import Table
 from bayesreg.terms import Array
@@ -86,9 +87,10 @@ def _resent(old: Table, new: Table, rows: Array) -> Array:
     if labels.is_unique and not isinstance(new.inputs.index, pd.RangeIndex):
         at = labels.get_indexer(new.inputs.index[rows])
         source = np.where((at >= 0) & (theirs[at] == own), used[at], -1)
-    keys, head = theirs.to_numpy(), np.arange(min(LEAST_BLOCK, len(own) + 1))
-    starts = np.flatnonzero(keys[: max(len(keys) - LEAST_BLOCK + 1, 0)] == own[0]) if len(own) >= LEAST_BLOCK else []
-    for start in (start for start in starts if np.array_equal(keys[start + head], own[head])):
+    keys = theirs.to_numpy()
+    if min(len(own), len(keys)) < LEAST_BLOCK:
+        return source
+    for start in np.flatnonzero(np.all(sliding_window_view(keys, LEAST_BLOCK) == own[:LEAST_BLOCK], axis=1)):
         length = min(len(own), len(keys) - start)
         if np.array_equal(keys[start : start + length], own[:length]):
             source[:length] = used[start : start + length]

@@ -76,7 +76,7 @@ def joined[R](*records: R) -> R:
     """The rows of such records, one after another."""
     first = records[0]
     if isinstance(first, np.ndarray):
-        return np.concatenate(records, axis=-1)  # type: ignore[return-value, call-overload, no-any-return]
+        return np.concatenate(records, axis=-1)  # type: ignore[arg-type, return-value]
     assert is_dataclass(first) and not isinstance(first, type)
     return replace(first, **{name: joined(*(getattr(one, name) for one in records)) for name in _per_row(first)})
 
