@@ -28,6 +28,13 @@ class Events:
         return self.shifted + self.stuck > 0.5
 
     @property
+    def onsets(self) -> float:
+        """The expected number of single faults that do not follow another."""
+        assert self.single is not None
+        single = self.single[self.chain.order] if self.chain else self.single
+        return float(single[0] + single[1:] @ (1 - single[:-1]))
+
+    @property
     def jumped(self) -> bool:
         return bool(self.chain and self.chain.jumps is not None and self.chain.jumps.any())
 

@@ -101,6 +101,8 @@ class RowNoise:
         blur = (variance + np.where(widths < np.inf, widths, 0.0) ** 2 / 12) / scales**2
         far = np.zeros(len(blur), dtype=bool) if problem.far is None else problem.far
         noise = model.noise.stepped(sites.shares, squares, far, _middle(blur))
+        if self.events and self.events.single is not None and "eps" in noise.learned:
+            noise.eps = noise.priors()["eps"].mode(self.events.onsets, len(self.targets))  # type: ignore[union-attr]
         if level and level.learned:
             # The level may not sink out of sight beneath the curve's own uncertainty, where no row could hold it up.
             sunk = np.maximum(0.5 * np.log(FAINTEST**2 * blur / noise.core_sd**2 + 1e-300), 0.0)

@@ -78,7 +78,7 @@ def run_filter(
     columns = [readings.low - rest, readings.high - rest, readings.width, variances, spike]
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
-    rows = np.column_stack([*(column[order] for column in columns), hold])
+    rows = np.column_stack([*(column[order] for column in columns), hold, rest[order]])
     cliff = CLIFF * np.sqrt(np.median(variances[:: 1 + len(rest) // 500]) * (1 + noise.blur / noise.core_sd**2))
     rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
     start = np.zeros((1, switching.SIZE))

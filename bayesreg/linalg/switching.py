@@ -29,7 +29,7 @@ WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD, REGIME = 0
 SIZE = REGIME + len(LEVELS)
 GOOD, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(7)  # what a branch takes its row for
 # The columns of ``rows``.
-LOW, HIGH, WIDTH, NOISE, SPIKE, WILD, PRIOR, HOLD = range(8)
+LOW, HIGH, WIDTH, NOISE, SPIKE, WILD, PRIOR, HOLD, REST = range(9)
 
 
 @inlined
@@ -182,6 +182,7 @@ def _branch(
     if inside:
         lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
         apart = min(abs(track[BELIEF] - track[SHADOW]) + math.sqrt(track[SHADOW + 3]), abs(track[SHIFT])) / spread
+        apart /= 1 + ((track[SHADOW] + row[REST]) / (REAL_JUMP * spread)) ** 8  # a return from far off is no fault
         for strayed in range(2 if lasting < 1 else 0):
             own = out[count]
             _copy(track, own)
