@@ -103,6 +103,7 @@ def events_of(found: Filtered, chain: Chain, volatility: Volatility, given: Filt
     # As for a row's weight: the one factor with which the step gives way as the mixture of regimes does.
     pulls = (steps.regimes + 1e-9 * volatility.shares) / (np.minimum(steps.ratios, 1e12)[:, None] + LEVELS)
     factors = np.where(found.shifted + found.stuck > 0.5, volatility.usual, pulls @ LEVELS / pulls.sum(axis=1))
+    factors = volatility.across(factors, chain.steps)
     jumps = np.where(steps.kinds[:, switching.JUMP] > 0.2, steps.jumps, 0.0)
     loose = chain.loosened(np.where(chain.index < 0, 1.0, factors), jumps, volatility.usual)
     single = chain.unsorted(found.single) if volatility.varies else None

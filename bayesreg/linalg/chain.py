@@ -41,6 +41,12 @@ class Chain:
         gaps, index = np.unique(steps, return_inverse=True)
         return cls(order, groups, times, gaps.astype(float), np.where(first, -1, index))
 
+    @property
+    def steps(self) -> Array:
+        """The gap before each row, in usual gaps."""
+        gaps = np.append(self.gaps, 0.0)[self.index]
+        return gaps / np.median(gaps[gaps > 0]) if gaps.any() else gaps
+
     def loosened(self, factors: Array | None, jumps: Array | None, usual: float) -> "Chain":
         return replace(self, factors=factors, jumps=jumps, usual=usual)
 

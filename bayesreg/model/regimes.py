@@ -55,9 +55,18 @@ class Volatility:
 
     @property
     def usual(self) -> float:
-        """The factor for a forecast: the one that is exceeded a fifth of the time. The mean is that of the storms."""
-        return (
-            float(np.exp(np.interp(0.8, np.cumsum(self.shares) - self.shares / 2, np.log(LEVELS))))
-            if self.varies
-            else 1.0
-        )
+        """The factor for a forecast: the one that is exceeded a quarter of the time. The mean is that of the storms."""
+        if not self.varies:
+            return 1.0
+        return float(np.exp(np.interp(0.75, np.cumsum(self.shares) - self.shares / 2, np.log(LEVELS))))
+
+    def across(self, factors: Array, steps: Array) -> Array:
+        """The factors for gaps of so many ``steps``, given those that the readings at their ends suggest.
+
+        A regime lasts through only part of a long gap, so ends that happen to be close do not make all of it calm.
+        """
+        if not self.varies:
+            return factors
+        steps = np.maximum(steps, 1.0)
+        lasting = (1 - (1 - self.switching) ** steps) / (self.switching * steps)
+        return factors + (1 - lasting) * np.maximum(self.usual - factors, 0.0)
