@@ -50,7 +50,7 @@ class Overlap:
 def hashed(columns: Array) -> Array:
     """A number for each row, which the last few bits of its values do not change."""
     mantissas, exponents = np.frexp(columns + 0.0)
-    rounded = np.ldexp(np.round(mantissas * 2.0**46), exponents)
+    rounded = np.ldexp(np.round(mantissas * 2.0**46), exponents - 47)
     return pd.util.hash_pandas_object(pd.DataFrame(np.nan_to_num(rounded, nan=np.inf)), index=False).to_numpy()
 
 
