@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.estimators.scoring import notes_on, require_like_bars
+from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.negative import NegativeExamples
@@ -39,13 +40,16 @@ def update(model: "RobustRegressor", new: Table) -> None:
     table, added, corrected = _merged(old, new, sources), len(sources) - len(old.y), int(np.sum(replaced >= 0))
     record = Update(added, len(new.y) - added - corrected, corrected, unlearned=last.unlearned, drift=last.drift)
     positions = np.r_[model.positions_, np.zeros(added, dtype=np.intp)]
-    reason = _cannot_be_held(model, new, rows)
+    learned, unlearned = len(fit.proba) - last.unlearned, last.unlearned + int(np.sum(replaced < 0))
+    reason = (
+        (_cannot_be_held(fit, new, rows) or _outgrown(fit, line, new.X[rows], learned, unlearned)) if len(rows) else ""
+    )
     if len(rows) and not reason:
         dropped = replaced[replaced >= 0]
         batch = Batch.of(fit, line, new, rows, dropped, dropped[:0])
-        evidence, unlearned = drift.accumulated(last.drift, batch.drift()), last.unlearned + len(rows)
+        evidence = drift.accumulated(last.drift, batch.drift())
         record = replace(record, notes=tuple(notes_on(batch, new, rows, evidence)), unlearned=unlearned, drift=evidence)
-        if not (reason := _stale(record, len(fit.proba) - last.unlearned)):
+        if not (reason := _drifted(evidence, learned)):
             revised, again = batch.revisions
             size, (fit, moved) = (
                 len(fit.proba),
@@ -123,24 +127,28 @@ def _like(new: Table, old: Table) -> pd.DataFrame:
     return inputs
 
 
-def _cannot_be_held(model: "RobustRegressor", new: Table, rows: Array) -> str:
-    if not len(rows):
-        return ""
-    if model.fit_.sites is None or not isinstance(model.fit_.curve, AdditiveCurve):
-        return "only the default kernel and noise model can take rows in without that"
+def _cannot_be_held(fit: Fit, new: Table, rows: Array) -> str:
+    if fit.sites is None or not isinstance(fit.curve, AdditiveCurve):
+        return "its kernel or its noise model is not the default one"
     for column, (name, levels) in enumerate(zip(new.encoder.names, new.encoder.levels, strict=True)):
         if levels and (unseen := rows[new.X[rows, column] < 0]).size:
             return f"{name} has the new level {new.inputs[name].iloc[unseen[0]]}"
     return ""
 
 
-def _stale(record: Update, learned: int) -> str:
-    change = drift.described(record.drift)
-    if change and max(record.drift.values()) > WORTH * learned:
-        return f"the data had drifted from it: {change}"
-    if record.unlearned > GROWTH * learned:
-        return f"it was learned from {learned:,} rows, and {record.unlearned:,} have come since"
+def _outgrown(fit: Fit, line: Timeline | None, X: Array, learned: int, unlearned: int) -> str:
+    if unlearned > GROWTH * learned:
+        return f"it was learned from {learned:,} rows, and {unlearned:,} have come since"
+    if line and not line.fitted and (limits := fit.problem.space.limits) is not None:
+        times, (first, last) = X[:, line.walk.time_column], limits[:, line.walk.time_column]
+        if np.any(np.maximum(times - last, first - times) > GROWTH * (last - first)):
+            return "the new rows lie far beyond the times that its curve spans"
     return ""
+
+
+def _drifted(evidence: dict[str, float], learned: int) -> str:
+    change = drift.described(evidence)
+    return f"the data had drifted from it: {change}" if change and max(evidence.values()) > WORTH * learned else ""
 
 
 def _relearn(model: "RobustRegressor", table: Table) -> None:

@@ -24,12 +24,24 @@ class Doubt(Part):
         return design_of(self.curve.kernel, self.curve.trend, X) @ self.curve.root
 
 
+class Beyond(Part):
+    """What a curve's features leave out, far from its rows or at an unseen level. Neighbours in time share it."""
+
+    columns = np.zeros(0, dtype=np.intp)
+
+    def __init__(self, kernel: Additive) -> None:
+        self.kernel, self.variance = kernel, 1.0
+
+    def features(self, X: Array) -> Array:
+        return np.sqrt(np.zeros(len(X)) + sum(part.remainder(X) for part in self.kernel.blocks))[:, None]
+
+
 class Held(StateSpace):
     """The form for a curve's features, as they were fitted, plus a walk that starts afresh in these rows."""
 
     def __init__(self, X: Array, curve: AdditiveCurve, walk: Walk | None) -> None:
         no_trend = replace(curve.trend, degree=-1, rotation=np.eye(0))
-        super().__init__(X, no_trend, Additive([walk, Doubt(curve)] if walk else [Doubt(curve)]))
+        super().__init__(X, no_trend, Additive([walk, Doubt(curve), Beyond(curve.kernel)] if walk else [Doubt(curve)]))
         self.fitted, self.heights = curve, curve.features_mean(X)
 
     def condition(self, kernel: Kernel, lam: float, weights: Array, y: Array) -> "HeldConditioned":
@@ -51,5 +63,6 @@ class HeldConditioned(StateSpaceConditioned):
     def curve(self) -> AdditiveCurve:
         """The features' part alone, given these rows too."""
         old = self.form.fitted
-        weights = old.weights + old.root @ self.coefficients
-        return AdditiveCurve(old.kernel, old.trend, old.lam, weights, old.root @ self.root)
+        own = slice(old.root.shape[1])
+        weights = old.weights + old.root @ self.coefficients[own]
+        return AdditiveCurve(old.kernel, old.trend, old.lam, weights, old.root @ self.root[own])

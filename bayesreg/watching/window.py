@@ -13,7 +13,7 @@ from bayesreg.fitting.result import Fit
 from bayesreg.fitting.sites import ignored
 from bayesreg.kernels import Additive, Walk
 from bayesreg.linalg.additive_curve import AdditiveCurve
-from bayesreg.linalg.held import Held
+from bayesreg.linalg.held import Beyond, Held
 from bayesreg.linalg.statespace import StateSpace
 from bayesreg.model.regimes import Runs, Volatility
 from bayesreg.terms import Array
@@ -85,7 +85,8 @@ def judge_together(fit: Fit, line: Timeline, new: Problem, dropped: Array, pinne
     anchors = (fit.proba < 0.5) & ~_repeating(fit, line)
     inner, outer = line.around(new.X, reach, int(MARGIN * reach), anchors)
     window = judged(inner, outer)
-    cliffs = Verdicts.of_attempt(window.attempt).jumps[window.new] > 0
+    found = picked(Verdicts.of_attempt(window.attempt), window.new)
+    cliffs = (found.jumps > 0) | (found.shifted > 0.5)
     if cliffs.any():
         wider = line.around(new.X[cliffs], LONG_REACH, int(MARGIN * reach), anchors)
         if before.jumps[wider[0] & ~inner].any():
@@ -106,7 +107,7 @@ def _attempt(fit: Fit, line: Timeline, problem: Problem, before: Verdicts, whole
     assert isinstance(model.kernel, Additive) and isinstance(curve, AdditiveCurve)
     walk: Walk = model.kernel.walk or line.walk
     form = (
-        StateSpace(problem.X, model.trend, Additive([walk, *model.kernel.blocks]))
+        StateSpace(problem.X, model.trend, Additive([walk, *model.kernel.blocks, Beyond(model.kernel)]))
         if whole
         else Held(problem.X, curve, walk)
     )

@@ -96,3 +96,9 @@ def test_a_tables_rows_are_judged_one_by_one():
     model.update(X[90:], y[90:])
     assert np.flatnonzero(model.outliers_).tolist() == [5, 30, 55, 80, 105]
     assert (model.update_.added, model.update_.repeated, model.update_.relearned) == (20, 10, "")
+
+
+def test_a_lone_row_far_ahead_is_not_judged_by_a_curve_that_cannot_reach_it(case):
+    later = case.X[:1] + pd.Timedelta(hours=2 * len(case.model.outliers_))
+    assert flagged(case.model, later, case.y[:1] + 1.5) == []
+    assert case.model.update(later, case.y[:1] + 1.5).predict(later) == pytest.approx(case.y[0] + 1.5, abs=0.7)
