@@ -100,7 +100,10 @@ class Inputs:
     def is_series(self, time: int, group: int | None) -> bool:
         """Whether runs have a meaning: the rows come one after another, and there are enough of them."""
         rows = len(self.X) / (1 if group is None else self.levels[group])
-        return rows >= 12 and self.repeated(time, group) < 0.2
+        gaps = np.diff(np.unique(self.X[:, time]))
+        # Among several inputs, time is a date or an even count. A price or an area is not one, whatever follows it.
+        timelike = len(self.varying) <= 2 or time in self.problem.dates or np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1
+        return bool(rows >= 12 and timelike and self.repeated(time, group) < 0.2)
 
 
 def standardised(attempt: Attempt) -> Array:
@@ -117,6 +120,9 @@ def serial(inputs: Inputs, attempt: Attempt) -> tuple[int, int | None] | None:
     """The input, and any group, along which neighbouring residuals agree most; None if they do not."""
     sizes, X = standardised(attempt), inputs.X
     groups = [None, *(column for column in inputs.categories if 4 <= inputs.levels[column] <= len(X) / 3)]
+    walk = attempt.model.kernel.walk if isinstance(attempt.model.kernel, Additive) else None
+    if walk and walk.group is not None:  # there is room for one walk, which must then keep its group
+        groups = [None, walk.group_column]
     scores: dict[tuple[int, int | None], float] = {}
     shuffled = np.random.default_rng(0).permutation(len(X))  # equal inputs are sorted by y, which must not count
     for time in (column for column in inputs.numbers if inputs.distinct[column] > 3):
@@ -126,10 +132,14 @@ def serial(inputs: Inputs, attempt: Attempt) -> tuple[int, int | None] | None:
             else shuffled[np.argsort(X[shuffled, time], kind="stable")]
         )
         for group in groups:
+            if group is None and walk and walk.group is not None and not inputs.is_series(time, None):
+                continue
             order = along if group is None else along[np.argsort(X[along, group].astype(np.float32), kind="stable")]
             pairs = sizes[order[1:]] * sizes[order[:-1]]
             pairs = pairs if group is None else pairs[X[order[1:], group] == X[order[:-1], group]]
-            scores[time, group] = pairs.sum() / np.sqrt(len(pairs) + 1)
+            # Residuals about a group's own offset are negatively correlated, by one over its size.
+            bias = 0 if group is None else inputs.levels[group] / len(X)
+            scores[time, group] = np.sum(pairs + bias) / np.sqrt(len(pairs) + 1)
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and scores[best] > SERIAL + 0.2 * np.log(len(scores)) else None
 

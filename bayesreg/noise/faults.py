@@ -9,7 +9,7 @@ from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positi
 
 KINDS = ("good", "good", "good", "spike", "wild", "code", "decimal", "sign")
 TAIL_SDS = (1.0, 2.2, 4.8)
-FAR_TAIL = 0.3  # the widest good rows have the share FAR_TAIL·tails², so they vanish faster than the tails do
+FAR_TAIL = 0.15  # the widest good rows have the share FAR_TAIL·tails², so they vanish faster than the tails do
 LEAST_SPIKE = 6.0  # in good sds. Narrower spikes would stand in for the good rows' tails
 SIGN_SHARE = 0.1  # of the slips
 POWER_SHARES = (0.36, 0.08, 0.04, *[0.02 / 6] * 6)  # of a slip by 1, 2, 3 … places, in either direction
@@ -84,12 +84,12 @@ class Faults(NoiseModel):
     def priors(self) -> dict[str, Prior]:
         narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / LEAST_SPIKE**2
         return {
-            "eps": Beta(0.5, 12.0, upper=0.5),
+            "eps": Beta(1.0, 12.0, upper=0.5),
             "beta1": self._precision_prior(),
             "beta2": LogNormal(narrowest / 6, 2.0, lower=narrowest / 1e4, upper=narrowest),
             "tails": Beta(0.5, 5.0, upper=0.35),
-            "wild": Beta(1.0, 1.0),
-            "slips": Beta(0.5, 2.0),
+            "wild": Beta(3.0, 1.0),
+            "slips": Beta(1.5, 2.0),
             "codes": Beta(0.5, 2.0),
             "leverage": LogNormal(3.0, 1.2, 1.0, 100.0),
         }
@@ -101,7 +101,7 @@ class Faults(NoiseModel):
             "beta1": beta1,
             "beta2": beta1 / 15**2,
             "tails": 0.05,
-            "wild": 0.5,
+            "wild": 0.7,
             "slips": 0.2,
             "codes": 0.2,
             "leverage": 3.0,
