@@ -36,6 +36,13 @@ class Inputs:
     def distinct(self) -> list[int]:
         return [len(np.unique(column)) for column in self.space.sample.T]
 
+    @cached_property
+    def groups(self) -> list[int]:
+        """The inputs that may name groups of rows: the categories, and whole numbers that repeat, like a subject's."""
+        sample = self.space.sample
+        whole = [column for column in self.numbers if sample[:, column].min() >= 0 and not np.any(sample[:, column] % 1)]
+        return [*self.categories, *(column for column in whole if 2 <= self.distinct[column] <= len(sample) / 2.5)]
+
     def name(self, column: int) -> str:
         return self.space.names[column]
 
@@ -94,12 +101,12 @@ class Inputs:
         if not times:
             return None
         time = max(times, key=self.distinct.__getitem__)
-        groups = [None, *sorted(self.categories, key=self.levels.__getitem__)]
+        groups = [None, *sorted((column for column in self.groups if column != time), key=self.distinct.__getitem__)]
         return next(((time, group) for group in groups if self.is_series(time, group)), None)
 
     def is_series(self, time: int, group: int | None) -> bool:
         """Whether runs have a meaning: the rows come one after another, and there are enough of them."""
-        rows = len(self.X) / (1 if group is None else self.levels[group])
+        rows = len(self.X) / (1 if group is None else self.distinct[group])
         gaps = np.diff(np.unique(self.X[:, time]))
         # Among several inputs, time is a date or an even count. A price or an area is not one, whatever follows it.
         timelike = len(self.varying) <= 2 or time in self.problem.dates or np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1
@@ -119,7 +126,7 @@ def standardised(attempt: Attempt) -> Array:
 def serial(inputs: Inputs, attempt: Attempt) -> tuple[int, int | None] | None:
     """The input, and any group, along which neighbouring residuals agree most; None if they do not."""
     sizes, X = standardised(attempt), inputs.X
-    groups = [None, *(column for column in inputs.categories if 4 <= inputs.levels[column] <= len(X) / 3)]
+    groups = [None, *(column for column in inputs.categories if 4 <= inputs.distinct[column] <= len(X) / 3)]
     walk = attempt.model.kernel.walk if isinstance(attempt.model.kernel, Additive) else None
     if walk and walk.group is not None:  # there is room for one walk, which must then keep its group
         groups = [None, walk.group_column]
@@ -132,16 +139,26 @@ def serial(inputs: Inputs, attempt: Attempt) -> tuple[int, int | None] | None:
             else shuffled[np.argsort(X[shuffled, time], kind="stable")]
         )
         for group in groups:
-            if group is None and walk and walk.group is not None and not inputs.is_series(time, None):
+            if group == time or group is None and walk and walk.group is not None and not inputs.is_series(time, None):
                 continue
             order = along if group is None else along[np.argsort(X[along, group].astype(np.float32), kind="stable")]
             pairs = sizes[order[1:]] * sizes[order[:-1]]
             pairs = pairs if group is None else pairs[X[order[1:], group] == X[order[:-1], group]]
             # Residuals about a group's own offset are negatively correlated, by one over its size.
-            bias = 0 if group is None else inputs.levels[group] / len(X)
+            bias = 0 if group is None else inputs.distinct[group] / len(X)
             scores[time, group] = np.sum(pairs + bias) / np.sqrt(len(pairs) + 1)
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and scores[best] > SERIAL + 0.2 * np.log(len(scores)) else None
+
+
+def identifier(inputs: Inputs, attempt: Attempt) -> int | None:
+    """The numeric input whose equal values share their residuals most, as a subject's number does; None if none do."""
+    sizes, scores = standardised(attempt), {}
+    for column in (column for column in inputs.groups if not inputs.levels[column] and inputs.distinct[column] > 4):
+        codes = np.unique(inputs.X[:, column], return_inverse=True)[1]
+        scores[column] = np.sum(np.bincount(codes, sizes) ** 2 / np.bincount(codes) - 1) / np.sqrt(2 * inputs.distinct[column])
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best is not None and scores[best] > SERIAL else None
 
 
 def used(kernel: Additive) -> list[int]:
@@ -163,6 +180,7 @@ def interactions(inputs: Inputs, attempt: Attempt) -> Joint | None:
     assert isinstance(kernel, Additive)
     alone = kernel.walk.time_column if kernel.walk and kernel.walk.group is None else None
     columns = [column for column in used(kernel) if inputs.levels[column] <= FEW_LEVELS and column != alone]
+    columns = [c for c in columns if not (kernel.walk and c == kernel.walk.group_column and not inputs.levels[c])]
     if len(columns) < 2:
         return None
     joint = Joint([inputs.name(column) for column in columns], knots=X[:1]).bind(inputs.space)

@@ -8,6 +8,7 @@ from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of
+from bayesreg.kernels import Levels, Walk
 
 RACE_ROWS = 700  # on which the response's scales are compared
 
@@ -25,7 +26,11 @@ def additive(search: Search) -> Attempt:
     structure = search.structure(problem := search.whole(found))
     if found.problem is not problem:
         found = structure.starts.carried(found, RACE)
-    found = structure.pruned(robust(structure, found))
+    found = robust(structure, found)
+    if not kernel_of(found).walk and (column := proposals.identifier(inputs, found)) is not None:
+        offsets = Walk(group=inputs.name(column)).bind(inputs.space)
+        found = structure.tried(found, [offsets, *structure.needed(found)], AGAINST_PART)
+    found = structure.pruned(found)
     for time in (column for column in problem.dates if column in inputs.numbers):
         found = structure.with_seasons(found, Seasons(problem, time))
     return found
@@ -46,7 +51,7 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
     structure, old = search.structure(found.problem), kernel_of(found).walk
     if along:
         walk = search.inputs.walk(*along)
-        parts = [part for part in kernel_of(found).blocks if part.columns[0] != walk.group_column]
+        parts = [part for part in kernel_of(found).blocks if part.columns[0] != walk.group_column or not isinstance(part, Levels)]
         if old is None or old.group_column == walk.group_column:
             found = structure.tried(found, [walk, *parts], 3 * AGAINST_PART, SEARCH)
     return structure.with_level(structure.with_interactions(found))

@@ -18,6 +18,8 @@ class Walk(Kernel):
     ``memory`` steps. The correlated noise has the variance ``noise``, and fades over ``scale`` steps. Each group's level
     starts with the variance ``variance``: without an input, that is all, and the part is a random intercept.
 
+    A group is a category, or whole numbers that stand for one.
+
     ``volatility`` says whether the variances vary along the input and the level jumps. Left out, the data decide.
     """
 
@@ -63,8 +65,8 @@ class Walk(Kernel):
 
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         levels = space.levels or (0, 0)
-        if (self.input is not None and levels[0]) or (self.group is not None and not levels[-1]):
-            raise ValueError("Walk runs along a number or a date, and its group is a category.")
+        if self.input is not None and levels[0]:
+            raise ValueError(f"Walk runs along a number or a date, but {space.names[0]} is a category.")
         priors = {} if self.group is None else {"variance": VARIANCE}
         if self.input is None:
             return priors
