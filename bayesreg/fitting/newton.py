@@ -44,7 +44,7 @@ class Newton:
             self.form = choose_form(problem.X, model.trend, self.kernel, self.lam, variance)
         if events:
             self.form = events.loosen(self.form)
-        self.targets = self.rows.targets
+        self.targets = self.rows.targets_for(weights)
         self.conditioned = self.form.condition(self.kernel, self.lam, weights, self.targets)
         self.rows.see(self.conditioned)
         residual, variances = self.conditioned.left_out()

@@ -47,6 +47,14 @@ class RowNoise:
         self.taught = problem if isinstance(self.teachers, slice) else problem.take(self.teachers)
         self.blank = np.isnan(problem.X).any()
         self.last_scales: Array | float = 1.0
+        self._site: tuple[Array, Array, Array] | None = None
+
+    def targets_for(self, weights: Array) -> Array:
+        """The sites' targets. A row that is given more weight than its own is brought nearer, to pull no harder."""
+        if self._site is None:
+            return self.targets
+        height, own, targets = self._site
+        return height + (targets - height) * np.minimum(own / weights, 1.0)
 
     def see(self, conditioned: Conditioned) -> None:
         if self.blank and isinstance(conditioned, StateSpaceConditioned):
@@ -73,9 +81,10 @@ class RowNoise:
         if isinstance(noise, Faults) and problem.readings:
             prior = self._prior(problem, slice(None))
             verdict = likelihood.judge(problem.readings, noise, height, np.asarray(variance), scales, prior)
+            verdict.weight[self.excluded] = 0.0
+            self._site = (height, verdict.weight.copy(), verdict.target.copy())
             np.maximum(verdict.weight, IGNORED / problem.spread**2, out=verdict.weight)
-            self.targets = verdict.target
-            self.targets[self.excluded] = height[self.excluded]
+            verdict.target[:] = self.targets = self.targets_for(verdict.weight)
         else:
             verdict = self.model.judge(residual, variance, scales)
             if problem.known is not None:

@@ -22,6 +22,7 @@ BETWEEN = Effort(0.1, 0.3, 3)  # between two passes of the filter
 PRIOR_ROWS = 300  # the weight of the default rates, in rows
 PRIOR_STRETCHES = 3  # that of the default regimes
 SIZES = ("drift", "bend", "noise")
+MOST_AGAIN = 0.4  # if faults followed faults more often, they could stand in for a restless spell
 SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
 
 
@@ -93,6 +94,8 @@ def run_filter(
         volatility.shares,
         start,
     )
+    whole = switching.closed(tracks, len(rest))
+    logs[-1] += np.log(whole)
     found = switching.backward(chain.index, *lattice, tracks, volatility.switching, volatility.shares)
     return Filtered(logs, *found, ratios, tracks)
 
@@ -145,7 +148,7 @@ def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs,
             rate(runs.shifts, cliffs * Runs.shifts, Runs.shifts),
             rate(runs.stuck, counts[switching.STICKS], Runs.stuck),
         )
-        runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, 0.9))
+        runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, MOST_AGAIN))
     if not volatility.learned:
         return runs, volatility
     volatility = replace(volatility, jumps=rate(volatility.jumps, cliffs * usual.jumps, usual.jumps))
@@ -168,7 +171,10 @@ def _within_reach(volatility: Volatility, attempt: Attempt) -> Volatility:
     if not (volatility.varies and volatility.learned):
         return volatility
     step = walk.transitions(np.array([walk.step]))[0, [4, 7]].sum() / (2 * attempt.model.lam)
-    shares = volatility.shares * (np.maximum(LEVELS, 1) <= max((REAL_JUMP * attempt.problem.spread) ** 2 / step, 9))
+    problem = attempt.problem
+    heights = problem.y[problem.readings.code == 0] if problem.readings else problem.y
+    reach = max(REAL_JUMP * problem.spread, np.quantile(np.abs(heights[:: 1 + len(heights) // 5000]), 0.99))
+    shares = volatility.shares * (np.maximum(LEVELS, 1) <= max(reach**2 / step, 9))
     return replace(volatility, shares=shares / shares.sum())
 
 
@@ -206,7 +212,7 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         runs, volatility = _updated(found, runs, volatility)
         model, volatility, events = _centred(model, volatility, events)
         model, targets = with_regimes(model, runs, volatility), np.where(cleared | bad, problem.y, attempt.targets)
-        effort = Effort(1.0, np.inf, 1) if last else BETWEEN
+        effort = replace(BETWEEN, passes=1) if last else BETWEEN
         attempt = learn(problem, model, weights, effort, targets=targets, events=events, form=attempt.form, tick=tick)
         if last:
             break

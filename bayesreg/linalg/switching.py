@@ -21,6 +21,7 @@ MOST_SHIFTED = 6  # of them inside a shift: those never merge, and would crowd o
 BEAM = math.exp(-14.0)  # a track this far behind the best is dropped
 STUCK_BEAM = math.exp(-30.0)  # unless it is stuck, for then it gains with every row
 SINGLE_BEAM, CLIFF_BEAM = math.exp(-9.0), math.exp(-13.0)  # and a branch this far behind its track's good one
+UNDER_WAY = 1e-3  # the weight of a shift at the first row, until its end shows that it was one
 ROOTS = np.sqrt(LEVELS)
 ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
 
@@ -135,6 +136,22 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @inlined
+def _unfinished(track: Array, t: int) -> float:
+    """The factor on a track whose shift has not ended when the rows do: a change that has lasted long is a real one."""
+    return 1.0 if track[OPENED] < 0 else 1 / (1 + ((t - track[OPENED]) / BRIEF) ** 2)
+
+
+@compiled
+def closed(tracks: Array, size: int) -> float:
+    """Weigh the last tracks as the end of the rows calls for, and return the factor on the rows' probability."""
+    for track in tracks:
+        track[WEIGHT] *= _unfinished(track, size)
+    total = tracks[:, WEIGHT].sum()
+    tracks[:, WEIGHT] /= total
+    return total
+
+
+@inlined
 def _branch(
     track: Array,
     t: int,
@@ -156,12 +173,14 @@ def _branch(
     weight, typical, start = track[WEIGHT], 0.0, count
     _advance(track, BELIEF, start_move, 1.0 if first else 0.0)
     if first:
+        weight *= _unfinished(track, t)
         track[OPENED] = track[HELD] = -1.0
         track[SHIFT] = track[SHIFT_VARIANCE] = track[WAS_BAD] = 0.0
     for k in range(len(LEVELS)):
         track[REGIME + k] += (1.0 if first else switching) * (shares[k] - track[REGIME + k])
         typical += track[REGIME + k] * ROOTS[k]
     typical, inside, prior = typical * typical, track[OPENED] >= 0, row[PRIOR]
+    early = inside and track[SHIFT] == 0  # a shift that was under way before the first row
     if inside:
         _advance(track, SHADOW, move, usual)
     if track[WAS_BAD] and 0 < prior < again:
@@ -183,7 +202,7 @@ def _branch(
         lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
         apart = min(abs(track[BELIEF] - track[SHADOW]) + math.sqrt(track[SHADOW + 3]), abs(track[SHIFT])) / spread
         apart /= 1 + ((track[SHADOW] + row[REST]) / (REAL_JUMP * spread)) ** 8  # a return from far off is no fault
-        for strayed in range(2 if lasting < 1 else 0):
+        for strayed in range(2 if lasting < 1 and not early else 0):
             own = out[count]
             _copy(track, own)
             if strayed:
@@ -202,11 +221,15 @@ def _branch(
     _copy(track, out[count])
     good = weight * (1 - prior) * (1 - jumps - shifts) * _observe(out[count], move, row, tails)
     out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
+    if first and shifts > 0 and prior > 0:
+        _copy(out[count - 1], out[count])
+        out[count, WEIGHT], out[count, OPENED] = UNDER_WAY * good, t
+        notes[count, 0], count = SHIFTED, count + 1
     single = weight * prior * (row[WILD] + tails[3] * _mass(row, mean, variance + row[SPIKE]))
     single *= 0.5 if inside else 1.0
     between = (
         0.5 * weight * prior * _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
-        if inside
+        if inside and not early
         else 0.0
     )
     for kind, own_weight in ((SINGLE, single), (GOOD, between)):  # a good row may also come between shifted ones
@@ -218,7 +241,7 @@ def _branch(
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
         levy = 0.5 * row[WIDTH] * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
-        lasts = jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
+        lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
             if weight * (1 - prior) * rate * levy > CLIFF_BEAM * max(good, single):
                 own = out[count]
@@ -227,12 +250,14 @@ def _branch(
                 if kind == OPENS:
                     _put(own, own, BELIEF, SHADOW, 9)
                     own[OPENED] = t
+                if early:
+                    own[OPENED] = -1.0
                 if own[OPENED] >= 0:
                     own[SHIFT], own[SHIFT_VARIANCE] = own[SHIFT] + step, own[SHIFT_VARIANCE] + variance + row[NOISE]
                 own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * levy, own[BELIEF] + step
                 own[BELIEF + 3] = own[BELIEF + 8] + row[NOISE] + row[WIDTH] ** 2 / 12
                 own[BELIEF + 4], own[BELIEF + 5] = -own[BELIEF + 7], -own[BELIEF + 8]
-                notes[count, 0], notes[count, 1], count = SHIFTED if inside else kind, step, count + 1
+                notes[count, 0], notes[count, 1], count = GOOD if early else SHIFTED if inside else kind, step, count + 1
     return max(count, start)
 
 
