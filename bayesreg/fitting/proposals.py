@@ -110,7 +110,8 @@ class Inputs:
         gaps = np.diff(np.unique(self.X[:, time]))
         # Among several inputs, time is a date or an even count. A price or an area is not one, whatever follows it.
         timelike = len(self.varying) <= 2 or time in self.problem.dates or np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1
-        return bool(rows >= 12 and timelike and self.repeated(time, group) < 0.2)
+        moves = np.ptp(self.problem.y) > 0  # a constant would all be taken for stuck
+        return bool(rows >= 12 and timelike and moves and self.repeated(time, group) < 0.2)
 
 
 def standardised(attempt: Attempt) -> Array:

@@ -73,9 +73,10 @@ def judge_together(fit: Fit, line: Timeline, new: Problem, dropped: Array, pinne
     def judged(inner: Array, outer: Array) -> Window:
         old = np.flatnonzero(outer & kept)
         problem = fit.problem.take(old)
-        if len(pinned):
-            known = np.where(np.isin(old, pinned), fit.proba[old] > 0.5, np.nan)
-            problem = replace(problem, known=known if problem.known is None else np.fmin(known, problem.known))
+        # The margin's good rows stay good, or a new step could pass for the end of a shift that began before them.
+        flagged = fit.proba[old] > 0.5
+        known = np.where(np.isin(old, pinned) | ~(inner[old] | flagged), flagged, np.nan)
+        problem = replace(problem, known=known if problem.known is None else np.fmin(known, problem.known))
         attempt = _attempt(fit, line, followed(problem, new), picked(before, old), whole=bool(outer.all()))
         return Window(attempt, old, inner[old])
 

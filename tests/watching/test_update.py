@@ -100,3 +100,9 @@ def test_true_replicates_are_kept_and_a_resent_block_is_not():
     model = RobustRegressor().fit(X[:200], y[:200]).update(X[200:220], y[200:220])
     assert model.update_.added == 20
     assert model.update(X[210:], y[210:]).update_.added == 20
+
+
+def test_a_constant_history_does_not_turn_into_a_fault():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=283)})
+    model = RobustRegressor().fit(X[:280], np.ones(280)).update(X[280:], [1.0, 2.0, 1.0])
+    assert np.flatnonzero(model.outliers_).tolist() == [281]
