@@ -53,13 +53,14 @@ class Series:
         if found.problem is not problem:
             found = self.begun(problem, list(kernel_of(found).parts))
         structure = search.structure(problem)
-        grown = structure.with_seasons(structure.with_inputs(found), Seasons(problem, self.time, len(whole.y), longest))
-        found = self.settled(structure.with_interactions(structure.pruned(grown)), smooth=problem is whole)
+        seasons = Seasons(problem, self.time, len(whole.y), longest)
+        grown = structure.with_seasons(structure.with_inputs(found), seasons)
+        found = self.settled(structure.with_interactions(structure.pruned(grown)), seasons, smooth=problem is whole)
         return found if problem is whole else self.extended(whole, found, [p for p in periods if p > longest], longest)
 
     def given(self, parts: list[Part | Walk]) -> Attempt:
         """With these parts and no others."""
-        return self.settled(self.begun(self.first, parts), smooth=False)
+        return self.settled(self.begun(self.first, parts), None, smooth=False)
 
     def begun(self, problem: Problem, parts: list[Part | Walk]) -> Attempt:
         found = Starts(problem, self.search.tick).lenient(self.search.model(problem, parts), 4)
@@ -79,10 +80,11 @@ class Series:
         runs = runs if isinstance(runs, Runs) else NO_RUNS if runs is False else Runs()
         return tracking.tracked(found, runs, volatility or walk.volatility or usual, rounds, self.search.tick)
 
-    def settled(self, found: Attempt, smooth: bool) -> Attempt:
+    def settled(self, found: Attempt, seasons: Seasons | None, smooth: bool) -> Attempt:
         """The best of a walk whose λ varies, one whose λ does not, and perhaps a ``smooth`` curve in its place."""
         structure, walk = self.search.structure(found.problem), kernel_of(found).walk
-        found = self.tracked(structure.with_level(self.tracked(found, 1)), ROUNDS)
+        found = self.tracked(found, 2)
+        found = self.tracked(structure.with_level(structure.resolved(found, seasons) if seasons else found), ROUNDS)
         assert walk
         if walk.volatility and not walk.volatility.learned:
             return found

@@ -161,6 +161,21 @@ class Structure:
                 changes.append(seasons.season(part.period, min(part.harmonics, HARMONICS, room // (2 * size)), size))
         return self.with_parts(found, [part for part in changes if part.label not in labels], room)
 
+    def resolved(self, found: Attempt, seasons: Seasons) -> Attempt:
+        """With every harmonic that the learned spectra leave large enough for the rows to see, as room allows."""
+        conditioned, parts = conditioned_of(found), list(kernel_of(found).parts)
+        room = seasons.most_columns - sum(one.width for one in _seasons_of(found))
+        for part, own in kernel_of(found).columns_of_blocks():
+            if isinstance(part, Season) and not part.changes and "decay" in part.learned:
+                root = conditioned.unit_root[own][-2:]
+                seen = 2 / np.sum(root**2) - 1  # the last harmonic's prior variance over the variance of its estimate
+                wanted = part.harmonics * min(max(seen, 1.0) ** (1 / part.decay[0]), 4.0)
+                size = seasons.season(part.period, int(min(wanted, part.harmonics + room // 2))).harmonics
+                if size > 1.25 * part.harmonics:
+                    parts, room = [part.replace(harmonics=size) if one is part else one for one in parts], room - 2 * size + part.width
+        same = all(new is old for new, old in zip(parts, kernel_of(found).parts, strict=True))
+        return found if same else self.starts.resume(found, WEIGH, model=with_parts(found.model, parts))
+
     def _with_period(self, found: Attempt, seasons: Seasons) -> Attempt:
         """With a season whose period the residuals suggest."""
         have, odds = _seasons_of(found), AGAINST_PERIOD + np.log(seasons.count)
