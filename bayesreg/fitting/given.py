@@ -45,7 +45,7 @@ def given_parts(search: Search) -> Attempt:
     walk, starts = model.kernel.walk, structure.starts
     if walk and walk.time_column is not None and search.inputs.is_series(walk.time_column, walk.group_column):
         return Series(search, walk.time_column, walk.group_column).given(list(model.kernel.parts))
-    found = tables.robust(structure, starts.resume(starts.lenient(model, 3), WEIGH))
+    found = tables.robust(structure, starts.resume(starts.lenient(model, 3), WEIGH), model)
     if (runs := _runs(starts, search.specification)) and runs.events:
         bridged = replace(starts.lenient(model, 3, runs.flagged), events=replace(runs.events, chain=None))
         found = starts.best(found, starts.resume(bridged))

@@ -40,7 +40,9 @@ class Inputs:
     def groups(self) -> list[int]:
         """The inputs that may name groups of rows: the categories, and whole numbers that repeat, like a subject's."""
         sample = self.space.sample
-        whole = [column for column in self.numbers if sample[:, column].min() >= 0 and not np.any(sample[:, column] % 1)]
+        whole = [
+            column for column in self.numbers if sample[:, column].min() >= 0 and not np.any(sample[:, column] % 1)
+        ]
         return [*self.categories, *(column for column in whole if 2 <= self.distinct[column] <= len(sample) / 2.5)]
 
     def name(self, column: int) -> str:
@@ -109,7 +111,11 @@ class Inputs:
         rows = len(self.X) / (1 if group is None else self.distinct[group])
         gaps = np.diff(np.unique(self.X[:, time]))
         # Among several inputs, time is a date or an even count. A price or an area is not one, whatever follows it.
-        timelike = len(self.varying) <= 2 or time in self.problem.dates or np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1
+        timelike = (
+            len(self.varying) <= 2
+            or time in self.problem.dates
+            or np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1
+        )
         return bool(rows >= 12 and timelike and self.repeated(time, group) < 0.2)
 
 
@@ -156,7 +162,9 @@ def identifier(inputs: Inputs, attempt: Attempt) -> int | None:
     sizes, scores = standardised(attempt), {}
     for column in (column for column in inputs.groups if not inputs.levels[column] and inputs.distinct[column] > 4):
         codes = np.unique(inputs.X[:, column], return_inverse=True)[1]
-        scores[column] = np.sum(np.bincount(codes, sizes) ** 2 / np.bincount(codes) - 1) / np.sqrt(2 * inputs.distinct[column])
+        scores[column] = np.sum(np.bincount(codes, sizes) ** 2 / np.bincount(codes) - 1) / np.sqrt(
+            2 * inputs.distinct[column]
+        )
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best is not None and scores[best] > SERIAL else None
 

@@ -19,6 +19,7 @@ from bayesreg.terms import Array
 RACE = Effort(0.3, 1.0, 4)
 AGAINST_SCALE = 2.0  # prior log odds against any scale but y's own
 DECISIVE = 0.25  # nats a row between y and its log, beyond which the root cannot beat both
+CROWD = 0.15  # the share of flagged rows that calls for more starts
 NARROW = 0.7  # the width, in sds, of the tightest 40% of the residuals that calls for more starts; a normal's is 1.05
 
 
@@ -70,4 +71,4 @@ def crowded(found: Attempt) -> bool:
     """Whether many rows may be bad: many are flagged, or the residuals have a core much narrower than the noise."""
     sizes = np.sort((found.residual / found.sds)[~found.flagged])
     core = int(0.4 * len(sizes))
-    return bool(len(sizes) < 10 or found.flagged.mean() > 0.15 or np.min(sizes[core:] - sizes[:-core]) < NARROW)
+    return bool(len(sizes) < 10 or found.flagged.mean() > CROWD or np.min(sizes[core:] - sizes[:-core]) < NARROW)

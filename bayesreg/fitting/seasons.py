@@ -139,13 +139,19 @@ class Seasons:
         """Of a day, a week and a year, those that the rows could show."""
         if self.column not in self.problem.dates:
             return []
-        return [p for p in CALENDAR.values() if 1.7 * p <= self.span and p <= self.longest and (p >= 1.9 * self.spacing or not self.even)]
+        return [
+            p
+            for p in CALENDAR.values()
+            if 1.7 * p <= self.span and p <= self.longest and (p >= 1.9 * self.spacing or not self.even)
+        ]
 
     def related(self, one: float, other: float) -> bool:
         """Whether one period is so nearly a multiple of the other that the two differ only as a slow change would."""
         short, long = sorted((one, other))
-        return long / short < 2 * HARMONICS + 0.5 and abs(round(long / short) / long - 1 / short) < 3 / self.span or (
-            long / short < 200 and one == short and abs(round(long / short) / long - 1 / short) < 1 / self.span
+        return (
+            long / short < 2 * HARMONICS + 0.5
+            and abs(round(long / short) / long - 1 / short) < 3 / self.span
+            or (long / short < 200 and one == short and abs(round(long / short) / long - 1 / short) < 1 / self.span)
         )
 
     def plain(self, rows: Array) -> list[float]:

@@ -71,7 +71,9 @@ def _table_or_series(search: Search) -> Attempt:
         found = tables.additive(some)
         found = _refined(search.whole(found), tables.completed(some, found, serial(some.inputs, found)), search.tick)
         walk = kernel_of(found).walk
-        along = (walk.time_column, walk.group_column) if walk and walk.time_column is not None else serial(inputs, found)
+        along = (
+            (walk.time_column, walk.group_column) if walk and walk.time_column is not None else serial(inputs, found)
+        )
         return best(found, Series(search, *along).attempt()) if along and inputs.is_series(*along) else found
     found = tables.additive(search)
     along = tables.along(search, found)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.fitting import tracking
-from bayesreg.fitting.learning import SEARCH, Attempt
+from bayesreg.fitting.learning import SEARCH, Attempt, Effort
 from bayesreg.fitting.problem import Problem
-from bayesreg.fitting.search import RACE, Search, best, crowded
+from bayesreg.fitting.search import CROWD, RACE, Search, best, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import AGAINST_PART, kernel_of, with_parts
@@ -15,6 +15,7 @@ from bayesreg.kernels import Part, Season, Smooth, Walk
 from bayesreg.model.regimes import LEVELS, NO_RUNS, Runs, Volatility
 from bayesreg.terms import Array
 
+GLIMPSE = Effort(1.0, 1.0, 1)
 STRETCH = 500  # consecutive rows
 RACE_STRETCHES = 3  # on which the response's scales are compared
 STUDIED_STRETCHES = 8  # on which the model of a series of over 1.5 times as many rows is chosen
@@ -53,6 +54,8 @@ class Series:
         if found.problem is not problem:
             found = self.begun(problem, list(kernel_of(found).parts))
         structure = search.structure(problem)
+        if not periods and found.flagged.mean() > CROWD:  # the flagged rows may be a season that has not shown yet
+            found = structure.starts.resume(structure.starts.lenient(search.model(problem, parts), 4), GLIMPSE)
         seasons = Seasons(problem, self.time, len(whole.y), longest)
         grown = structure.with_seasons(structure.with_inputs(found), seasons)
         found = self.settled(structure.with_interactions(structure.pruned(grown)), seasons, smooth=problem is whole)
@@ -68,7 +71,9 @@ class Series:
         excess = np.median((found.residual / found.sds)[~found.flagged] ** 2) / MEDIAN_SQUARE
         if self.search.specification.faults and 0 < excess < 0.25:
             model, noise = tracking.rescaled(found.model, max(excess, 1e-4)), found.model.noise
-            found = replace(found, model=replace(model, noise=noise.restarted(noise.core_sd * max(excess, 1e-4) ** 0.5)))
+            found = replace(
+                found, model=replace(model, noise=noise.restarted(noise.core_sd * max(excess, 1e-4) ** 0.5))
+            )
         return self.tracked(found, 1)
 
     def tracked(self, found: Attempt, rounds: int, volatility: Volatility | None = None) -> Attempt:
@@ -89,7 +94,9 @@ class Series:
         if walk.volatility and not walk.volatility.learned:
             return found
         steady = self.steadied(found) if walk.volatility and walk.volatility.varies else self.restarted(found)
-        return found if steady is None else best(found, self.smoothed(steady) if smooth and self.group is None else steady)
+        return (
+            found if steady is None else best(found, self.smoothed(steady) if smooth and self.group is None else steady)
+        )
 
     def steadied(self, found: Attempt) -> Attempt | None:
         """With one λ; None if that is hopeless."""
@@ -134,7 +141,11 @@ class Series:
         rest = [part for part in blocks if part.label not in [one.label for one in own]]
         # The walk may have taken some of the noise for its own.
         factor = max(np.median(found.sds / found.scales) / found.model.noise.good_sd * 0.9, 1.0)
-        noise = found.model.noise.replace(beta1=found.model.noise.beta1 / factor**2) if "beta1" in found.model.noise.learned else found.model.noise  # type: ignore[attr-defined]
+        noise = (
+            found.model.noise.replace(beta1=found.model.noise.beta1 / factor**2)
+            if "beta1" in found.model.noise.learned
+            else found.model.noise
+        )  # type: ignore[attr-defined]
         start = replace(found, model=replace(found.model, noise=noise), weights=found.weights / factor**2)
         other = structure.tried(start, [*own, *rest], -3 * AGAINST_PART, SEARCH)
         return found if other is start else structure.with_level(structure.pruned(other, SEARCH))

@@ -130,7 +130,9 @@ class Structure:
     def with_parts(self, found: Attempt, parts: Sequence[Part], room: float = np.inf) -> Attempt:
         """With those of these parts that promise to earn their place, as far as there is ``room`` for their columns."""
         added = []
-        for gain, part in sorted((self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width):
+        for gain, part in sorted(
+            (self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width
+        ):
             if gain > AGAINST_PART and part.width <= room:
                 added, room = [*added, part], room - part.width
         return self.tried(found, [*kernel_of(found).parts, *added], AGAINST_PART) if added else found
@@ -169,10 +171,13 @@ class Structure:
             if isinstance(part, Season) and not part.changes and "decay" in part.learned:
                 root = conditioned.unit_root[own][-2:]
                 seen = 2 / np.sum(root**2) - 1  # the last harmonic's prior variance over the variance of its estimate
-                wanted = part.harmonics * min(max(seen, 1.0) ** (1 / part.decay[0]), 4.0)
+                wanted = part.harmonics * min(max(10 * seen, 1.0) ** (1 / part.decay[0]), 4.0) if seen > 1 else 0
                 size = seasons.season(part.period, int(min(wanted, part.harmonics + room // 2))).harmonics
                 if size > 1.25 * part.harmonics:
-                    parts, room = [part.replace(harmonics=size) if one is part else one for one in parts], room - 2 * size + part.width
+                    parts, room = (
+                        [part.replace(harmonics=size) if one is part else one for one in parts],
+                        room - 2 * size + part.width,
+                    )
         same = all(new is old for new, old in zip(parts, kernel_of(found).parts, strict=True))
         return found if same else self.starts.resume(found, WEIGH, model=with_parts(found.model, parts))
 

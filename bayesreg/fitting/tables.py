@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesreg.fitting import proposals
 from bayesreg.fitting.learning import SEARCH, Attempt
+from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
@@ -20,13 +21,15 @@ def additive(search: Search) -> Attempt:
 
     def quick(problem: Problem) -> Attempt:
         structure = search.structure(problem)
-        return structure.with_inputs(structure.starts.resume(structure.starts.lenient(search.model(problem, parts), 2), RACE))
+        return structure.with_inputs(
+            structure.starts.resume(structure.starts.lenient(search.model(problem, parts), 2), RACE)
+        )
 
     found = search.raced(first.sample(RACE_ROWS) if search.columns else np.arange(len(first.y)), quick)
     structure = search.structure(problem := search.whole(found))
     if found.problem is not problem:
         found = structure.starts.carried(found, RACE)
-    found = robust(structure, found)
+    found = robust(structure, found, search.model(problem, parts) if search.columns else found.model)
     if not kernel_of(found).walk and (column := proposals.identifier(inputs, found)) is not None:
         offsets = Walk(group=inputs.name(column)).bind(inputs.space)
         found = structure.tried(found, [offsets, *structure.needed(found)], AGAINST_PART)
@@ -36,14 +39,14 @@ def additive(search: Search) -> Attempt:
     return found
 
 
-def robust(structure: Structure, found: Attempt) -> Attempt:
-    """The best of a lenient fit and those from other starts, where many rows may be bad."""
+def robust(structure: Structure, found: Attempt, fresh: Model) -> Attempt:
+    """The best of a lenient fit and those from other starts of the ``fresh`` model, where many rows may be bad."""
     starts = structure.starts
-    found = starts.unexplained(found.model, found)
+    found = starts.unexplained(fresh, found)
     if not crowded(found):
         return found
     found = starts.resume(found, WEIGH)
-    return starts.retrimmed(starts.best(found, starts.resume(starts.first(found.model), WEIGH) if starts.pilot else found))
+    return starts.retrimmed(starts.best(found, starts.resume(starts.first(fresh), WEIGH) if starts.pilot else found))
 
 
 def completed(search: Search, found: Attempt, along: tuple[int, int | None] | None) -> Attempt:
@@ -51,7 +54,11 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
     structure, old = search.structure(found.problem), kernel_of(found).walk
     if along:
         walk = search.inputs.walk(*along)
-        parts = [part for part in kernel_of(found).blocks if part.columns[0] != walk.group_column or not isinstance(part, Levels)]
+        parts = [
+            part
+            for part in kernel_of(found).blocks
+            if part.columns[0] != walk.group_column or not isinstance(part, Levels)
+        ]
         if old is None or old.group_column == walk.group_column:
             found = structure.tried(found, [walk, *parts], 3 * AGAINST_PART, SEARCH)
     return structure.with_level(structure.with_interactions(found))
@@ -67,4 +74,8 @@ def along(search: Search, found: Attempt) -> tuple[int, int | None] | None:
     for part, factor in search.structure(found.problem).factors(found):
         factors[part.columns[0]] += max(factor, 0.0)
     only = int(factors.argmax())
-    return (only, None) if only in inputs.numbers and np.sum(factors > 4 * AGAINST_PART) <= 1 and inputs.is_series(only, None) else None
+    return (
+        (only, None)
+        if only in inputs.numbers and np.sum(factors > 4 * AGAINST_PART) <= 1 and inputs.is_series(only, None)
+        else None
+    )

@@ -184,7 +184,9 @@ def with_regimes(model: Model, runs: Runs, volatility: Volatility) -> Model:
     return replace(model, kernel=kernel.replace(parts=parts), noise=model.noise.replace(runs=runs))
 
 
-def look(attempt: Attempt, runs: Runs, volatility: Volatility, model: Model | None = None, bad: Array | None = None) -> tuple[Filtered, float]:
+def look(
+    attempt: Attempt, runs: Runs, volatility: Volatility, model: Model | None = None, bad: Array | None = None
+) -> tuple[Filtered, float]:
     """One pass of the filter under an attempt's model, and the log evidence that it gives."""
     conditioned, model = attempt.conditioned, model or attempt.model
     assert isinstance(conditioned, StateSpaceConditioned) and conditioned.form.chain

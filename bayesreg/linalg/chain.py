@@ -63,7 +63,9 @@ class Chain:
 def places(walk: Walk, X: Array) -> tuple[Array, Array]:
     """Each row's group, or −1 if it has none, and its time."""
     groups, times = (np.zeros(len(X)) if c is None else X[:, c] for c in (walk.group_column, walk.time_column))
-    return np.where(np.isnan(times) | ~(groups >= 0) | (groups % 1 != 0), -1, groups).astype(np.intp), np.nan_to_num(times)
+    return np.where(np.isnan(times) | ~(groups >= 0) | (groups % 1 != 0), -1, groups).astype(np.intp), np.nan_to_num(
+        times
+    )
 
 
 def _scaled(moves: Array, factors: Array | float) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from bayesreg.compiled import compiled, inlined
 from bayesreg.linalg.kalman import Symmetric, advanced
 from bayesreg.model.likelihood import flicker, interval
-from bayesreg.model.regimes import BRIEF, LASTING, LEVELS, LINGERING, REAL_JUMP
+from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEVELS, LINGERING, REAL_JUMP
 from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
@@ -239,6 +239,7 @@ def _branch(
             out[count, WEIGHT], out[count, WAS_BAD] = own_weight, kind == SINGLE
             notes[count, 0], count = SHIFTED if inside and kind == SINGLE else kind, count + 1
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
+    cliff = max(cliff, CLIFF * math.sqrt(variance))
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
         levy = 0.5 * row[WIDTH] * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
@@ -257,7 +258,11 @@ def _branch(
                 own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * levy, own[BELIEF] + step
                 own[BELIEF + 3] = own[BELIEF + 8] + row[NOISE] + row[WIDTH] ** 2 / 12
                 own[BELIEF + 4], own[BELIEF + 5] = -own[BELIEF + 7], -own[BELIEF + 8]
-                notes[count, 0], notes[count, 1], count = GOOD if early else SHIFTED if inside else kind, step, count + 1
+                notes[count, 0], notes[count, 1], count = (
+                    GOOD if early else SHIFTED if inside else kind,
+                    step,
+                    count + 1,
+                )
     return max(count, start)
 
 
@@ -289,7 +294,19 @@ def forward(
         for parent in range(alive):
             begun, weight, held = count, tracks[parent, WEIGHT], tracks[parent, HELD] >= 0
             count = _branch(
-                tracks[parent], t, move, still if index[t] < 0 else move, row, index[t] < 0, repeats[t], rates, tails, shares, branches, notes, count
+                tracks[parent],
+                t,
+                move,
+                still if index[t] < 0 else move,
+                row,
+                index[t] < 0,
+                repeats[t],
+                rates,
+                tails,
+                shares,
+                branches,
+                notes,
+                count,
             )
             for b in range(begun, count):
                 notes[b, 2] = before + parent

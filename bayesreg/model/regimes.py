@@ -39,7 +39,9 @@ class Volatility:
     ``jumps`` the level breaks, and jumps for good.
     """
 
-    shares: Array = field(default_factory=lambda: np.array([0.04, 0.15, 0.6, 0.15, 0.036, 0.012, 0.005, 0.003, 0.002, 0.001, 0.001]))
+    shares: Array = field(
+        default_factory=lambda: np.array([0.04, 0.15, 0.6, 0.15, 0.036, 0.012, 0.005, 0.003, 0.002, 0.001, 0.001])
+    )
     switching: float = 0.04
     jumps: float = 1e-3
     learned: bool = True
