@@ -43,6 +43,14 @@ def test_recovers_atoms_and_finds_junk_of_any_size(sd, junk_sd):
     assert np.corrcoef(model.encode(good).ravel(), codes.ravel())[0, 1] > 0.7
 
 
+def test_samples_that_use_many_atoms_are_not_junk():
+    each = np.random.default_rng(1).geometric(0.35, (1000, 1))
+    X, _, junk = planted(features=30, count=20, samples=1000, each=each, sd=0.03)
+    model = DictionaryLearner(20).fit(X)
+    assert model.outliers_[~junk & (each[:, 0] >= 6)].mean() < 0.05
+    assert model.outliers_[junk].all()
+
+
 def test_normal_noise_is_plain_dictionary_learning():
     X = small()[0][:100]
     model = DictionaryLearner(8, tau=0.3 * 8 / 12, noise=Normal(), tol=1e-10).fit(X)

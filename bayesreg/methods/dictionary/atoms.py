@@ -17,6 +17,7 @@ SEARCH_SAMPLES = 70  # for each atom: enough to find it, before all the samples 
 SEARCH_ROUNDS, ROUND = 10, 5  # atoms are replaced between rounds of this many sweeps
 TRIES = 24  # places considered for an atom that is moved
 CODE_STEPS = 8  # in a sweep; the codes carry over, so they need not be solved
+MOST_ATOMS = 4  # that a sample may use, as a multiple of those that all may: the time grows as the cube
 NOISE_FLOOR = 0.01  # the least noise sd, as a share of a typical entry: the penalty's bias on the atoms is about that
 
 
@@ -29,13 +30,15 @@ class Dictionary:
     penalty: float
     coupling: float
     sparsity: int = 0
-    """The number of atoms with which a sample has to be explained."""
+    """The number of atoms that every sample may use when it is judged."""
     growth: float = 0.0
     """A good sample's noise variance is (1 + growth·‖explained part‖²) times the noise model's."""
     longest: float = np.inf
     """The squared length at which that growth ends, so that being loud does not excuse a sample."""
     freedom: float = 1.0
     """The number of independent entries that a residual is worth."""
+    spare: int = 0
+    """How many more atoms a sample may use, if it has evidence for them."""
 
     def lasso(self, X: Array) -> tuple[Array, Array, float]:
         """The problem that the codes of X solve."""
@@ -45,11 +48,22 @@ class Dictionary:
     def codes(self, X: Array) -> Array:
         return solve_codes(*self.lasso(X))
 
+    def left(self, X: Array, codes: Array, weights: Array | None = None) -> tuple[Array, Array]:
+        """For each sample, the variance of what its atoms leave, and the squared length that they explain."""
+        counts = np.arange(self.sparsity, self.sparsity + self.spare + 1)
+        squares = unexplained(X, self.atoms, codes, counts[-1], weights)[:, counts]
+        freedom = X.shape[1] - counts
+        # A further atom pays for being the best of all the atoms, and Schwarz's price for its coefficient.
+        price = 2 * np.log(len(self.atoms)) + np.log(X.shape[1])
+        costs = freedom[0] * np.log(squares / freedom + 1e-300) + price * counts
+        best = costs.argmin(axis=1)
+        squares = squares[np.arange(len(X)), best]
+        return squares / freedom[best], _squares(X) - squares
+
     def residual(self, X: Array, codes: Array, weights: Array | None = None) -> Array:
         """The rms of what the atoms leave of each sample, in that sample's own unit."""
-        left = unexplained(X, self.atoms, codes, self.sparsity, weights)
-        unit = np.sqrt(1 + self.growth * np.minimum(_squares(X - left), self.longest))
-        return np.sqrt(_squares(left) / (X.shape[1] - self.sparsity)) / unit
+        variance, explained = self.left(X, codes, weights)
+        return np.sqrt(variance / (1 + self.growth * np.minimum(explained, self.longest)))
 
 
 @dataclass(frozen=True)
@@ -170,18 +184,18 @@ def _calibrated(model: Dictionary, X: Array, typical: float, *, grows: bool) -> 
     usual = float(np.median(np.count_nonzero(codes, axis=1)))
     # Room for a Poisson count's upper tail, while half of the entries remain to judge by.
     sparsity = min(round(usual + 2 * np.sqrt(usual)), len(model.atoms), X.shape[1] // 2)
-    left = unexplained(shapes, model.atoms, codes, sparsity) * np.sqrt(_squares(X))[:, None] / typical
-    variance = _squares(left) / (X.shape[1] - sparsity) + (NOISE_FLOOR * typical) ** 2 / X.shape[1]
+    most = min(MOST_ATOMS * sparsity, len(model.atoms), 2 * X.shape[1] // 3)
+    model = replace(model, sparsity=sparsity, spare=max(most - sparsity, 0))
+    variance, explained = np.array(model.left(shapes, codes)) * _squares(X) / typical**2
+    variance += (NOISE_FLOOR * typical) ** 2 / X.shape[1]
     growths = np.append(0.0, np.logspace(-1, 2, 10) / typical**2) if grows else np.zeros(1)
     sizes = np.log(_squares(X))
     longest = float(np.exp(min(np.median(sizes) + 2 * robust_spread(sizes), np.quantile(sizes, 0.9))))
-    logs = np.log(variance / (1 + growths[:, None] * np.minimum(_squares(X - left), longest)))
+    logs = np.log(variance / (1 + growths[:, None] * np.minimum(explained, longest)))
     scatter = np.median(np.abs(logs - np.median(logs, axis=1, keepdims=True)), axis=1)
     # Real residuals scatter more than their number of entries allows: log χ²_f has about the variance 2/(f − 1).
     freedom = float(np.clip(1 + 2 / max(1.4826 * scatter.min(), 1e-6) ** 2, 1.0, X.shape[1] - sparsity))
-    model = replace(
-        model, sparsity=sparsity, growth=float(growths[np.argmin(scatter)]), longest=longest, freedom=freedom
-    )
+    model = replace(model, growth=float(growths[np.argmin(scatter)]), longest=longest, freedom=freedom)
     return model, float(np.sqrt(np.median(variance)))
 
 

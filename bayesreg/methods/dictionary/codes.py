@@ -59,29 +59,29 @@ def solve_codes(gram: Array, target: Array, penalty: float) -> Array:
 
 
 def unexplained(X: Array, atoms: Array, codes: Array, count: int, weights: Array | None = None) -> Array:
-    """What is left of each sample after least squares on its ``count`` leading atoms.
+    """The squared length that least squares leaves of each sample, with a column for 0 to ``count`` leading atoms.
 
     The lasso's own residual would not do: it is never shorter than the shrinkage, and never much longer. Given the
     ``weights`` with which these samples shaped the atoms, a sample may not use an atom that is mostly its own making.
     """
-    if not count:
-        return X
     # Atoms in use rank by their coefficients, and the others by how near they came to being used.
     strength = np.abs(codes + (X - codes @ atoms) @ atoms.T)
     if weights is not None:
         pull = weights[:, None] * codes**2
         strength[pull > 0.5 * pull.sum(axis=0)] = -1.0
-    chosen = np.argpartition(-strength, count - 1, axis=1)[:, :count]
-    allowed = np.take_along_axis(strength, chosen, axis=1)[..., None] >= 0
-    gram, target = atoms @ atoms.T, np.take_along_axis(X @ atoms.T, chosen, axis=1)
-    refit = np.zeros_like(codes)
-    size = 1 + 32 * BLOCK // count**2
+    chosen = np.argsort(-strength, axis=1)[:, :count]
+    allowed = np.take_along_axis(strength, chosen, axis=1) >= 0
+    gram, target = atoms @ atoms.T, np.take_along_axis(X @ atoms.T, chosen, axis=1) * allowed
+    gains = np.zeros((len(X), count + 1))
+    size = 1 + 32 * BLOCK // max(count, 1) ** 2
     for start in range(0, len(X), size):
         part = slice(start, start + size)
-        grams = gram[chosen[part, :, None], chosen[part, None, :]] * (allowed[part] & allowed[part].mT)
-        solved = np.linalg.solve(grams + 1e-10 * np.eye(count), target[part, :, None] * allowed[part])
-        np.put_along_axis(refit[part], chosen[part], solved[..., 0], axis=1)
-    return X - refit @ atoms
+        grams = gram[chosen[part, :, None], chosen[part, None, :]] * (allowed[part, :, None] & allowed[part, None, :])
+        roots, along = np.linalg.cholesky(grams + 1e-10 * np.eye(count)), target[part]
+        for k in range(count):  # forward substitution: the sample along what each atom adds to those before it
+            along[:, k] = (along[:, k] - np.einsum("ij,ij->i", roots[:, k, :k], along[:, :k])) / roots[:, k, k]
+        gains[part, 1:] = along**2
+    return np.maximum(np.einsum("ij,ij->i", X, X)[:, None] - np.cumsum(gains, axis=1), 0.0)
 
 
 def fit_encoder(X: Array, codes: Array, weights: Array) -> Array:

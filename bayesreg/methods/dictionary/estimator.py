@@ -140,6 +140,7 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
         return len(self.components_)
 
     def _findings(self) -> Findings:
+        more = f", or by up to {self.model_.spare} more" if self.model_.spare else ""
         return Findings(
             inputs=self.inputs_,
             outlier_proba=self.outlier_proba_,
@@ -148,7 +149,7 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
             extra={"misfit": self.misfit_},
             meaning=self.noise_.meaning,
             facts=[
-                ("Atoms", f"{len(self.components_):,}; a sample is judged by its best {self.model_.sparsity}"),
+                ("Atoms", f"{len(self.components_):,}; a sample is judged by its best {self.model_.sparsity}{more}"),
                 ("Penalty τ", f"{self.tau_:.3g}"),
                 ("Noise", type(self.noise_).__name__),
             ],
