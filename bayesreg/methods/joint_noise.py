@@ -33,6 +33,13 @@ def within_reach(model: NoiseModel, residual: Array) -> tuple[Array, Array | flo
     return residual.clip(-reach, reach), (reach / np.maximum(np.abs(residual), reach)) ** 2
 
 
+def stretched(model: NoiseModel, level: Array, residual: Array, variance: Array | float) -> Verdict:
+    """The model's verdict where each residual's noise sd is multiplied by its ``level``."""
+    residual, cut = within_reach(model, residual / level)
+    plain = model.judge(residual, variance / level**2)
+    return replace(plain, weight=cut * plain.weight / level**2, log_density=plain.log_density - np.log(level))
+
+
 def has_units(noise: NoiseModel) -> bool:
     """Whether a noise level was given, which then holds in the user's units."""
     return any(getattr(noise, name, None) is not None for name in (noise.scale_parameter, "beta2"))

@@ -39,6 +39,8 @@ BUILT_IN = {
         ("supervised", "bayesreg.methods.derivative.estimator", "DerivativeSelector"),
         ("supervised", "bayesreg.methods.sparse.estimator", "SparseRegressor"),
         ("supervised", "bayesreg.methods.spectral.estimator", "SpectralRegressor"),
+        ("supervised", "bayesreg.methods.sparse.refit", "Level"),
+        ("noise", "bayesreg.methods.tails", "TailedMixture"),
         ("supervised", "bayesreg.methods.ridge", "Expansion"),
         ("supervised", "bayesreg.methods.spectral.path", "Path"),
         ("sklearn", "sklearn.pipeline", "Pipeline"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -117,6 +117,13 @@ def test_real_classes(load):
     model = RobustClustering(3).fit(X)
     assert adjusted_rand_score(labels, model.labels_) > 0.85
     assert model.outliers_.mean() < 0.03
+
+
+def test_the_tails_of_real_classes_are_not_strays():
+    X, labels = load_breast_cancer(return_X_y=True)
+    model = RobustClustering(2).fit(X)
+    assert adjusted_rand_score(labels, model.labels_) > 0.7
+    assert model.outliers_.mean() < 0.05
 
 
 def test_too_few_distinct_points_are_reported():

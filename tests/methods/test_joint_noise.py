@@ -4,6 +4,7 @@ from scipy import stats
 
 from bayesreg.methods.joint_noise import VectorNoise
 from bayesreg.methods.spreads import least_sd
+from bayesreg.methods.tails import TailedMixture
 from bayesreg.noise import Mixture, StudentT
 
 
@@ -23,6 +24,16 @@ def test_vector_noise_learns_the_model_that_made_the_rows(truth):
     for _ in range(8):
         noise = noise.learn(residual, 0.0, noise.judge(residual))
     assert noise.model.get_params() == pytest.approx(truth.get_params(), rel=0.2)
+
+
+def test_the_tails_decay_is_learned():
+    truth = TailedMixture(0.05, 2.0, 0.002, 0.3).replace(decay=0.35)
+    rng, (shares, betas, _) = np.random.default_rng(0), truth.components()
+    residual = np.sqrt(rng.chisquare(20, 3000) / 20 * 0.5 / rng.choice(betas, 3000, p=shares))
+    noise = VectorNoise(TailedMixture().bind(1.0, 0.6), 20)
+    for _ in range(40):
+        noise = noise.learn(residual, 0.0, noise.judge(residual))
+    assert (noise.model.decay, noise.model.eps, noise.model.beta1) == pytest.approx((0.35, 0.05, 2.0), rel=0.15)
 
 
 def test_only_repeats_set_a_floor():

@@ -11,6 +11,7 @@ from bayesreg.methods.clustering.centres import Placed
 from bayesreg.methods.clustering.seeding import cluster, count_clusters
 from bayesreg.methods.joint_noise import has_units
 from bayesreg.methods.options import listed, noise_or_default, require_number, require_one_of
+from bayesreg.methods.tails import TailedMixture
 from bayesreg.methods.unsupervised import UnsupervisedMixin, whole_rows
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.reports.findings import Findings
@@ -29,7 +30,7 @@ class RobustClustering(UnsupervisedMixin, ClusterMixin, BaseEstimator):
     n_clusters : int, optional
         Left out, it is the number of clearly separated clusters that has the best BIC.
     noise : NoiseModel, optional
-        ``LongTailedMixture()`` if left out. ``Normal()`` gives k-means.
+        Left out, a ``LongTailedMixture`` whose good points have tails of a learned weight. ``Normal()`` gives k-means.
     metric : "auto", "learned" or "euclidean"
         "learned" gives each cluster its own size, shape and share, so that the features' units do not matter.
         "auto" is that, unless the noise is ``Normal()`` or has a given level.
@@ -67,7 +68,8 @@ class RobustClustering(UnsupervisedMixin, ClusterMixin, BaseEstimator):
         for name in ("n_clusters", "n_init", "max_iter"):
             require_number(name, getattr(self, name), whole=True)
         require_one_of("metric", self.metric, ("auto", "learned", "euclidean"))
-        noise, random = noise_or_default(self.noise), check_random_state(self.random_state)
+        noise = TailedMixture() if self.noise is None else noise_or_default(self.noise)
+        random = check_random_state(self.random_state)
         if self.metric == "learned" and has_units(noise):
             raise ValueError("A learned metric sets the noise level itself: leave that out, or use metric='euclidean'.")
         if (self.n_clusters or 1) > MAX_CLUSTERS:

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from bayesreg.methods.completion.scales import FAULT_SHARE, Scaled
-from bayesreg.methods.joint_noise import has_units, normalised, within_reach
+from bayesreg.methods.joint_noise import has_units, normalised, stretched, within_reach
+from bayesreg.methods.tails import next_decay
 from bayesreg.noise import LongTailedMixture, NoiseModel, Verdict
 from bayesreg.terms import Array, Beta
 
 LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common one: a few cells outweigh it
 DOUBLINGS = np.arange(5)[:, None]  # of a good cell's sd; up to 16 times its column's level
-DECAY_PRIOR = Beta(1.0, 9.0, upper=0.5)  # at the upper limit the tails fall as Cauchy's do
 EPS_PRIOR = Beta(1.0, 1 / FAULT_SHARE - 1, upper=0.5)
 
 
@@ -51,10 +51,7 @@ class ColumnNoise:
         return replace(self, model=model, levels=sd / model.good_sd)
 
     def judge(self, residual: Array, variance: Array | float) -> Verdict:
-        level = self.levels[self.columns]
-        residual, cut = within_reach(self.model, residual / level)
-        plain = self.model.judge(residual, variance / level**2)
-        return replace(plain, weight=cut * plain.weight / level**2, log_density=plain.log_density - np.log(level))
+        return stretched(self.model, self.levels[self.columns], residual, variance)
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
         if self.floors is None and not self.model.learned:
@@ -140,15 +137,12 @@ class CellNoise:
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
         if self.floors is None:
             return self
-        doublings, chances, noise = self.model.components(self.levels)
+        doublings, _, noise = self.model.components(self.levels)
         follows = (self.levels * 2**DOUBLINGS < self.model.widest) | (DOUBLINGS == 0)  # the others are held at the end
         shares = verdict.shares[:-2] * follows[:, self.columns]
         levels = _next_levels(self.levels, self.columns, residual, variance, noise[:, self.columns], shares)
         counts = np.array([np.bincount(self.columns, shares, len(levels)) for shares in verdict.shares[:-1]])
-        observed, expected = (np.sum(doublings * held, axis=0) for held in (counts, chances * counts.sum(axis=0)))
-        decay = np.minimum(
-            (observed + DECAY_PRIOR.a) / (expected / self.model.decay + DECAY_PRIOR.b), DECAY_PRIOR.upper
-        )
+        decay = next_decay(self.model.decay, doublings, counts)
         eps = min((verdict.proba.sum() + EPS_PRIOR.a) / (len(residual) + EPS_PRIOR.a + EPS_PRIOR.b), EPS_PRIOR.upper)
         model = replace(self.model, eps=float(eps), decay=decay)
         return replace(self, model=model, levels=np.maximum(levels, self.floors))

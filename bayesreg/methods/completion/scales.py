@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesreg.methods.joint_noise import normalised
 from bayesreg.methods.spreads import bulk_of, least_sd, rounding_of, winsorised_sd
+from bayesreg.methods.tails import FAULT_WIDTH
 from bayesreg.model.response import Response
 from bayesreg.terms import Array, robust_spread
 
-FAULT_WIDTH = 4.0  # of the Cauchy density of a wrong value, in sds of its column
 FAULT_SHARE = 0.02  # of the cells, before the fit has learned it
 QUANTILES = (np.arange(10) + 0.5) / 10  # that sketch a column's distribution: a mode counts if it holds a twentieth
 OUTSIDE = 1e3  # spreads from the centre, at which a value outside its scale's domain is put: no good cell is there
@@ -80,7 +80,7 @@ class Column:
     def log_fault(self, values: Array) -> Array:
         """The log density of these values if they are wrong, as the fit sees them.
 
-        It is set by the column alone, in the user's units, so it cannot shrink to model the good cells' tails.
+        It is a Cauchy set by the column alone, in the user's units, so it cannot shrink to model the good cells' tails.
         """
         width = FAULT_WIDTH * self.sd
         return -2 * np.log(np.hypot(1, (values - self.median) / width)) - np.log(np.pi * width) - self.log_slope(values)

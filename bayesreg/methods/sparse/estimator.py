@@ -1,33 +1,28 @@
 """Linear regression that chooses its variables."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import RegressionMixin
-from bayesreg.estimators.regressor import RobustRegressor
-from bayesreg.fitting.limits import MAX_INPUTS
-from bayesreg.kernels import Linear, monomials
-from bayesreg.methods.choosing import HARSH, WARY, nearness, select_robustly, tamed
+from bayesreg.kernels import monomials
+from bayesreg.methods.choosing import HARSH, WARY, select_robustly, tamed
 from bayesreg.methods.options import listed, noise_or_default, require_number
 from bayesreg.methods.sparse.lasso import LinearProblem
+from bayesreg.methods.sparse.refit import Level, refine
 from bayesreg.methods.supervised import UNSETTLED, SupervisedMixin
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array
 
-MANY_FLAGS = 0.02  # from this share of flagged rows, they may be no more than the noisy end of the data
-REMOTE = 0.01  # a nearness: nearly twice as far out as the edge of the other rows
 MAX_DICTIONARY_CELLS = 200_000_000  # 1.6 GB, of which a fit holds several copies
 
 
@@ -52,7 +47,7 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     prune : bool
         Where τ is chosen and μ is 0, also drop the variables that the refit has no evidence for.
     noise : NoiseModel, optional
-        Left out, a ``LongTailedMixture``, whose level varies in the refit if the data show that it does.
+        Left out, a ``LongTailedMixture``. In the refit its good rows have tails, and a level that may vary.
         ``Normal()`` gives every row the same weight.
     fit_intercept, standardize : bool
         Whether there is a b₀; and whether the penalties apply to columns scaled to a weighted sd of 1.
@@ -64,6 +59,10 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     lists_ : booleans, with a row like `get_support` for each μ; each row includes the one before
     outlier_proba_, outliers_, tau_, ridge_, noise_, converged_
     """
+
+    level_: Level | None = None
+    uneven_: Any = None
+    """The `RobustRegressor` in which a fit saved by release 0.1.0 keeps its noise level."""
 
     def __init__(
         self,
@@ -107,20 +106,20 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
 
         found = select_robustly(problem.choose, noise, features, y, (WARY, HARSH))
         choice, rows = found.choice, found.rows
-        weights, proba, self.noise_, settled = rows.weights, rows.verdict.proba, rows.noise, rows.converged
-        self.uneven_, self.chosen_ = self._uneven(features[:, choice.columns], y, proba), choice.columns
-        if uneven := self.uneven_:
-            weights, proba = uneven.fit_.weights()[uneven.positions_], uneven.outlier_proba_
-            self.noise_, settled = uneven.noise_, uneven.converged_
-        refit = choice.refit(weights)
+        self.noise_, self.level_, chosen_under = rows.noise, None, rows.weights
+        if self.noise is None:
+            refined = refine(choice, rows)
+            choice, rows, self.level_, chosen_under = refined.choice, refined.rows, refined.level, refined.chosen_under
+            self.noise_ = rows.noise.model
+        self.chosen_, refit = choice.columns, choice.refit(rows.weights)
         self.coef_, self.intercept_, self.ridge_ = refit.coef, refit.intercept, refit.ridge
-        self.tau_, self.outlier_proba_ = choice.tau, self._per_row(proba)
-        path, solved = problem.lists(rows.weights, choice.tau, mus)
+        self.tau_, self.outlier_proba_ = choice.tau, self._per_row(rows.verdict.proba)
+        path, solved = problem.lists(chosen_under, choice.tau, mus)
         self.selection_coef_ = path[0]
         lists = np.logical_or.accumulate([choice.support, *(norm.norms(coef) > 0 for coef in path[1:])])
         self.lists_ = lists[:, groups]
         self._conclude(
-            "" if settled else UNSETTLED,
+            "" if rows.converged else UNSETTLED,
             "" if found.settled else "The choice of variables was still changing when the fit stopped.",
             "" if solved else "The first stage did not converge: some variables are nearly collinear. Raise mu or tau.",
         )
@@ -143,21 +142,11 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         return self._expand(X)[:, chosen] @ self.coef_[chosen] + self.intercept_
 
     def _noise_sd(self, X: Array) -> Array:
-        if self.uneven_ is None:
+        if (level := self.level_ or self.uneven_) is None:
             return np.full(len(X), self.noise_.good_sd)
         filled = np.where(np.isnan(X), self.table_.X[np.argmax(self.table_.used)], X)
-        return self.noise_.good_sd * self.uneven_._scales(self._expand(filled)[:, self.chosen_], None)
-
-    def _uneven(self, chosen: Array, y: Array, proba: Array) -> RobustRegressor | None:
-        """A fit of the chosen columns with a noise level that varies, if that explains the flagged rows better."""
-        if self.noise is not None or np.mean(proba > 0.5) < MANY_FLAGS or not 0 < chosen.shape[1] <= MAX_INPUTS:
-            return None
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fit passes it on
-            trend = "constant" if self.fit_intercept else None
-            other = RobustRegressor(Linear(), trend=trend, progress=False).fit(chosen, y)
-        # A level can also excuse rows whose inputs are wrong, by calling their lonely corner noisy.
-        excused = (proba > 0.5) & ~other.outliers_ & (nearness(chosen) < REMOTE)
-        return other if other.fit_.model.level and not excused.any() else None
+        chosen = self._expand(filled)[:, self.chosen_]
+        return self.noise_.good_sd * (level(chosen) if isinstance(level, Level) else level._scales(chosen, None))
 
     def _expand(self, X: Array) -> Array:
         dictionary = self.dictionary_

@@ -1,0 +1,66 @@
+"""The methods' default noise. Real good rows have tails, which a mixture without them takes for outliers."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from bayesreg.noise import LongTailedMixture, Verdict
+from bayesreg.terms import Array, Beta, Tensor
+
+FAULT_WIDTH = 4.0  # of the density of a wrong value, in sds of its variable
+STEPS = np.arange(4)  # by which a good row's variance may be multiplied
+DECAY_PRIOR = Beta(1.0, 9.0, upper=0.5)
+
+
+def next_decay(decay: Any, steps: Array, counts: Array) -> Any:
+    """One step towards the likeliest decay, where chances fall as decay^steps and the components hold ``counts``."""
+    chances = decay**steps
+    expected = counts.sum(axis=0) * np.sum(steps * chances, axis=0) / chances.sum(axis=0)
+    observed = np.sum(steps * counts, axis=0)
+    return np.minimum((observed + DECAY_PRIOR.a) / (expected / decay + DECAY_PRIOR.b), DECAY_PRIOR.upper)
+
+
+class TailedMixture(LongTailedMixture):
+    """A `LongTailedMixture` in which a good row's variance is ratio^k times the least, with a chance of decay^k.
+
+    The decay is always learned.
+    """
+
+    decay: float = 0.05
+
+    def __init__(
+        self,
+        eps: float | None = None,
+        beta1: float | None = None,
+        beta2: float | None = None,
+        tail: float | None = None,
+        reach: float = 1e6,
+        ratio: float = 2.0,
+    ) -> None:
+        super().__init__(eps, beta1, beta2, tail, reach)
+        self.ratio = ratio
+
+    def components(self) -> tuple[Array, Array, Array]:
+        probabilities, betas, bad = super().components()
+        good = probabilities[0] * self.decay**STEPS / np.sum(self.decay**STEPS)
+        return (
+            np.concatenate([good[:1], probabilities[1:], good[1:]]),
+            np.append(betas, self.beta1 / self.ratio ** STEPS[1:]),
+            np.append(bad, np.zeros(len(STEPS) - 1, dtype=bool)),
+        )
+
+    def potential(self, x: Tensor, xp: Any = np) -> Tensor:
+        return -self.judge(x, 0.0).log_density
+
+    def log_normaliser(self, xp: Any = np) -> Tensor:
+        return 0.0
+
+    def restarted(self, sd: float) -> Self:
+        return super().restarted(sd).replace(decay=type(self).decay)
+
+    def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
+        tails = len(STEPS) - 1
+        other = super().learn(residual, variance, replace(verdict, shares=verdict.shares[:-tails]))
+        counts = verdict.shares[~self.components()[2]].sum(axis=1)
+        return other.replace(decay=float(next_decay(self.decay, STEPS, counts)))
