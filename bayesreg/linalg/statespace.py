@@ -85,8 +85,22 @@ class StateSpaceConditioned:
             scaled = errors * np.sqrt(self.precisions[rows, None])
             gram += scaled.T @ scaled
             moments += (self.precisions[rows] * self.target[rows]) @ errors
-        self.sds = np.r_[np.sqrt(np.maximum(kernel.variances(), 1e-40) / (2 * lam)), np.ones(form.trend.size)]
-        gram *= self.sds
+        self.gram, self.moments = gram, moments
+        self._solve()
+
+    def with_variances(self, kernel: Additive) -> "StateSpaceConditioned":
+        """Under a kernel with the same features and the same walk, which needs no pass over the rows."""
+        other = copy.copy(self)
+        for name in ("_surprises", "residual", "mean", "_loadings"):
+            vars(other).pop(name, None)
+        other.kernel = kernel
+        other._solve()
+        return other
+
+    def _solve(self) -> None:
+        form, moments = self.form, self.moments
+        self.sds = np.r_[np.sqrt(np.maximum(self.kernel.variances(), 1e-40) / (2 * self.lam)), np.ones(form.trend.size)]
+        gram = self.gram * self.sds
         gram *= self.sds[:, None]
         diagonal = np.einsum("ii->i", gram)
         diagonal *= 1 + 1e-14 * form.width
@@ -248,7 +262,10 @@ class StateSpaceConditioned:
 
     def draw(self, rng: np.random.Generator) -> Array:
         """The features' weights directly, and the walk by Durbin and Koopman's simulation smoother."""
-        change = self.root @ rng.standard_normal(self.form.width)
+        return self.draw_given(self.root @ rng.standard_normal(self.form.width), rng)
+
+    def draw_given(self, change: Array, rng: np.random.Generator) -> Array:
+        """A draw in which the features' weights are ``coefficients`` plus this change."""
         moved = np.concatenate([errors @ change for _, errors in self._blocks()])
         if not self.form.chain:
             return self.mean + moved

@@ -65,6 +65,11 @@ class Faults(NoiseModel):
         bad = [rest * (1 - self.wild), rest * self.wild, self.codes, slips * (1 - SIGN_SHARE), slips * SIGN_SHARE]
         return np.array([*good, *bad], dtype=float) if xp is np else xp.stack([*good, *bad])
 
+    def variance_ratios(self) -> list[Tensor]:
+        """The variance of each of `KINDS` about the curve, over the narrowest good rows'; 0 if it ignores the curve."""
+        slip = 1 + 3 * self.tails
+        return [*np.square(TAIL_SDS), self.beta1 / self.beta2, 0.0, 0.0, slip, slip]
+
     def chances(self, far: Tensor, xp: Any = np) -> Tensor:
         """Each row's prior probability of being a fault. Even ``far`` rows are no likelier to be bad than good."""
         odds = self.eps / (1 - self.eps)
