@@ -61,6 +61,12 @@ def repeats_of(y: Array, first: Array, coded: Array) -> tuple[Array, Array]:
     return np.arange(len(y)) - np.repeat(starts, lengths), np.repeat(np.maximum(hold, overall), lengths)
 
 
+def cliff_of(noise: Faults, variances: Array) -> float:
+    """The scale of a jump or a shift, where the narrowest good rows have these variances."""
+    typical = np.median(variances[:: 1 + len(variances) // 500])
+    return float(CLIFF * np.sqrt(typical * (1 + noise.blur / noise.core_sd**2)))
+
+
 def run_filter(
     problem: Problem, model: Model, chain: Chain, rest: Array, variances: Array, runs: Runs, volatility: Volatility
 ) -> Filtered:
@@ -74,7 +80,7 @@ def run_filter(
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     rows = np.column_stack([*(column[order] for column in columns), hold])
-    cliff = CLIFF * np.sqrt(np.median(variances[:: 1 + len(rest) // 500]) * (1 + noise.blur / noise.core_sd**2))
+    cliff = cliff_of(noise, variances)
     rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
     start = np.zeros((1, switching.SIZE))
     start[0, switching.WEIGHT] = 1.0

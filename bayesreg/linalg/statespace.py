@@ -213,7 +213,7 @@ class StateSpaceConditioned:
         absorbed = pushes @ self.unit_root
         information = 0.5 * (pushes @ pushes.T - absorbed @ absorbed.T)
         for part, columns, entries in joints:
-            gradient[entries], moved = self._joint_score(part, columns)
+            gradient[entries], moved = self.joint_score(part, columns)
             information[entries] = 0.5 * (moved.T * self.weights @ self._loadings) @ absorbed.T
             information[:, entries] = information[entries].T
             information[entries, entries] = 0.5 * self.projected(moved)[0]
@@ -224,7 +224,7 @@ class StateSpaceConditioned:
             gradient[0] -= gradient[sizing].sum()
         return gradient, information
 
-    def _joint_score(self, part: Joint, columns: slice) -> tuple[Array, Array]:
+    def joint_score(self, part: Joint, columns: slice) -> tuple[Array, Array]:
         """The gradient in the log scales, and how each moves the covariance's product with P·y."""
         X, Z = part.coordinates(self.form.sorted_X), part.coordinates(part.knots)
         cross, among, whitener = similarity(X, Z), similarity(Z, Z), part.whitener()

@@ -12,7 +12,7 @@ import numpy as np
 from bayesreg.compiled import compiled, inlined
 from bayesreg.linalg.kalman import Symmetric, advanced
 from bayesreg.model.likelihood import flicker, interval
-from bayesreg.model.regimes import BRIEF, LASTING, LEVELS, LINGERING, REAL_JUMP
+from bayesreg.model.regimes import BRIEF, LASTING, LEVELS, levy, LINGERING, REAL_JUMP
 from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
@@ -216,10 +216,10 @@ def _branch(
             notes[count, 0], count = SHIFTED if inside and kind == SINGLE else kind, count + 1
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
-        levy = 0.5 * row[WIDTH] * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
+        mass = row[WIDTH] * levy(step, cliff)
         lasts = jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
-            if weight * (1 - prior) * rate * levy > CLIFF_BEAM * max(good, single):
+            if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single):
                 own = out[count]
                 _copy(track, own)
                 _drift(own, move, typical)
@@ -228,7 +228,7 @@ def _branch(
                     own[OPENED] = t
                 if own[OPENED] >= 0:
                     own[SHIFT], own[SHIFT_VARIANCE] = own[SHIFT] + step, own[SHIFT_VARIANCE] + variance + row[NOISE]
-                own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * levy, own[BELIEF] + step
+                own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * mass, own[BELIEF] + step
                 own[BELIEF + 3] = own[BELIEF + 8] + row[NOISE] + row[WIDTH] ** 2 / 12
                 own[BELIEF + 4], own[BELIEF + 5] = -own[BELIEF + 7], -own[BELIEF + 8]
                 notes[count, 0], notes[count, 1], count = SHIFTED if inside else kind, step, count + 1

@@ -1,9 +1,11 @@
 """The priors along time: runs of faults, and a curve whose λ varies and whose springs can break."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesreg.compiled import compiled
 from bayesreg.terms import Array
 
 LEVELS = 9.0 ** np.arange(-2, 9)  # of the variance that the curve gains in a step: its sd goes up in threes
@@ -11,6 +13,12 @@ LASTING = 0.5  # a run lasts at least n rows with probability n^−LASTING, so i
 BRIEF, LINGERING = 20.0, 200.0  # rows: a shift of d spreads of y also fades at the rate 1/(BRIEF + LINGERING·d²)
 CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
+
+
+@compiled
+def levy(step: float, cliff: float) -> float:
+    """The density of a jump or a shift: Lévy's distribution with this scale, on either side."""
+    return 0.5 * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
 
 
 @dataclass(frozen=True)
