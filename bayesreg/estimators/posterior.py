@@ -10,13 +10,15 @@ import pandas as pd
 
 from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.predictive import Predictive
-from bayesreg.fitting.pilot import far_rows
-from bayesreg.fitting.result import Fit
-from bayesreg.inputs.table import Table
+from bayesreg.fitting.progress import one_thread
+from bayesreg.linalg.additive_curve import AdditiveCurve
+from bayesreg.linalg.curve import Curve
 from bayesreg.posterior import basis, diagnostics, sampling
-from bayesreg.posterior.averages import Averages, draws_for
+from bayesreg.posterior.averages import Averages
+from bayesreg.posterior.derived import Plane
 from bayesreg.posterior.sampling import Settings
-from bayesreg.posterior.target import Target, without
+from bayesreg.posterior.target import Target, held_values
+from bayesreg.posterior.trace import Tally
 from bayesreg.posterior.tree import aligned, tree_of
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array, Prior
@@ -47,10 +49,8 @@ class Posterior(Predictive):
     idata: Any
     positions_: Array
     priors_: dict[str, Prior]
-    aside_: Array
-    """Which of the fit's rows have no say in the draws, and are judged by them as new rows are."""
-    vectors_: Array
-    """The sampler's own coordinates of the draws in ``idata.rows``."""
+    aside_: Array | None = None
+    """Only in a posterior that release 0.1.0 saved: which of the fit's rows its draws left out."""
     proba_squares_: Array
     sampled_: tuple[tuple[str, str], ...]
     diagnostics_: tuple[str, ...]
@@ -86,22 +86,21 @@ class Posterior(Predictive):
         """A posterior is not refitted; scikit-learn's checks of new rows only ask that the method exist."""
         raise TypeError("A posterior cannot be refitted: fit a RobustRegressor, and call its sample().")
 
-    def _target(self) -> Target:
-        return Target(without(self.fit_, self.aside_), self.priors_)
-
-    def _places(self) -> Array:
-        return _places(self.table_, self.positions_, self.aside_)
+    @property
+    def _listed(self) -> Array:
+        """The table's rows that ``idata`` has. Release 0.1.0 listed pasted copies once."""
+        if self.aside_ is None:
+            return np.flatnonzero(self.table_.used)
+        return _distinct(np.where(self.table_.used & ~self.aside_[self.positions_], self.positions_, -1))
 
     @cached_property
     def _averages(self) -> Averages:
-        target, rows = self._target(), _distinct(self.table_, self._places())[0]
-        x = np.concatenate(self.vectors_)
-        chosen = np.unique(np.linspace(0, len(x) - 1, draws_for(target.size)).round().astype(int))
-        f = np.empty((len(chosen), len(target.X)))
-        f[:, rows] = self.idata["rows"]["f"].values.reshape(len(x), -1)[chosen]
-        if target.springs:
-            f[:, target.size :] = self.idata["negative_examples"]["f"].values.reshape(len(x), -1)[chosen]
-        return Averages(target, x[chosen], f - self.fit_.problem.offset)
+        return Averages(Target(self.fit_, self.priors_, self.aside_), self.idata, self.positions_[self._listed])
+
+    def _curves(self) -> list[Curve | AdditiveCurve]:
+        """One for each of the draws that predictions average."""
+        with one_thread():
+            return list(self._averages.curves())
 
     def _moments(self, X: Array, with_sd: bool) -> Array:
         moments = self._averages.moments(X, with_sd)
@@ -112,15 +111,16 @@ class Posterior(Predictive):
         return self._averages.interval(X, prob, scales) + self.fit_.problem.offset
 
     def _proba(self, X: Array, y: Array, scales: Array, censored: Array | None) -> Array:
-        return self._averages.proba(X, self.fit_.problem.response.forward(y) - self.fit_.problem.offset, scales)
+        return self._averages.proba(X, y, scales, censored)
 
     def _facts(self) -> list[tuple[str, str]]:
         return list(self.sampled_)
 
     def _per_row(self, values: Array) -> Array:
         """From the rows of ``idata`` to those of the table."""
-        places = self._places()
-        return np.where(places >= 0, values[np.argsort(_distinct(self.table_, places)[0])][places], np.nan)
+        own = np.full(len(self.fit_.proba), np.nan)
+        own[self.positions_[self._listed]] = values
+        return np.where(self.table_.used, own[self.positions_], np.nan)
 
     @cached_property
     def _row_checks(self) -> dict[str, Array]:
@@ -135,20 +135,10 @@ class Posterior(Predictive):
         return replace(findings, outlier_counts=counts, diagnostics=self.diagnostics_)
 
 
-def _stuck(fit: Fit) -> Array:
-    return np.isin(np.arange(len(fit.proba)), fit.stuck)
-
-
-def _places(table: Table, positions: Array, aside: Array) -> Array:
-    """For each of the table's rows, the target's row that stands for it, or −1."""
-    return np.where(table.used & ~aside[positions], np.cumsum(~aside)[positions] - 1, -1)
-
-
-def _distinct(table: Table, positions: Array) -> tuple[Array, pd.Index]:
-    """The sampled rows in the user's order, and their labels. A pasted copy goes by its first appearance."""
+def _distinct(positions: Array) -> Array:
+    """The rows that have a position, less the pasted copies after the first."""
     used = np.flatnonzero(positions >= 0)
-    first = used[np.sort(np.unique(positions[used], return_index=True)[1])]
-    return positions[first], table.inputs.index[first]
+    return used[np.sort(np.unique(positions[used], return_index=True)[1])]
 
 
 def sample(
@@ -163,44 +153,16 @@ def sample(
         )
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31, size=4)
-    rng, priors = np.random.default_rng(random_state), dict(priors or {})
-    stuck = _stuck(fit)
-    posterior, doubts = _sampled(estimator, stuck, settings, priors, rng)
-    if estimator.noise is None and fit.model.kernel.finite:
-        # As in the fit, bad rows far out in x may not capture a line: if they have, they lose their vote.
-        far = far_rows(fit.problem.X, fit.problem.space) & (fit.proba > FLAG_ABOVE)
-        if np.any(far[estimator.positions_] & (estimator.outlier_proba_ - posterior.outlier_proba_ > CLEAR)):
-            posterior, doubts = _sampled(estimator, far | stuck, settings, priors, rng)
-    contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))
-    doubts.append(
-        f"The posterior contradicts the fit on {contradicted:,} of the rows. The fit allows for bad rows that come in "
-        "groups or lie far out; the posterior takes every row's mishap as independent. Look at both."
-        * bool(contradicted)
-    )
-    return posterior, doubts
-
-
-def _sampled(
-    estimator: "RobustRegressor", aside: Array, settings: Settings, priors: dict[str, Prior], rng: np.random.Generator
-) -> tuple[Posterior, list[str]]:
-    """The posterior given all rows but those set ``aside``, and the reasons to doubt it."""
     posterior, table = Posterior(), estimator.table_
     vars(posterior).update({name: getattr(estimator, name) for name in SHARED if hasattr(estimator, name)})
-    posterior.priors_, posterior.aside_ = priors, aside
-    target, places = posterior._target(), posterior._places()
-    rows, labels = _distinct(table, places)
-    run = sampling.run(target, settings, np.bincount(places[places >= 0]), rng)
-    trace, stretch = run.trace, settings.stretch(target.size)
-    posterior.idata = tree_of(trace, target, table.encoder, rows, labels, stretch)
-    posterior.vectors_ = trace.x[:, stretch - 1 :: stretch].copy()
+    posterior.priors_ = dict(priors or {})
+    target, rows = Target(fit, posterior.priors_), estimator.positions_[table.used]
+    tally = Tally(np.bincount(rows), Plane.of(fit, table.encoder))
+    run = sampling.run(target, settings, tally, np.random.default_rng(random_state))
+    trace, y = run.trace, pd.Series(table.y, table.inputs.index)[table.used]
+    posterior.idata = tree_of(trace, target, tally, table.encoder, rows, y, settings.stretch(target.size))
     posterior.proba_squares_ = trace.proba_squares.mean(axis=0)[rows]
     posterior.outlier_proba_ = posterior._per_row(np.minimum(trace.proba.mean(axis=(0, 1), dtype=float)[rows], 1.0))
-    if (outside := table.used & (places < 0)).any():
-        posterior.outlier_proba_[outside] = posterior._scored(table)[outside]
-        posterior.outlier_proba_[outside & _stuck(estimator.fit_)[estimator.positions_]] = 1.0
-        counts = posterior.idata["outliers"]["n_outliers"].values
-        for proba, rows_with_it in zip(*np.unique(posterior.outlier_proba_[outside], return_counts=True), strict=True):
-            counts += rng.binomial(rows_with_it, proba, counts.shape).astype(counts.dtype)
     checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
     posterior.diagnostics_ = checks.sentences
     algebra = run.form.name + f", with an error of {run.error:.1g} in the log density" * bool(run.error)
@@ -210,7 +172,13 @@ def _sampled(
         f"The curve's basis is too coarse for some of the draws (the log density is off by at least {run.error:.2g}), "
         "so they are only close to the posterior."
     )
-    return posterior, [*checks.doubts, coarse * (run.error > basis.TOLERANCE or not run.form.resolved)]
+    contradicted = int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > CLEAR))
+    contrary = (
+        f"The posterior contradicts the fit on {contradicted:,} of the rows. The fit follows the explanations that its "
+        "search found, and the chains have found another. Look at both."
+    )
+    unresolved = run.error > basis.TOLERANCE or not run.form.resolved
+    return posterior, [*checks.doubts, coarse * unresolved, contrary * bool(contradicted)]
 
 
 def _described(
@@ -231,15 +199,11 @@ def _described(
             ranges = np.quantile(draws.values, [0.05, 0.5, 0.95], axis=(0, 1)).reshape(3, -1).T
             for owner, (low, middle, high) in zip(owners, ranges, strict=True):
                 lines.append((f"{name}{owner}", f"{middle:.4g} (90% interval {low:.4g} to {high:.4g})"))
-    if aside := int(posterior.aside_.sum()) - len(posterior.fit_.stuck):
-        why = "rows far out in x that would capture the curve; the draws leave them out, and judge them as new rows"
-        lines.append(("Set aside", f"{aside:,} {why}"))
     if differing := int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > FLAG_ABOVE)):
         why = "the fit follows one explanation of the data, and the posterior weighs all"
         lines.append(("Beside the fit", f"the verdict on {differing:,} of the rows is different: {why}"))
-    if posterior.fit_.model.level:
-        held = "its shape is sampled; the curve's height that it reads, and the variances of its prior, are the fit's"
-        lines.append(("Uneven noise", held))
+    if held := held_values(posterior.fit_):
+        lines.append(("Held at the fit's values", "; ".join(held)))
     return (
         *lines,
         ("Draws", f"{settings.chains} chains of {settings.draws:,} draws" + f", {thin} sweeps apart" * (thin > 1)),
@@ -252,6 +216,7 @@ def to_pymc(estimator: "RobustRegressor", priors: Mapping[str, Any] | None, beta
     """See `RobustRegressor.to_pymc`."""
     from bayesreg.posterior.generative import generative_model
 
-    table, stuck = estimator.table_, _stuck(estimator.fit_)
-    rows, labels = _distinct(table, _places(table, estimator.positions_, stuck))
-    return generative_model(without(estimator.fit_, stuck), table.encoder, rows, labels, dict(priors or {}), betas)
+    table = estimator.table_
+    listed = _distinct(np.where(table.used, estimator.positions_, -1))
+    rows, labels = estimator.positions_[listed], table.inputs.index[listed]
+    return generative_model(estimator.fit_, table.encoder, rows, labels, dict(priors or {}), betas)

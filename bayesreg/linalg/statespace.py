@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from bayesreg.kernels import Additive, Joint, Kernel, Part
 from bayesreg.kernels.joint import similarity
 from bayesreg.linalg import kalman
-from bayesreg.linalg.additive_curve import AdditiveCurve, design_of
+from bayesreg.linalg.additive_curve import WHOLE, AdditiveCurve, design_of
 from bayesreg.linalg.chain import NO_MATRICES, NO_STATES, Chain, Smoothed
 from bayesreg.linalg.curve import Trend, chunks
 from bayesreg.linalg.interface import cholesky, inverted
@@ -162,6 +162,22 @@ class StateSpaceConditioned:
     def log_evidence(self) -> float:
         rows = np.log(self.precisions / (2 * np.pi)).sum() - self.precisions @ self._surprises**2
         return float(0.5 * rows + self.occam)
+
+    def misfit_beside(self, other: "StateSpaceConditioned") -> float:
+        """The rows' part of `log_evidence`, less that of another with the same sums."""
+        change = self.coefficients - other.coefficients
+        return float(change @ (self.moments - self.gram @ (other.coefficients + 0.5 * change)))
+
+    def covariance_of(self, rows: Array) -> Array:
+        """Of the curve between these rows, which are counted in the order in which the form was given them."""
+        form, places = self.form, self.form.unsorted(np.arange(len(self.y)))[rows]
+        if not (form.chain and self.kernel.walk):
+            loadings = (
+                self.design[rows] if self._kept else design_of(self.kernel, form.trend, form.X[rows])
+            ) @ self.root
+            return loadings @ loadings.T
+        smoothed, loadings = Smoothed(form.chain, self.kernel.walk, self.lam, self.weights), self._loadings[places]
+        return loadings @ loadings.T + smoothed.covariance(form.X[rows], WHOLE)
 
     @property
     def penalty(self) -> float:

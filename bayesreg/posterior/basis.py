@@ -59,7 +59,9 @@ def _finest(model: Model, low: Array, high: Array) -> Model:
 
 def first_form(target: Target) -> Form:
     """The leanest of a few forms that is accurate at probes from Laplace's approximation to the posterior."""
-    model, (weights, y) = target.fit.model, target.idle(target.fit.weights())
+    if target.additive:
+        return target.state_space
+    model, (weights, y) = target.fit.model, target.idle(target.fit.weights(), target.fit.targets)
     _, sd, lower, upper = model.log_priors()
     sizes, directions = np.linalg.eigh(target.conditioned(model, weights, y).score()[1])
     covariance = np.linalg.inv((directions * np.maximum(sizes, 0)) @ directions.T + np.diag(sd**-2))
@@ -78,25 +80,25 @@ def first_form(target: Target) -> Form:
     if model.kernel.finite or (isinstance(ample, Dense) and len(y) <= ALWAYS_DENSE):
         return ample
     probes = np.random.default_rng(0).standard_normal((PROBES, len(sd))) @ np.linalg.cholesky(covariance).T
-    states = [(model.at(shifted(probe)), weights[: target.size]) for probe in probes]
+    states = [(model.at(shifted(probe)), weights, y) for probe in probes]
     exact = np.array([_reference(target, *state) for state in states])
     cheap = isinstance(ample, LowRank) and ample.width <= FEW_KNOTS
     finer = map(allowing, () if len(y) <= DENSE_CHECK else (1.5, 2.0))
     for form in itertools.chain(map(allowing, () if cheap else (0.0, 0.5)), [ample], finer):
-        if form.resolved and np.std([_evidence(form, target, *state) for state in states] - exact) < TOLERANCE / 3:
+        if form.resolved and np.std([_evidence(form, *state) for state in states] - exact) < TOLERANCE / 3:
             return form
     return Dense(target.X, model.trend) if len(y) <= DENSE_CHECK else form if form.resolved else ample
 
 
-def _evidence(form: Form, target: Target, model: Model, weights: Array) -> float:
-    return form.condition(model.kernel, model.lam, *target.idle(weights)).log_evidence
+def _evidence(form: Form, model: Model, weights: Array, y: Array) -> float:
+    return form.condition(model.kernel, model.lam, weights, y).log_evidence
 
 
-def _reference(target: Target, model: Model, weights: Array) -> float:
+def _reference(target: Target, model: Model, weights: Array, y: Array) -> float:
     """The log evidence in the dense form or, for many rows, in a far finer one that is made for this very model."""
     if len(target.X) <= DENSE_CHECK:
-        return _evidence(Dense(target.X, model.trend), target, model, weights)
-    return _evidence(form_for(target, model, noise_variance(weights), 2.5), target, model, weights)
+        return _evidence(Dense(target.X, model.trend), model, weights, y)
+    return _evidence(form_for(target, model, noise_variance(weights[: target.size]), 2.5), model, weights, y)
 
 
 def wider_form(target: Target, x: Array, attempt: int) -> Form:
@@ -111,13 +113,13 @@ def wider_form(target: Target, x: Array, attempt: int) -> Form:
 
 def error_of(form: Form, target: Target, x: Array, f: Array, rng: np.random.Generator) -> float:
     """The sd of the form's error in the log density, over the draws (x, f) that strain it most and some others."""
-    if form.name == "dense" or target.fit.model.kernel.finite:
+    if form.name == "dense" or target.additive or target.fit.model.kernel.finite:
         return 0.0
     own, errors = x[:, target.parameters.curve][:, :8], []
     for index in np.unique(
         np.r_[own.argmin(axis=0), own.argmax(axis=0), np.linspace(0, len(x) - 1, PROBES, dtype=int)]
     ):
-        model, weights, _ = target.completed(x[index], f[index], rng)
-        weights = weights[: target.size]
-        errors.append(_evidence(form, target, model, weights) - _reference(target, model, weights))
+        model, weights, y = target.completed(x[index], f[index], rng)
+        state = model, *target.idle(weights[: target.size], y[: target.size])
+        errors.append(_evidence(form, *state) - _reference(target, *state))
     return float(np.std(errors))

@@ -1,18 +1,18 @@
-"""The rows' own precisions β, given their residuals; and the likelihood of the noise parameters with β summed out."""
+"""The paper's noise models, in which y is the value and each row has a precision β of its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
 
+from bayesreg.fitting.result import Fit
 from bayesreg.linalg.curve import chunks
 from bayesreg.noise import MIN_CONTRAST, ContinuousNoise, NoiseModel
+from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.terms import Array
 
-DIFFERENCE = (
-    1e-6  # gradients only steer NUTS; its acceptance uses the exact density, so a finite difference is harmless
-)
 STEP = 0.3  # of the rule by which a continuous β is drawn: its error is about exp(−π²/(2·STEP)), or 1e-7
 NODES = STEP * np.arange(-27, 25)[:, None]
 LATTICE = np.arange(-60.0, 8.0)[:, None]  # log β about the typical one, out to sds of 1e13 typical ones
@@ -102,34 +102,73 @@ def _logaddexp(a: Array, b: Array) -> Array:
 FAST = SimpleNamespace(log=np.log, log1p=np.log1p, sqrt=np.sqrt, logaddexp=_logaddexp)
 
 
-class NoiseLikelihood:
-    """Σ log p(residual), as a function of the noise model's entries followed by the level's."""
+class Scattered(Observations):
+    """A row that is known to be good is Gaussian, with the good rows' sd."""
 
-    def __init__(self, parameters: Parameters, bars: Array, ramps: Array) -> None:
-        """``ramps`` takes the level's entries to each row's log level."""
-        self.parameters, self.bars, self.ramps = parameters, bars, ramps
-        self.size = size = len(parameters.noise_variables)
+    def __init__(self, fit: Fit, parameters: Parameters, held: Array) -> None:
+        super().__init__(fit, parameters, held)
+        problem, scales = fit.problem, self.scales(parameters.vector(fit.model))
+        self.bars = self.bars * (fit.model.widened(scales, problem.X) / scales)
+        self.sure = np.flatnonzero(~held & ~self.judged)
+        self.rows = slice(None) if self.judged.all() else np.flatnonzero(self.judged)
+        size = len(parameters.noise_variables)
         self.steps = DIFFERENCE * np.eye(size, size + 1, 1)[:, :, None]
-        self.ramp_totals = ramps.sum(axis=0)
-        self.built_in = type(parameters.fitted.noise).__module__.startswith("bayesreg.")
+        self.built_in = type(fit.model.noise).__module__.startswith("bayesreg.")
+        scale = parameters.common_scale()
+        self.scale_entries, self.common_power = np.array(scale[:1] if scale else [], int), scale[1] if scale else 0.0
+        self.log_slopes = problem.response.log_slope(problem.response.inverse(problem.y + problem.offset))
 
-    def scales(self, level: Array) -> Array:
-        return self.bars * np.exp(self.ramps @ level) if len(level) else self.bars
-
-    def __call__(self, x: Array, residual: Array) -> tuple[float, Array]:
-        own, level = x[: self.size], x[self.size :]
-        z, entries = residual / self.scales(level), own[:, None, None] + self.steps
-        if self.built_in:  # their formulas take all the alternatives at once
-            noise = self.parameters.noise_at(entries)
-            costs = noise.potential(z, FAST).reshape(-1, len(z))
-            totals = costs.sum(axis=1) + len(z) * np.ravel(noise.log_normaliser())
+    def density(self, x: Array, f: Array) -> tuple[float, Array]:
+        own, scales, at = x[self.parameters.noise], self.scales(x), self.parameters.noise_at
+        z, entries = (self.y - f) / scales, own[:, None, None] + self.steps
+        if self.built_in and not len(self.sure):  # their formulas take all the alternatives at once
+            noise, size = at(entries), len(judged := z[self.rows])
+            totals = noise.potential(judged, FAST).reshape(-1, size).sum(axis=1) + size * np.ravel(
+                noise.log_normaliser()
+            )
         else:
-            models = [self.parameters.noise_at(entries[:, k, 0]) for k in range(self.size + 1)]
-            costs = np.array([noise.potential(z) for noise in models])
-            totals = costs.sum(axis=1) + len(z) * np.array([noise.log_normaliser() for noise in models])
+            totals = -np.array([self._log_densities(at(one[:, 0]), z) @ ~self.held for one in entries.swapaxes(0, 1)])
         gradient = (totals[0] - totals[1:]) / DIFFERENCE
-        if not len(level):
+        if not self.ramps.size:
             return -totals[0], gradient
-        stretched = self.parameters.noise_at(own).potential(z * (1 + DIFFERENCE), FAST if self.built_in else np)
-        of_level = (stretched - costs[0]) @ self.ramps / DIFFERENCE - self.ramp_totals
-        return -totals[0] - self.ramp_totals @ level, np.concatenate([gradient, of_level])
+        here, stretched = (self._log_densities(at(own), z * factor) for factor in (1.0, 1 + DIFFERENCE))
+        of_level = (((here - stretched) / DIFFERENCE - 1) * ~self.held) @ self.ramps
+        return -totals[0] - np.log(scales) @ ~self.held, np.concatenate([gradient, of_level])
+
+    def _log_densities(self, noise: NoiseModel, z: Array) -> Array:
+        found = noise.log_density(z)
+        if len(self.sure):
+            found[self.sure] = -0.5 * ((z[self.sure] / noise.good_sd) ** 2 + np.log(2 * np.pi * noise.good_sd**2))
+        return found
+
+    def _noise(self, x: Array) -> NoiseModel:
+        return self.parameters.noise_at(x[self.parameters.noise])
+
+    def draw(self, x: Array, f: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
+        noise, scales, rows = self._noise(x), self.scales(x), self.rows
+        betas = draw_betas(noise, ((self.y - f) / scales)[rows], rng)
+        weights, bad, proba = np.full(len(f), self.idle), self.held.copy(), self.held.astype(float)
+        weights[rows], bad[rows], proba[rows] = 2 * betas.values / scales[rows] ** 2, betas.bad, betas.proba
+        if len(self.sure):
+            weights[self.sure] = (noise.good_sd * scales[self.sure]) ** -2.0
+        return Latents(weights, np.where(self.held, 0.0, self.y), bad, bad), proba
+
+    def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:
+        powers, now = self.common_power * ~self.held, x[self.scale_entries]
+        return lambda own: (
+            latents.weights * np.exp(powers * np.sum(own - now)),
+            lambda gradient: np.full(len(now), gradient @ powers),
+        )
+
+    def opposites(self, x: Array, latents: Latents, rows: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
+        per_beta, bad = 2 / self.scales(x)[rows] ** 2, latents.bad[rows]
+        betas, prior_odds = opposites(self._noise(x), latents.weights[rows] / per_beta, bad, rng)
+        return Latents(betas * per_beta, self.y[rows], ~bad, ~bad), prior_odds
+
+    def pointwise(self, x: Array, f: Array) -> Array:
+        scales = self.scales(x)
+        return self._log_densities(self._noise(x), (self.y - f) / scales) - np.log(scales) + self.log_slopes
+
+    def replicate(self, x: Array, f: Array, rng: np.random.Generator) -> Array:
+        problem = self.fit.problem
+        return problem.in_units(f + problem.offset + draw_residuals(self._noise(x), len(f), rng) * self.scales(x))

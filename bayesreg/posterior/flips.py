@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
+from bayesreg.posterior.observations import Latents
 from bayesreg.posterior.parameters import Coordinates
 from bayesreg.terms import Array, Beta
 
@@ -70,19 +71,30 @@ class Share:
 class Odds:
     """What the posterior odds of any change of kinds depend on, at the rows that may change."""
 
-    residual: Array
     covariance: Array
-    """Both of the curve under the present weights."""
+    """Of the curve under the present weights."""
+    residual: Array
+    """From that curve to the target of the heavier of each row's two kinds."""
     change: Array
     """How much larger each row's weight is as the other kind."""
+    push: Array
+    """The same for its weight × the distance of its target from that of the heavier kind."""
     gain: Array
-    """The same for the log of √weight × its prior, less any part that is in ``of_count``."""
+    """The same for its log density where the curve meets that target, less any part that is in ``of_count``."""
     steps: Array
     """The same for the number of outliers: 1 or −1."""
     count: int
     of_count: Array
     """The log prior of a pattern of kinds, by its number of outliers."""
     rescaling: Rescaling | None
+
+    @staticmethod
+    def between(now: Latents, other: Latents, mean: Array) -> tuple[Array, Array, Array, Array]:
+        """The residual, the change, the push and the Gaussian part of the gain. Measured so, nothing large cancels."""
+        origin = np.where(now.weights > other.weights, now.targets, other.targets)
+        before, after = now.targets - origin, other.targets - origin
+        gain = 0.5 * (np.log(other.weights / now.weights) + now.weights * before**2 - other.weights * after**2)
+        return origin - mean, other.weights - now.weights, other.weights * after - now.weights * before, gain
 
 
 @dataclass(frozen=True)
@@ -98,10 +110,12 @@ class Flips:
     """The moves are made once in so many sweeps."""
 
     @classmethod
-    def of(cls, points: Array, looseness: Array, modes: list[Array]) -> "Flips":
-        """``points`` are the rows in comparable units, and each of ``modes`` marks the rows that it flags."""
+    def of(cls, points: Array, looseness: Array, modes: list[Array], free: Array, few: int) -> "Flips":
+        """``points`` are the rows in comparable units, and each of ``modes`` marks the rows that it flags. Only the
+        ``free`` rows may change, and all of them do if there are no more than ``few``."""
         flagged = np.any(modes, axis=0)
-        need = np.where((flagged & ~np.all(modes, axis=0)) | (len(points) <= FEW_ROWS), np.inf, looseness)
+        need = np.where((flagged & ~np.all(modes, axis=0)) | (len(points) <= few), np.inf, looseness)
+        need[~free] = 0.0
         rows = np.argsort(-need, kind="stable")[:MAX_ROWS]
         rows = np.sort(rows[need[rows] > LOOSE])
         distances = cdist(points[rows], points[rows]) - np.eye(len(rows))
@@ -134,19 +148,22 @@ class Flips:
     def sweep(self, odds: Odds, rng: np.random.Generator) -> tuple[Array, float]:
         """Metropolis moves. Returns which rows have changed their kind, and the log of the rescaling's factor."""
         residual, covariance, rescaling, count = odds.residual, odds.covariance, odds.rescaling, odds.count
-        change, gain, steps = (column.copy() for column in (odds.change, odds.gain, odds.steps))
+        change, push, gain, steps = (column.copy() for column in (odds.change, odds.push, odds.gain, odds.steps))
         flipped, risen = np.zeros(len(change), dtype=bool), 0.0
         standing = odds.of_count[count] + (rescaling.log_density(np.zeros(1))[0] if rescaling else 0.0)
         for sets, taking in self._batches(rng):
             thresholds, identity = np.log(rng.random(len(sets))), np.eye(sets.shape[1])
             while len(sets):
                 # A rejected move changes nothing, so all that remain are judged at once, up to the first to pass.
-                delta, own = change[sets] * taking, residual[sets]
-                matrix = identity + delta[:, :, None] * covariance[sets[:, :, None], sets[:, None, :]]
+                delta, pushes, own = change[sets] * taking, push[sets] * taking, residual[sets]
+                among = covariance[sets[:, :, None], sets[:, None, :]]
+                matrix = identity + delta[:, :, None] * among
                 determinants = np.linalg.det(matrix)
                 matrix[~(determinants > 0)] = identity
-                forces = np.linalg.solve(matrix, (delta * own)[:, :, None])[:, :, 0]
+                forces = np.linalg.solve(matrix, (delta * own + pushes)[:, :, None])[:, :, 0]
                 rises = risen + 0.5 * (own * forces).sum(axis=1)
+                if pushes.any():
+                    rises += 0.5 * (pushes * (own - (among @ forces[:, :, None])[:, :, 0])).sum(axis=1)
                 fits = rescaling.log_density(-np.log1p(rises / rescaling.misfit)) if rescaling else -rises
                 counts = count + (steps[sets] * taking).sum(axis=1)
                 fits += odds.of_count[counts]
@@ -157,7 +174,8 @@ class Flips:
                 columns, moved = covariance[:, sets[first]], sets[first, taking[first]]
                 residual, risen, standing = residual - columns @ forces[first], rises[first], fits[first]
                 covariance = covariance - columns @ np.linalg.solve(matrix[first], delta[first, :, None] * columns.T)
-                change[moved], gain[moved], steps[moved] = -change[moved], -gain[moved], -steps[moved]
+                for column in (change, push, gain, steps):
+                    column[moved] *= -1
                 flipped[moved], count = ~flipped[moved], counts[first]
                 sets, taking, thresholds = sets[first + 1 :], taking[first + 1 :], thresholds[first + 1 :]
         return flipped, -float(np.log1p(risen / rescaling.misfit)) if rescaling else 0.0

@@ -1,4 +1,4 @@
-"""The paper's model in PyMC, built from the same kernels and potentials as the fit."""
+"""The generative model in PyMC, built from the same kernels and potentials as the fit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +10,15 @@ import pytensor.tensor as pt
 
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.encoding import Encoder
-from bayesreg.kernels import Kernel
+from bayesreg.kernels import Additive, Kernel
 from bayesreg.linalg import dense, grid, lowrank
+from bayesreg.linalg.additive_curve import design_of
 from bayesreg.linalg.banded import Banded, split
 from bayesreg.linalg.interface import Form
-from bayesreg.noise import Mixture, NoiseModel, Normal, StudentT
+from bayesreg.noise import NoiseModel
 from bayesreg.posterior.basis import first_form
-from bayesreg.posterior.betas import draw_residuals
+from bayesreg.posterior.generative_curve import additive_curve
+from bayesreg.posterior.generative_rows import observe
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.posterior.target import Target
 from bayesreg.posterior.tree import dimensions, flat_labels
@@ -33,26 +35,24 @@ def generative_model(
     target = Target(fit, {name: prior for name, prior in priors.items() if name not in makers})
     parameters, problem = target.parameters, fit.problem
     known = [variable.name for variable in parameters.variables] + ["trend"] * bool(fit.model.trend.size)
-    if unknown := set(makers) - set(known):
+    if unknown := set(makers) - {*known, *(variable.names[1] for variable in parameters.variables)}:
         raise ValueError(f"priors names {', '.join(sorted(unknown))}, but the model has {', '.join(known)}.")
-    dims, coords = dimensions(parameters, encoder)
+    dims, coords = dimensions(parameters, fit, encoder)
     with pm.Model(coords={"row": flat_labels(labels), **coords}, model=None) as model:
         lam, kernel, noise = _hyperparameters(parameters, target.start, dims, makers)
-        curve = _curve(first_form(target), kernel, lam) + _trend(target, makers.get("trend")) + problem.offset
-        f = pm.Deterministic("f", curve[rows], dims="row")
-        scales = target.likelihood.bars[rows]
-        if level := fit.model.level:
+        curve = _curve(target, kernel, lam) + _trend(target, makers.get("trend"))
+        f = pm.Deterministic(
+            "f" if problem.response.name == "identity" else "f_link", curve[rows] + problem.offset, dims="row"
+        )
+        scales = target.observations.bars
+        if (level := fit.model.level) and level.learned:
             start = {"initval": level.rises, "dims": "ramp"}
             rises = pm.MvNormal("rises", mu=np.zeros(len(level.rises)), chol=parameters.root, **start)
-            scales = scales * pt.exp(pt.dot(level.ramps(problem.X, fit.fitted)[rows], rises))
-        y = problem.y[rows] + problem.offset
-        if betas:
-            pm.Normal("y", f, scales / pt.sqrt(2 * _betas(noise)), observed=y, dims="row")
-        else:
-            _observe(noise, f, scales, y)
+            scales = scales * pt.exp(pt.dot(level.ramps(level.covariates(problem.X), fit.fitted), rises))
+        observe(target, rows, noise, f, scales[rows], betas)
         if springs := problem.springs:
             model.add_coord("example", range(len(springs.y)))
-            at_examples = pm.Deterministic("f_negative", curve[target.size :], dims="example")
+            at_examples = pm.Deterministic("f_negative", curve[target.size :] + problem.offset, dims="example")
             pm.Potential("negative_examples", -springs.repulsion(at_examples - problem.offset, pt).sum())
     return model
 
@@ -64,8 +64,8 @@ def _hyperparameters(
     lam, values, noise = fitted.lam, [], fitted.noise.replace()
     for variable in parameters.variables:
         name, of_noise = variable.name, variable.entries.start >= parameters.curve.stop
-        if name in makers:
-            value = makers[name](name)
+        if maker := variable.entry_of(makers):
+            value = maker(name)
         else:
             prior = parameters.noise_prior(variable, noise) if of_noise else variable.prior
             value = _variable(name, prior, dims.get(name), None if name in parameters.dependent else initial[name])
@@ -104,11 +104,15 @@ def _root(kernel: Kernel, points: Array, nugget: float) -> Tensor:
     return pt.linalg.cholesky(G + pt.diag(nugget * (diagonal + 1e-3 * diagonal.mean() + 1e-200)))
 
 
-def _curve(form: Form, kernel: Kernel, lam: Tensor) -> Tensor:
-    """The penalised part of f. Its ``weights`` are whitened, so that λ‖Pf‖² is half of their sum of squares."""
+def _curve(target: Target, kernel: Kernel, lam: Tensor) -> Tensor:
+    """The penalised part of f. Its weights are whitened, so that λ‖Pf‖² is half of their sum of squares."""
+    return additive_curve(target, kernel) if isinstance(kernel, Additive) else _in_form(first_form(target), kernel, lam)
+
+
+def _in_form(form: Form, kernel: Kernel, lam: Tensor) -> Tensor:
     if isinstance(form, Banded):
         own, rest = split(kernel, form.index)
-        return _on_grid(form, own, lam) + _curve(form.border, rest, lam)
+        return _on_grid(form, own, lam) + _in_form(form.border, rest, lam)
     assert isinstance(form, dense.Dense | lowrank.LowRank)
     points = form.X if isinstance(form, dense.Dense) else form.basis.knots
     if not len(points):
@@ -136,36 +140,4 @@ def _trend(target: Target, maker: Any) -> Tensor:
         return 0.0
     pm.modelcontext(None).add_coord("term", range(trend.size))
     alpha = maker("trend") if maker else pm.Normal("trend", 0.0, TREND_SD * spread, dims="term")
-    return pt.dot(trend(target.X), pt.broadcast_to(alpha, (trend.size,)))
-
-
-def _observe(noise: NoiseModel, f: Tensor, scales: Tensor, y: Array) -> None:
-    """y with its β summed out, which leaves the density exp(−V)/Z."""
-    names = noise.learned
-
-    def logp(value: Tensor, f: Tensor, scales: Tensor, *values: Tensor) -> Tensor:
-        own = noise.replace(**dict(zip(names, values, strict=True)))
-        return own.log_density((value - f) / scales, pt) - pt.log(scales)
-
-    def random(f: Array, scales: Array, *values: Array, rng: np.random.Generator, size: Any = None) -> Array:
-        own = noise.replace(**{name: float(np.ravel(value)[0]) for name, value in zip(names, values, strict=True)})
-        shape = np.shape(f) if size is None else tuple(size)
-        return f + scales * draw_residuals(own, int(np.prod(shape)), rng).reshape(shape)
-
-    values = (getattr(noise, name) for name in names)
-    pm.CustomDist("y", f, scales, *values, logp=logp, random=random, observed=y, dims="row")
-
-
-def _betas(noise: NoiseModel) -> Tensor:
-    """Each row's own β, under its prior."""
-    if isinstance(noise, Mixture):
-        shares, widths = noise._outlier_parts()
-        probabilities = pt.stack([1 - noise.eps, *(noise.eps * share for share in shares)])
-        kind = pm.Categorical("kind", probabilities, dims="row")
-        betas = pt.stack([noise.beta1, *(noise.beta2 / width**2 for width in widths)])
-        return pm.Deterministic("row_beta", betas[kind], dims="row")
-    if isinstance(noise, StudentT):
-        return pm.Gamma("row_beta", noise.df / 2, noise.df / (2 * noise.beta), dims="row")
-    if isinstance(noise, Normal):
-        return noise.beta
-    raise ValueError(f"PyMC has no distribution for the β of {type(noise).__name__}; leave betas=False.")
+    return pt.dot(design_of(Additive(), trend, target.X), pt.broadcast_to(alpha, (trend.size,)))

@@ -4,6 +4,7 @@ An entry is log λ, the log of a kernel's parameter, the log of a noise paramete
 share, or one of the standard normals behind the rises of an uneven noise level.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -70,6 +71,19 @@ class Variable:
     prior: Prior
     inputs: tuple[str, ...] = ()
 
+    @property
+    def names(self) -> tuple[str, str]:
+        """What ``priors`` may call it: "smooth(x) scale", or "scale" for that of every part."""
+        return self.name, self.name.rsplit(" ", 1)[-1]
+
+    def entry_of(self, priors: Mapping[str, Any]) -> Any:
+        return next((priors[name] for name in self.names if name in priors), None)
+
+
+def public_name(name: str) -> str:
+    """Without what netCDF or PyMC reads as a path."""
+    return re.sub(r"[/\x00-\x1f]|::", "_", name)
+
 
 def rise_root(level: NoiseLevel) -> Array:
     """The lower factor of the prior covariance of the level's rises."""
@@ -94,10 +108,10 @@ class Parameters:
             self._add(name, prior, 1) for name, prior in model.noise.priors().items() if name in model.noise.learned
         ]
         self.noise = slice(self.curve.stop, self.size)
-        self.root = rise_root(model.level) if model.level else np.empty((0, 0))
+        self.root = rise_root(model.level) if model.level and model.level.learned else np.empty((0, 0))
         self.size += len(self.root)
         self.level = slice(self.noise.stop, self.size)
-        if unknown := set(self.given) - {variable.name for variable in self.variables}:
+        if unknown := set(self.given) - {name for variable in self.variables for name in variable.names}:
             names = ", ".join(variable.name for variable in self.variables) or "nothing"
             raise ValueError(f"priors names {', '.join(sorted(map(str, unknown)))}, but the fit learned {names}.")
         self.dependent = {variable.name for variable in self.noise_variables if self._follows_others(variable)}
@@ -106,13 +120,17 @@ class Parameters:
         self.coordinates = Coordinates(np.hstack([*columns, np.repeat(normal, len(self.root), axis=1)]))
 
     def _add(self, own_name: str, prior: Prior, size: int, inputs: tuple[str, ...] = ()) -> Variable:
-        name = f"noise_{own_name}" if any(variable.name == own_name for variable in self.variables) else own_name
-        if name in self.given:
-            _check_prior(name, self.given[name], type(prior), size)
-        entries = slice(self.size, self.size + size)
-        self.variables.append(Variable(name, own_name, entries, self.given.get(name, prior), inputs))
+        taken, name = [variable.name for variable in self.variables], public_name(own_name)
+        if name in taken:
+            *part, own = name.rsplit(" ", 1)
+            name = f"{part[0]} #{len(taken) + 1} {own}" if part else f"noise_{name}"
+        variable = Variable(name, own_name, slice(self.size, self.size + size), prior, inputs)
+        if (given := variable.entry_of(self.given)) is not None:
+            _check_prior(name, given, type(prior), size)
+            variable = replace(variable, prior=given)
+        self.variables.append(variable)
         self.size += size
-        return self.variables[-1]
+        return variable
 
     def _follows_others(self, variable: Variable) -> bool:
         """Whether its prior depends on the noise model's other values, as that of ``beta2`` does on ``beta1``."""
@@ -155,17 +173,37 @@ class Parameters:
             np.exp(x[variable.entries]) for variable in self.variables if variable.entries.stop <= self.curve.stop
         ]
         lam = float(values.pop(0)[0]) if fitted.lam_prior else fitted.lam
-        level = fitted.level and replace(fitted.level, rises=self.root @ x[self.level])
+        level = (
+            replace(fitted.level, rises=self.root @ x[self.level]) if fitted.level and self.root.size else fitted.level
+        )
         kernel = fitted.kernel.with_values(values)
-        return Model(kernel, lam, fitted.lam_prior, fitted.trend, self.noise_at(x[self.noise]), level)
+        return replace(fitted, kernel=kernel, lam=lam, noise=self.noise_at(x[self.noise]), level=level)
 
     def vector(self, model: Model) -> Array:
         """The inverse of `model`."""
         parts = [model.log_values()[1 - self.first_of_kernel :]]
         for variable in self.noise_variables:
-            value, prior = getattr(model.noise, variable.own_name), self.noise_prior(variable, model.noise)
-            parts.append(np.array([logit(value) if isinstance(prior, Beta) else np.log(value / prior.median)]))
-        return np.concatenate([*parts, np.linalg.solve(self.root, model.level.rises) if model.level else []])
+            parts.append(self._entry(variable, model.noise, getattr(model.noise, variable.own_name)))
+        rises = np.linalg.solve(self.root, model.level.rises) if model.level and self.root.size else []
+        return np.concatenate([*parts, rises])
+
+    def unnamed(self, values: Mapping[str, Array]) -> Array:
+        """The inverse of `named`, for one draw."""
+        x, noise = np.empty(self.size), self.fitted.noise.replace()
+        for variable in self.variables:
+            value = values[variable.name]
+            if variable.entries.start < self.curve.stop:
+                x[variable.entries] = np.log(value)
+            else:
+                x[variable.entries] = self._entry(variable, noise, value)
+                setattr(noise, variable.own_name, value)
+        if self.root.size:
+            x[self.level] = np.linalg.solve(self.root, values["rises"])
+        return x
+
+    def _entry(self, variable: Variable, noise: NoiseModel, value: Tensor) -> Array:
+        prior = self.noise_prior(variable, noise)
+        return np.array([logit(value) if isinstance(prior, Beta) else np.log(value / prior.median)])
 
     def named(self, x: Array) -> dict[str, Array]:
         """Each variable in the user's units, from vectors along the last axis of ``x``."""

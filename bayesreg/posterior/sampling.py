@@ -4,7 +4,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -15,8 +15,8 @@ from tqdm import tqdm
 from bayesreg.fitting.progress import in_worker, one_thread, watched
 from bayesreg.linalg.interface import Form
 from bayesreg.posterior import basis, diagnostics
-from bayesreg.posterior.betas import draw_residuals
 from bayesreg.posterior.target import Target
+from bayesreg.posterior.trace import Recorder, Tally, Trace
 from bayesreg.terms import Array
 
 MAX_DRAWS = 10_000_000
@@ -31,13 +31,6 @@ CLEARLY_MIXED = 1.008  # R-hat of the sampler's own entries; those of the user's
 BOLD, CAREFUL = 0.8, 0.97  # acceptance rates
 PATIENT_ROWS = 500  # up to which a second, longer run takes minutes at most
 WORTH_WORKERS = 2000  # sweeps in all: fewer take less time than starting a process
-STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "n_steps": "tree_size",
-    "step_size": "step_size",
-    "acceptance_rate": "mean_tree_accept",
-}
 
 
 @dataclass(frozen=True)
@@ -72,59 +65,28 @@ class Settings:
         return max(min(-(-self.draws * self.chains * rows // ROW_CELLS), self.draws // least), 1)
 
 
-@dataclass(frozen=True)
-class Trace:
-    """What a chain records, by draw; or, with a first axis more, all chains."""
-
-    x: Array
-    count: Array
-    """The number of outliers."""
-    statistics: Array
-    """`STATISTICS`, for the step on the curve's parameters and for that on the noise's."""
-    f: Array
-    """This and the next two are kept for the last draw of each stretch of `Settings.stretch` draws."""
-    log_likelihood: Array
-    replicate: Array
-    proba: Array
-    """P(outlier | draw), averaged over each stretch."""
-    proba_squares: Array
-    """Its mean square over all the stretches' draws."""
-
-
 def run_chain(
-    target: Target, form: Form, settings: Settings, copies: Array, index: int, rng: np.random.Generator, done: Array
+    target: Target, form: Form, settings: Settings, tally: Tally, index: int, rng: np.random.Generator, done: Array
 ) -> Trace:
-    from bayesreg.posterior.chain import Chain  # with worker processes, the caller's need not load PyMC
+    # With worker processes, the caller's need not load PyMC.
+    from bayesreg.posterior.additive_moves import AdditiveChain
+    from bayesreg.posterior.kernel_moves import KernelChain
 
-    draws, size, stretch = settings.draws, target.size, settings.stretch(target.size)
-    kept = draws // stretch
-    x, count = np.empty((draws, target.parameters.size)), np.empty(draws, dtype=np.int64)
-    statistics, f = np.zeros((draws, 2, len(STATISTICS))), np.empty((kept, len(target.X)))
-    log_likelihood, replicate, proba = (np.zeros((kept, size), dtype=np.float32) for _ in range(3))
-    squares = np.zeros(size)
+    recorder = Recorder(target, tally, settings.draws, settings.stretch(target.size), rng.spawn(1)[0])
     with one_thread(), np.errstate(all="ignore"):
-        chain = Chain(target, form, settings.tune, settings.target_accept or BOLD, rng)
+        kind = AdditiveChain if target.additive else KernelChain
+        chain = kind(target, form, settings.tune, settings.target_accept or BOLD, rng)
         chain.start(target.modes[index % len(target.modes)])
         for _ in range(settings.tune):
             chain.sweep()
             done[index] += 1
-        for draw in range(draws):
+        for draw in range(settings.draws):
             for _ in range(settings.thin or 1):
-                chain.sweep()
+                state = chain.sweep()
+                recorder.note(draw, chain.stats)
                 done[index] += 1
-                for step, stats in chain.stats.items():
-                    line = statistics[draw, int(step == "noise")]
-                    line[:] = [stats["diverging"] or line[0], *(stats[name] for name in list(STATISTICS.values())[1:])]
-            x[draw], curve, noise, scales, betas = chain.recorded
-            count[draw] = copies @ betas.bad
-            if (slot := draw // stretch) < kept:
-                proba[slot] += betas.proba / stretch
-                squares += betas.proba**2
-                if (draw + 1) % stretch == 0:
-                    f[slot] = curve
-                    log_likelihood[slot] = noise.log_density((target.y - curve[:size]) / scales) - np.log(scales)
-                    replicate[slot] = draw_residuals(noise, size, rng) * scales / target.fit.problem.spread
-    return Trace(x, count, statistics, f, log_likelihood, replicate, proba, squares / (kept * stretch))
+            recorder.record(draw, state)
+    return recorder.trace
 
 
 @contextmanager
@@ -158,13 +120,13 @@ def _workers(settings: Settings) -> int:
     return 1 if in_worker() or settings.sweeps < WORTH_WORKERS else min(joblib.cpu_count(), settings.chains)
 
 
-def _run(target: Target, form: Form, settings: Settings, copies: Array, rng: np.random.Generator) -> Trace:
+def _run(target: Target, form: Form, settings: Settings, tally: Tally, rng: np.random.Generator) -> Trace:
     with _progress(settings) as done:
         traces = joblib.Parallel(_workers(settings))(
-            joblib.delayed(run_chain)(target, form, settings, copies, index, own, done)
+            joblib.delayed(run_chain)(target, form, settings, tally, index, own, done)
             for index, own in enumerate(rng.spawn(settings.chains))
         )
-    return Trace(*(np.array([getattr(trace, field.name) for trace in traces]) for field in fields(Trace)))
+    return Trace.stacked(traces)
 
 
 @dataclass(frozen=True)
@@ -176,16 +138,13 @@ class Run:
     """The form's: see `basis.error_of`."""
 
 
-def run(target: Target, settings: Settings, copies: Array, rng: np.random.Generator) -> Run:
-    """Sample; and sample again if the form proves too coarse, or if the chains show a fault that has a remedy.
-
-    ``copies`` is the number of the user's rows that each of the target's stands for.
-    """
+def run(target: Target, settings: Settings, tally: Tally, rng: np.random.Generator) -> Run:
+    """Sample; and sample again if the form proves too coarse, or if the chains show a fault that has a remedy."""
     stretch = settings.stretch(target.size)
     with one_thread():
         form, widened = basis.first_form(target), 0
         while True:
-            trace = _run(target, form, settings, copies, rng)
+            trace = _run(target, form, settings, tally, rng)
             x, f = np.concatenate(trace.x[:, stretch - 1 :: stretch]), trace.f.reshape(-1, len(target.X))
             error = basis.error_of(form, target, x, f, rng)
             if error > basis.TOLERANCE and form.resolved and widened < MAX_WIDENINGS:

@@ -1,7 +1,6 @@
 """The posterior that a fit defines: its rows, its parameters, and the forms that can hold its curve."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +8,16 @@ import numpy as np
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.newton import noise_variance
 from bayesreg.fitting.result import Fit
+from bayesreg.kernels import Additive
 from bayesreg.linalg.forms import choose_form
-from bayesreg.linalg.interface import Conditioned
-from bayesreg.noise import ContinuousNoise
-from bayesreg.posterior.betas import NoiseLikelihood, draw_betas
+from bayesreg.linalg.interface import Conditioned, Form
+from bayesreg.linalg.statespace import StateSpace
+from bayesreg.model.regimes import Volatility
+from bayesreg.noise import ContinuousNoise, Faults
+from bayesreg.posterior.betas import Scattered
+from bayesreg.posterior.observations import Observations
 from bayesreg.posterior.parameters import Parameters
+from bayesreg.posterior.recorded import Recorded
 from bayesreg.terms import Array, Prior
 
 SLACK = 1e-10  # the weight of a negative example's row when it only holds a place, as a share of 1/spread²
@@ -24,42 +28,58 @@ MAX_MODES = 8
 class Target:
     """Rows are the problem's, followed by one for each negative example."""
 
-    def __init__(self, fit: Fit, priors: Mapping[str, Prior] | None = None) -> None:
+    def __init__(self, fit: Fit, priors: Mapping[str, Prior] | None = None, held: Array | None = None) -> None:
         problem, self.fit = fit.problem, fit
         self.parameters = Parameters(fit.model, priors)
         self.y, self.springs, self.size = problem.y, problem.springs, len(problem.y)
         self.X = problem.X if problem.springs is None else np.vstack([problem.X, problem.springs.X])
-        level = fit.model.level
-        ramps = level.ramps(problem.X, fit.fitted) @ self.parameters.root if level else np.empty((self.size, 0))
-        bars = np.ones(self.size) if problem.sigma is None else problem.sigma
-        self.likelihood = NoiseLikelihood(self.parameters, bars, ramps)
+        self.held = held_rows(fit) if held is None else held
         self.start = self.parameters.coordinates.inside(self.parameters.vector(fit.model))
-        _require_consistent(fit.model)
+        self.additive = isinstance(fit.model.kernel, Additive)
+        self.observations: Observations
+        if isinstance(fit.model.noise, Faults):
+            self.observations = Recorded(fit, self.parameters, self.held)
+        else:
+            _require_consistent(fit.model)
+            self.observations = Scattered(fit, self.parameters, self.held)
 
-    def scales(self, x: Array) -> Array:
-        """The factor on each row's noise sd."""
-        return self.likelihood.scales(x[self.parameters.level])
-
-    def idle(self, weights: Array) -> tuple[Array, Array]:
-        """Weights and values for all rows, with which the negative examples have no say."""
+    def idle(self, weights: Array, targets: Array) -> tuple[Array, Array]:
+        """Weights and targets for all rows, with which the negative examples have no say."""
         if self.springs is None:
-            return weights, self.y
+            return weights, targets
         slack = SLACK / max(self.fit.problem.spread, self.springs.margin.max()) ** 2
-        return np.r_[weights, np.full(len(self.springs.y), slack)], np.r_[self.y, self.springs.y]
+        return np.r_[weights, np.full(len(self.springs.y), slack)], np.r_[targets, self.springs.y]
 
     def completed(self, x: Array, f: Array, rng: np.random.Generator) -> tuple[Model, Array, Array]:
-        """For a draw: its model, and weights and values given which its curve is Gaussian."""
-        model, scales = self.parameters.model(x), self.scales(x)
-        weights = 2 * draw_betas(model.noise, (self.y - f[: self.size]) / scales, rng).values / scales**2
+        """For a draw: its model, and weights and targets given which its curve is Gaussian."""
+        model, (latents, _) = self.parameters.model(x), self.observations.draw(x, f[: self.size], rng)
         if self.springs is None:
-            return model, weights, self.y
+            return model, latents.weights, latents.targets
         sds = PINNED * self.springs.margin
-        return model, np.r_[weights, sds**-2.0], np.r_[self.y, rng.normal(f[self.size :], sds)]
+        return model, np.r_[latents.weights, sds**-2.0], np.r_[latents.targets, rng.normal(f[self.size :], sds)]
+
+    @cached_property
+    def state_space(self) -> StateSpace:
+        """The one form of an additive kernel, with the fit's regimes and jumps."""
+        model, events = self.fit.model, self.fit.events
+        assert isinstance(model.kernel, Additive)
+        return StateSpace(self.X, model.trend, model.kernel, events.chain if events else None)
 
     def conditioned(self, model: Model, weights: Array, y: Array) -> Conditioned:
         """The curve in the form that suits this very model, so that it is right beyond the rows too."""
-        form = choose_form(self.X, model.trend, model.kernel, model.lam, noise_variance(weights[: self.size]))
+        form: Form
+        if self.additive:
+            form = self.state_space
+        else:
+            form = choose_form(self.X, model.trend, model.kernel, model.lam, noise_variance(weights[: self.size]))
         return form.condition(model.kernel, model.lam, weights, y)
+
+    @cached_property
+    def in_runs(self) -> Array:
+        """The fit's probability that each row is in a run. For a held row, that it is bad in any way."""
+        fit = self.fit
+        runs = np.minimum(fit.events.shifted + fit.events.stuck, 1.0) if fit.events else np.zeros(self.size)
+        return np.where(self.held, fit.proba, runs * self.observations.judged)
 
     @cached_property
     def modes(self) -> list[Array]:
@@ -73,20 +93,37 @@ class Target:
         return found
 
 
-def without(fit: Fit, aside: Array) -> Fit:
-    """The fit, less some of its rows."""
-    if not aside.any():
-        return fit
-    kept = np.flatnonzero(~aside)
-    return replace(
-        fit,
-        problem=fit.problem.take(kept),
-        fitted=fit.fitted[kept],
-        scales=np.broadcast_to(fit.scales, aside.shape)[kept],
-        proba=fit.proba[kept],
-        stuck=np.flatnonzero(np.isin(kept, fit.stuck)),
-        rivals=tuple(np.flatnonzero(np.isin(kept, rows)) for rows in fit.rivals),
-    )
+def held_rows(fit: Fit) -> Array:
+    """The rows that are bad in every draw: those of the fit's runs, and those that a person has found bad."""
+    held = np.isin(np.arange(len(fit.proba)), fit.stuck)
+    if fit.problem.known is not None:
+        held |= fit.problem.known == 1
+    return held | fit.events.in_run if fit.events else held
+
+
+def held_values(fit: Fit) -> list[str]:
+    """What the fit learned and the draws do not vary, in words."""
+    model, events = fit.model, fit.events
+    in_runs = len(fit.stuck) + (int(events.in_run.sum()) if events else 0)
+    volatility = volatility_of(fit)
+    found = {
+        f"the {in_runs:,} rows in runs of faults, which keep the fit's probabilities": in_runs,
+        "each row's chance of being in a run": not in_runs and events and (events.shifted + events.stuck).max() > 0.01,
+        "the regimes' shares and their rate of switching": volatility and volatility.varies,
+        "the rate and the scale of jumps": volatility and volatility.jumps,
+        "the curve's height that the uneven noise level reads, and the variances of its prior": model.level,
+        "the variance that a blank input adds": model.blanks is not None,
+    }
+    return [words for words, applies in found.items() if applies]
+
+
+def volatility_of(fit: Fit) -> Volatility | None:
+    """The prior of a walk's regimes and jumps, if the fit has one."""
+    kernel = fit.model.kernel
+    volatility = kernel.walk.volatility if isinstance(kernel, Additive) and kernel.walk else None
+    if isinstance(volatility, Volatility) and isinstance(fit.model.noise, Faults):
+        return volatility if volatility.varies or volatility.jumps else None
+    return None
 
 
 def _require_consistent(model: Model) -> None:

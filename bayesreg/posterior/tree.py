@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from bayesreg import __version__
-from bayesreg.fitting.level import NoiseLevel
+from bayesreg.fitting.result import Fit
 from bayesreg.inputs.encoding import Encoder
 from bayesreg.posterior.parameters import Parameters
-from bayesreg.posterior.sampling import STATISTICS, Trace
 from bayesreg.posterior.target import Target
+from bayesreg.posterior.trace import STATISTICS, STEPS, Tally, Trace
 from bayesreg.terms import Array
 
 SAMPLE = ("chain", "draw")
@@ -43,50 +43,61 @@ def _numbered(texts: list[str]) -> list[str]:
     return distinct
 
 
-def dimensions(parameters: Parameters, encoder: Encoder) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
+def dimensions(parameters: Parameters, fit: Fit, encoder: Encoder) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
     """The dimension of each variable that is a vector, and the labels along each."""
     dims, coords = {}, dict[str, Sequence[str]]()
     for variable in parameters.variables:
         if variable.inputs:
             dims[variable.name] = "input" if variable.inputs == tuple(encoder.names) else f"{variable.name}_input"
             coords[dims[variable.name]] = list(variable.inputs)
-    if level := parameters.fitted.level:
-        dims["rises"], coords["ramp"] = "ramp", _ramp_names(level, encoder)
+    if parameters.root.size:
+        dims["rises"], coords["ramp"] = "ramp", _ramp_names(fit, encoder)
     return dims, coords
 
 
-def _ramp_names(level: NoiseLevel, encoder: Encoder) -> list[str]:
-    names = [*(encoder.names[owner] for owner in encoder.owners), "height"]
+def _ramp_names(fit: Fit, encoder: Encoder) -> list[str]:
+    level = fit.model.level
+    assert level
+    inputs = [encoder.names[owner] for owner in encoder.owners]
+    names = [*(level.source.covariates(fit.problem.X[:1])[1] if level.source else inputs), "height"]
     owners = pd.Series([names[covariate] for covariate in level.covariate])
     return [f"{name} {count + 1}" for name, count in zip(owners, owners.groupby(owners).cumcount(), strict=True)]
 
 
-def tree_of(trace: Trace, target: Target, encoder: Encoder, rows: Array, labels: pd.Index, stretch: int) -> xr.DataTree:
-    """``rows`` are the target's rows in the user's order, and ``labels`` their labels."""
+def tree_of(
+    trace: Trace, target: Target, tally: Tally, encoder: Encoder, rows: Array, y: pd.Series, stretch: int
+) -> xr.DataTree:
+    """``y`` has the user's values under their labels, and ``rows`` are the target's rows that stand for them."""
     (chains, draws), problem = trace.count.shape, target.fit.problem
     every = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    labelled = {"row": flat_labels(labels)}
+    labelled = {"row": flat_labels(y.index)}
     kept = {"chain": every["chain"], "draw": every["draw"][stretch - 1 :: stretch], **labelled}
-    dims, coords = dimensions(target.parameters, encoder)
+    dims, coords = dimensions(target.parameters, target.fit, encoder)
+    if tally.plane:
+        dims["coef"], coords["column"] = "column", tally.plane.names
     values = {
         name: ((*SAMPLE, dims[name]) if name in dims else SAMPLE, value)
-        for name, value in target.parameters.named(trace.x).items()
+        for name, value in (target.parameters.named(trace.x) | trace.derived).items()
     }
-    f, per_row = trace.f[..., rows] + problem.offset, (*SAMPLE, "row")
-    replicate = f + trace.replicate[..., rows].astype(float) * problem.spread
+    link, per_row = trace.f[..., rows] + problem.offset, (*SAMPLE, "row")
+    columns = {"f": problem.in_units(link), "outlier_proba": trace.proba[..., rows]}
+    columns |= {} if np.array_equal(columns["f"], link) else {"f_link": link}
+    columns |= {name: column[..., rows] for name, column in trace.along.items()}
     groups = {
         "posterior": xr.Dataset(values or {"n_outliers": (SAMPLE, trace.count)}, every | coords),
         "sample_stats": xr.Dataset(_statistics(trace), every),
         "outliers": xr.Dataset({"n_outliers": (SAMPLE, trace.count)}, every),
-        "rows": xr.Dataset({"f": (per_row, f), "outlier_proba": (per_row, trace.proba[..., rows])}, kept),
+        "rows": xr.Dataset({name: (per_row, column) for name, column in columns.items()}, kept),
         "log_likelihood": xr.Dataset({"y": (per_row, trace.log_likelihood[..., rows])}, kept),
-        "posterior_predictive": xr.Dataset({"y": (per_row, replicate)}, kept),
-        "observed_data": xr.Dataset({"y": ("row", problem.y[rows] + problem.offset)}, labelled),
+        "posterior_predictive": xr.Dataset({"y": (per_row, trace.replicate[..., rows])}, kept),
+        "observed_data": xr.Dataset({"y": ("row", y.to_numpy())}, labelled),
     }
     if target.springs:
-        at_springs = ((*SAMPLE, "example"), trace.f[..., target.size :] + problem.offset)
+        link = trace.f[..., target.size :] + problem.offset
+        heights = {"f": link} if problem.response.name == "identity" else {"f": problem.in_units(link), "f_link": link}
+        at_springs = {name: ((*SAMPLE, "example"), column) for name, column in heights.items()}
         examples = {"chain": kept["chain"], "draw": kept["draw"], "example": np.arange(len(target.springs.y))}
-        groups["negative_examples"] = xr.Dataset({"f": at_springs}, examples)
+        groups["negative_examples"] = xr.Dataset(at_springs, examples)
     for group in groups.values():
         group.attrs.update(inference_library="bayesreg", inference_library_version=__version__)
     return xr.DataTree.from_dict(groups)
@@ -110,12 +121,13 @@ def aligned(tree: xr.DataTree) -> xr.DataTree:
 
 
 def _statistics(trace: Trace) -> dict[str, tuple[tuple[str, str], Array]]:
-    """Those of the step on the curve's parameters; then, by other names, the noise's. A divergence of either counts."""
+    """Those of the step on the curve's parameters; then, with a prefix, the others'. A divergence of any counts."""
     found: dict[str, Array] = {}
-    for step, prefix in enumerate(("", "noise_")):
+    for step, name in enumerate(STEPS):
         if trace.statistics[:, :, step].any():
-            columns = np.moveaxis(trace.statistics[:, :, step], -1, 0)
-            found |= {prefix + name: column for name, column in zip(STATISTICS, columns, strict=True)}
-    found.pop("noise_diverging", None)
+            prefix, columns = f"{name}_" * bool(step), np.moveaxis(trace.statistics[:, :, step], -1, 0)
+            found |= {
+                prefix + own: column for own, column in zip(STATISTICS, columns, strict=True) if own != "diverging"
+            }
     found["diverging"] = trace.statistics[..., 0].any(axis=-1)
     return {name: (SAMPLE, column) for name, column in found.items()}

@@ -94,7 +94,7 @@ def test_quantiles_of_mixtures_with_far_apart_modes():
     rng = np.random.default_rng(0)
     means, sds = rng.choice([-50.0, 0, 3], (30, 200)), np.exp(2 * rng.standard_normal((30, 200)))
     for level in (0.001, 0.05, 0.6):
-        reached = special.ndtr((_quantile(means, sds, level) - means) / sds).mean(axis=0)
+        reached = special.ndtr((_quantile(means, sds, np.full(30, 1 / 30), level) - means) / sds).mean(axis=0)
         assert reached == pytest.approx(level, rel=5e-3)
 
 

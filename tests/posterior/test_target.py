@@ -144,11 +144,11 @@ def test_the_samplers_density_is_pymcs(name):
         w[written.sizes["weights"] :] = 0.0
         logp, f = written(x, w)
         noise = x[target.parameters.curve.stop :]
-        value, gradient = target.likelihood(noise, target.y - f)
+        value, gradient = target.observations.density(x, f)
         ours = value + target.parameters.coordinates.log_prior(x)[0] - 0.5 * np.sum(w[: written.sizes["weights"]] ** 2)
         gaps.append(logp - ours)
     assert np.ptp(gaps) < 1e-6
-    slopes = optimize.approx_fprime(noise, lambda own: target.likelihood(own, target.y - f)[0])
+    slopes = optimize.approx_fprime(noise, lambda own: target.observations.density(np.r_[x[: -len(own)], own], f)[0])
     assert gradient == pytest.approx(slopes, rel=1e-3, abs=1e-2)
 
 

@@ -1,0 +1,165 @@
+"""The log evidence under an `Additive` kernel, as functions of a few of its parameters, for NUTS."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.compiled import compiled
+from bayesreg.kernels import Additive, Joint, Walk
+from bayesreg.linalg import kalman
+from bayesreg.linalg.chain import ENTRIES, Chain
+from bayesreg.linalg.statespace import StateSpaceConditioned
+from bayesreg.posterior.evidence import LogDensity
+from bayesreg.terms import Array
+
+NUDGE = 1e-5  # in the log of a walk's parameter
+
+
+class Layout:
+    """Where each part's parameters lie in the vector of them all."""
+
+    def __init__(self, kernel: Additive) -> None:
+        self.kernel, self.places, size = kernel, list[dict[str, slice]](), 0
+        for part in kernel.parts:
+            self.places.append({name: slice(size, size := size + len(getattr(part, name))) for name in part.learned})
+        self.size = size
+
+    def entries(self, wanted: Callable[[Any, str], bool]) -> Array:
+        """Those of the parameters that are wanted, by their part and name."""
+        pairs = zip(self.kernel.parts, self.places, strict=True)
+        found = [
+            np.arange(self.size)[own] for part, places in pairs for name, own in places.items() if wanted(part, name)
+        ]
+        return np.concatenate([np.empty(0, dtype=np.intp), *found])
+
+    def at(self, x: Array) -> Additive:
+        values, pairs = np.exp(x[: self.size]), zip(self.kernel.parts, self.places, strict=True)
+        parts = [part.replace(**{name: values[own] for name, own in places.items()}) for part, places in pairs]
+        return self.kernel.replace(parts=parts)
+
+    def evidence(self, start: StateSpaceConditioned, x: Array, entries: Array, reshaping: bool) -> LogDensity:
+        """With the whole curve integrated out, as a function of some entries of the blocks.
+
+        Unless they are ``reshaping`` the features of a `Joint`, it makes no pass over the rows.
+        """
+        x, form = x.copy(), start.form
+        weights, y = form.unsorted(start.weights), form.unsorted(start.y)
+
+        def density(own: Array) -> tuple[float, Array]:
+            x[entries] = own
+            kernel = self.at(x)
+            if reshaping:
+                here = form.condition(kernel, start.lam, weights, y)
+                return here.log_evidence, self._gradient(here, True)[entries]
+            here = start.with_variances(kernel)
+            return here.occam + here.misfit_beside(start), self._gradient(here, False)[entries]
+
+        return density
+
+    def _gradient(self, here: StateSpaceConditioned, reshaping: bool) -> Array:
+        excess = 0.5 * (here.unit_weights**2 + np.einsum("ij,ij->i", here.unit_root, here.unit_root) - 1)
+        gradient, blocks = np.zeros(self.size), here.kernel.columns_of_blocks()
+        for part, places in zip(here.kernel.parts, self.places, strict=True):
+            if isinstance(part, Walk):
+                continue
+            columns = next(blocks)[1]
+            if "variance" in places:
+                gradient[places["variance"]] = excess[columns].sum()
+            if isinstance(part, Joint):
+                if reshaping and "scale" in places:
+                    gradient[places["scale"]] = here.joint_score(part, columns)[0]
+            elif not reshaping:
+                for name, slopes in part.profile_slopes().items():
+                    if name in places:
+                        gradient[places[name]] = slopes @ excess[columns]
+        return gradient
+
+
+def _stack(columns: list[Any], axis: int) -> Array:
+    out = np.empty((*np.broadcast_shapes(*{np.shape(column) for column in columns}), len(columns)))
+    for place, column in enumerate(columns):
+        out[..., place] = column
+    return out
+
+
+def _concatenate(tables: list[Array], axis: int) -> Array:
+    moves, start = tables
+    out = np.empty((*start.shape[:-2], moves.shape[-2] + 1, moves.shape[-1]))
+    out[..., :-1, :], out[..., -1:, :] = moves, start
+    return out
+
+
+# With this as its ``xp``, a walk's formulas take a first axis of alternative values.
+ALTERNATIVES = SimpleNamespace(
+    ones=np.ones, exp=np.exp, expm1=np.expm1, where=np.where, stack=_stack, concatenate=_concatenate
+)
+
+
+class Passes:
+    """The Kalman filter and smoother on one column ``y``, with all that they find on the way."""
+
+    def __init__(self, moves: Array, weights: Array, y: Array) -> None:
+        self.covariances, self.informations = np.empty((2, len(y), 6))
+        states, pulls = np.empty((2, len(y), 3, 1))
+        self.gain = gain = kalman.gains(moves, weights, self.covariances)
+        errors = kalman.innovations(moves, gain, y[:, None], states)
+        self.residual = kalman.residuals(moves, gain, weights, errors, pulls)[:, 0]
+        self.rest = kalman.variances(moves, gain, weights, self.informations)[1]
+        self.moves, self.errors, self.states, self.pulls = moves, errors[:, 0], states[..., 0], pulls[..., 0]
+
+    @property
+    def tables(self) -> tuple[Array, Array, Array, Array, Array]:
+        return self.moves, self.states, self.covariances, self.pulls, self.informations
+
+
+def walk_evidence(
+    walk: Walk, lam: float, chain: Chain, y: Array, weigh: Callable[[Array], tuple[Array, Callable[[Array], Array]]]
+) -> LogDensity:
+    """With the walk integrated out, as a function of the logs of its parameters, followed by the entries that `weigh`
+    turns into the rows' weights. ``y`` is what the walk has to explain, in the chain's order."""
+    count, size = len(walk.learned), len(y)
+    nudges = NUDGE * np.eye(count, count + 1, 1)[:, :, None]
+    factors, jumps = (np.ones(size), np.zeros(size)) if chain.factors is None else (chain.factors, chain.jumps)
+    held = {name: np.tile(getattr(walk, name), (count + 1, 1)) for name in walk.priors}
+
+    def density(x: Array) -> tuple[float, Array]:
+        values = dict(zip(walk.learned, np.exp(x[:count, None, None] + nudges), strict=True))
+        tables = walk.replace(**held | values).transitions(chain.gaps, ALTERNATIVES)
+        tables[..., 4:] *= 0.5 / lam
+        weights, pull_back = weigh(x[count:])
+        weights = weights[chain.order]
+        found = Passes(kalman.spread_out(tables[0], chain.index, factors, jumps), weights, y)
+        of_table = _table_gradient(found.tables, chain.index, factors, len(tables[0]))
+        of_walk = (tables[1:] - tables[0]).reshape(count, of_table.size) @ of_table.ravel() / NUDGE
+        of_noise = pull_back(chain.unsorted(0.5 * (found.rest - weights * found.residual**2)))
+        precisions = found.gain[:, 3]
+        return 0.5 * (np.log(precisions).sum() - precisions @ found.errors**2), np.concatenate([of_walk, of_noise])
+
+    return density
+
+
+@compiled
+def _table_gradient(passes: tuple[Array, ...], index: Array, factors: Array, count: int) -> Array:
+    """The log evidence's derivative in each entry of `Walk.transitions`, by Koopman and Shephard's score."""
+    moves, states, covariances, pulls, informations = passes
+    out, carried, smoothed = np.zeros((count, 8)), np.empty((3, 3)), np.empty(3)
+    for t, line in enumerate(index):
+        r0, r1, r2, half = pulls[t, 0], pulls[t, 1], pulls[t, 2], 0.5 * factors[t]
+        out[line, 4] += half * (r0 * r0 - informations[t, 0])
+        out[line, 5] += 2 * half * (r0 * r1 - informations[t, 1])
+        out[line, 6] += half * (r1 * r1 - informations[t, 3])
+        out[line, 7] += half * (r2 * r2 - informations[t, 5])
+        if line < 0:
+            continue
+        for j in range(1, 3):  # T·P, for the filtered covariance P of the row before
+            level, slope = covariances[t - 1, j], covariances[t - 1, ENTRIES[1, j]]
+            carried[0, j], carried[1, j] = moves[t, 0] * level + moves[t, 1] * slope, moves[t, 2] * slope
+            carried[2, j] = moves[t, 3] * covariances[t - 1, ENTRIES[2, j]]
+            smoothed[j] = states[t - 1, j] + r0 * carried[0, j] + r1 * carried[1, j] + r2 * carried[2, j]
+        for entry, i, j in ((1, 0, 1), (2, 1, 1), (3, 2, 2)):
+            out[line, entry] += pulls[t, i] * smoothed[j]
+            for k in range(3):
+                out[line, entry] -= informations[t, ENTRIES[i, k]] * carried[k, j]
+    return out

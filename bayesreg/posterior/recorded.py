@@ -1,0 +1,224 @@
+"""The default noise model, in which a reading is an interval and may be a fault of several kinds."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import numpy as np
+from scipy import special
+
+from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.result import Fit
+from bayesreg.model.likelihood import CODE, DECIMAL, SIGN, SPIKE, WILD
+from bayesreg.model.regimes import Runs
+from bayesreg.noise import Faults
+from bayesreg.posterior import kinds
+from bayesreg.posterior.betas import pick
+from bayesreg.posterior.kinds import Ways, flickers
+from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations
+from bayesreg.posterior.parameters import Parameters
+from bayesreg.terms import Array, Tensor
+
+NO_UNIFORMS = np.empty(0)
+FLAT = 1e-8  # width² over variance below which the density is constant across an interval
+
+
+def _stacked(lines: list[Tensor]) -> Array:
+    out = np.empty((len(lines), max(np.size(line) for line in lines)))
+    for place, line in zip(out, lines, strict=True):
+        place[:] = line
+    return out
+
+
+ALTERNATIVES = SimpleNamespace(stack=_stacked)  # for a noise model in which some values are vectors of alternatives
+
+
+class Recorded(Observations):
+    """A row's latent values are its way, and the exact value within that way's interval."""
+
+    def __init__(self, fit: Fit, parameters: Parameters, held: Array) -> None:
+        super().__init__(fit, parameters, held)
+        problem, model, size = fit.problem, fit.model, len(held)
+        assert isinstance(model.noise, Faults) and problem.readings
+        self.step, possible = problem.readings.step, problem.readings.width > 0
+        self.extra = np.zeros(size) if model.blanks is None else np.isnan(problem.X) @ model.blanks
+        x = parameters.vector(model)
+        variances = self.variances(x, model.noise)
+        self.ways = Ways.of(problem, fit.fitted, np.sqrt(4 * variances + 0.01 * problem.spread**2))
+        self.far = np.zeros(size, dtype=bool) if problem.far is None else problem.far
+        self.fixed = np.where(self.judged, np.nan, held | ~possible)
+        self.flippable = self.judged & possible & np.isfinite(problem.readings.width)
+        self.order, follows, self.again = np.flatnonzero(~held), np.zeros(size, dtype=bool), 0.0
+        events, runs = fit.events, model.noise.runs
+        if events and events.chain and events.single is not None and isinstance(runs, Runs) and runs.again:
+            order, self.again, self.coupled = events.chain.order, runs.again, True
+            self.order = order[~held[order]]
+            follows[order] = (events.chain.index >= 0) & ~np.roll(held[order], 1)
+        # For each row and each state of the one before it, the place of its chance among those that `_tables` gives.
+        plain = np.where(np.isnan(self.fixed), self.far, 4 + np.nan_to_num(self.fixed)).astype(np.intp)
+        self.places = np.column_stack([plain, plain + 2 * (follows & (plain < 2))])
+        self.ordered_places = self.places[self.order]
+        scale = [one.entries.start for one in parameters.noise_variables if one.own_name == Faults.scale_parameter]
+        self.scale_entries = np.r_[scale, np.arange(parameters.size)[parameters.level]].astype(np.intp)
+        count = len(parameters.noise_variables)
+        self.steps = DIFFERENCE * np.eye(count, count + 1, 1)
+        # Any proposal of a row's way will do that does not read the chain's state. This one suits the fit's curve.
+        vague = self._weighed(x, fit.fitted, np.arange(size), 9.0, np.full((size, 2), 0.5))[0]
+        vague[:, :SPIKE] = model.noise.shares()[:SPIKE]
+        bad = vague[:, SPIKE:]
+        bad /= np.maximum(bad.sum(axis=1, keepdims=True), 1e-300)
+        bad += 0.03 * (self.ways.factor[:, SPIKE:] > 0)
+        bad /= bad.sum(axis=1, keepdims=True)
+        self.proposal = vague
+
+    def variances(self, x: Array, noise: Faults) -> Array:
+        """Of the narrowest good rows about the curve."""
+        return 0.5 / noise.beta1 * self.scales(x) ** 2 + self.extra
+
+    def _noise(self, entries: Array) -> Faults:
+        noise = self.parameters.noise_at(entries)
+        assert isinstance(noise, Faults)
+        return noise
+
+    def _tables(self, noise: Faults) -> tuple[Array, Array]:
+        """The kinds' shares and variance ratios; and a row's chance if it is near or far, the same after a fault, and
+        if it is known to be good or bad. The last axis is for alternatives."""
+        near, far = noise.chances(False), noise.chances(True)
+        chances = [near, far, np.maximum(near, self.again), np.maximum(far, self.again), 0.0, 1.0]
+        table = _stacked([*noise.shares(ALTERNATIVES), *noise.variance_ratios(), *chances, noise.beta1])
+        return table[:-7].reshape(2, SIGN + 1, -1), table[-7:-1]
+
+    def _weighed(
+        self, x: Array, f: Array, order: Array, inflation: float, chances: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        noise = self._noise(x[self.parameters.noise])
+        variances, model = inflation * self.variances(x, noise), self._tables(noise)[0][..., 0]
+        return kinds.weighed(self.ways.tables, order, f, variances, np.ascontiguousarray(model), chances)
+
+    def _chances(self, x: Array) -> Array:
+        return self._tables(self._noise(x[self.parameters.noise]))[1][:, 0]
+
+    def density(self, x: Array, f: Array) -> tuple[float, Array]:
+        noise = self._noise(x[self.parameters.noise, None] + self.steps)
+        (model, chance), precisions = self._tables(noise), np.ravel(noise.beta1)
+        own, chances = 0.5 / precisions[0] * self.scales(x) ** 2, chance[self.ordered_places, 0]
+        variances, here = own + self.extra, np.ascontiguousarray(model[..., 0])
+        masses, slopes, peaks, sums = kinds.weighed(self.ways.tables, self.order, f, variances, here, chances)
+        total, proba, pulls, _ = kinds.smoothed(sums, chances, NO_UNIFORMS)
+        of_kinds, of_rows = kinds.scores(self.ways.kind, self.order, masses, slopes, sums, proba)
+        of_rows *= own / variances
+        of_chances = np.bincount(self.ordered_places.ravel(), pulls.ravel(), len(chance))[:4]
+        changes = (of_kinds / np.maximum(here, 1e-300)).ravel() @ (model - here[..., None]).reshape(here.size, -1)
+        changes = (
+            changes + of_chances @ (chance[:4] - chance[:4, :1]) - of_rows.sum() * (precisions / precisions[0] - 1)
+        )
+        gradient = np.broadcast_to(changes, len(self.steps) + 1)[1:] / DIFFERENCE
+        return total + peaks.sum(), np.concatenate([gradient, 2 * of_rows @ self.ramps])
+
+    def draw(self, x: Array, f: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
+        order, chances = self.order, self._chances(x)[self.ordered_places]
+        masses, _, _, sums = self._weighed(x, f, order, 1.0, chances)
+        ways, proba, rows = np.full(len(f), WILD), np.ones(len(f)), np.arange(len(f))
+        _, proba[order], _, bad = kinds.smoothed(sums, chances, rng.random(len(order)))
+        ways[order] = kinds.picked(masses, bad, rng.random(len(order)))
+        weights, targets, width = self._sites(x, rows, ways, rng)
+        wide = np.flatnonzero(width**2 * weights > FLAT)
+        low, high, sds = self.ways.low[wide, ways[wide]], self.ways.high[wide, ways[wide]], weights[wide] ** -0.5
+        targets[wide] = f[wide] + sds * _truncated((low - f[wide]) / sds, (high - f[wide]) / sds, rng)
+        return Latents(weights, targets, ways >= SPIKE, ways), proba
+
+    def _sites(self, x: Array, rows: Array, ways: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """The weights of these ways, targets that are uniform in their intervals, and the intervals' widths."""
+        noise, own = self._noise(x[self.parameters.noise]), rows * kinds.WAYS + ways
+        kind, _, low, _, width = (table.take(own) for table in self.ways.tables)
+        variances = self.variances(x, noise)[rows] * np.array(noise.variance_ratios())[kind] + flickers(width)
+        weights = np.divide(1.0, variances, out=np.full(len(rows), self.idle), where=width > 0)
+        return weights, np.where(width < np.inf, low + width * rng.random(len(rows)), 0.0), width
+
+    def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:
+        own = np.arange(len(self.y)) * kinds.WAYS + latents.kinds
+        kind, width, x = self.ways.kind.take(own), self.ways.width.take(own), x.copy()
+        floors, count = (
+            np.where(width > 0, flickers(width), 1 / self.idle),
+            len(self.scale_entries) - self.ramps.shape[1],
+        )
+        nudge = np.outer(np.isin(np.arange(len(x)), self.scale_entries[:count]), [0, DIFFERENCE])[self.parameters.noise]
+
+        def at(entries: Array) -> tuple[Array, Callable[[Array], Array]]:
+            x[self.scale_entries] = entries
+            noise = self._noise(x[self.parameters.noise, None] + nudge)
+            table = _stacked([*noise.variance_ratios(), noise.beta1])
+            ratios, level = table[kind, 0], 0.5 / table[-1, 0] * self.scales(x) ** 2
+            weights = 1 / (ratios * (variances := level + self.extra) + floors)
+
+            def pull_back(gradient: Array) -> Array:
+                of_variances, changes = -gradient * weights, (table[:, -1] - table[:, 0]) / DIFFERENCE
+                of_levels = of_variances * ratios * level
+                of_scale = (of_variances * variances) @ changes[kind] - of_levels.sum() * changes[-1] / table[-1, 0]
+                return np.concatenate([[of_scale][:count], 2 * of_levels @ self.ramps])
+
+            return weights, pull_back
+
+        return at
+
+    def opposites(self, x: Array, latents: Latents, rows: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
+        now = latents.take(rows)
+        ways = kinds.picked(self.proposal[rows], ~now.bad, rng.random(len(rows)))
+        other = Latents(*self._sites(x, rows, ways, rng)[:2], ~now.bad, ways)
+        model, chances = self._tables(self._noise(x[self.parameters.noise]))
+        chance, logs = chances[self.places[rows, 0], 0], []
+        for one in (now, other):
+            kind, factor, _, _, width = (table[rows, one.kinds] for table in self.ways.tables)
+            # A way that ignores the curve stands in as a Gaussian that is flat where the curve is.
+            volume = np.where(width > 0, width, np.sqrt(2 * np.pi / self.idle))
+            prior = np.where(one.bad, chance, 1 - chance) * model[0, kind, 0] * factor
+            logs.append(np.log(prior * volume / self.proposal[rows, one.kinds]))
+        return other, logs[1] - logs[0]
+
+    def couplings(self, x: Array) -> Array:
+        chances = self._chances(x)[:4]
+        table = np.zeros((6, 2))
+        table[2:4] = np.log(np.column_stack([(1 - chances[2:]) / (1 - chances[:2]), chances[2:] / chances[:2]]))
+        return table[self.places[:, 1]]
+
+    def pointwise(self, x: Array, f: Array) -> Array:
+        chances = self._chances(x)[self.places]
+        _, _, peaks, sums = self._weighed(x, f, np.arange(len(f)), 1.0, chances)
+        return peaks + np.log(((1 - chances[:, 0]) * sums[:, 0] + chances[:, 0] * sums[:, 1]) / self.step)
+
+    def replicate(self, x: Array, f: Array, rng: np.random.Generator) -> Array:
+        noise = self._noise(x[self.parameters.noise])
+        return draw_readings(self.fit.problem, noise, f, self.variances(x, noise), noise.chances(self.far), rng)
+
+
+def _truncated(low: Array, high: Array, rng: np.random.Generator) -> Array:
+    """Standard normals between these limits, by inversion in the lower tail, where the logs keep their digits."""
+    sign = np.where(low + high > 0, -1.0, 1.0)
+    low, high = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
+    top = special.log_ndtr(high)
+    logs = top + np.log1p(rng.random(len(low)) * np.expm1(special.log_ndtr(low) - top))
+    return sign * np.clip(special.ndtri_exp(logs), low, high)
+
+
+def draw_readings(
+    problem: Problem, noise: Faults, f: Array, variances: Array, chances: Array, rng: np.random.Generator
+) -> Array:
+    """Readings in y's units, each of which is a single fault with its chance. They are rounded as the table's are."""
+    recording, readings, size = problem.recording, problem.readings, len(f)
+    assert recording and readings
+    shares, bad = noise.shares(), rng.random(size) < chances
+    shares[CODE] *= bool(recording.codes)
+    kind, uniforms = np.empty(size, dtype=np.intp), rng.random(size)
+    for rows, first, own in ((~bad, 0, shares[:SPIKE]), (bad, SPIKE, shares[SPIKE:])):
+        kind[rows] = first + np.searchsorted(np.cumsum(own), own.sum() * uniforms[rows])
+    sds = np.sqrt(variances * np.array(noise.variance_ratios())[kind] + flickers(readings.width))
+    y = problem.in_units(f + problem.offset + sds * rng.standard_normal(size))
+    (multiples, weights), slipped = kinds.slips(), kind == DECIMAL
+    y[slipped] /= multiples[1 + pick(np.log(weights[1:, None]) + np.zeros(slipped.sum()), rng)]
+    y[kind == SIGN] *= -1
+    y[kind == WILD] = recording.centre + recording.spread * rng.standard_cauchy(np.sum(kind == WILD))
+    if step := max(recording.step, problem.response.name == "count"):
+        origin = readings.y[np.abs(readings.y - recording.centre).argmin()]
+        y = origin + step * np.round((y - origin) / step)
+    if recording.codes:
+        y[kind == CODE] = rng.choice(list(recording.codes), np.sum(kind == CODE), p=list(recording.codes.values()))
+    return y
