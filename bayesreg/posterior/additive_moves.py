@@ -11,8 +11,11 @@ from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
 from bayesreg.posterior.additive import Layout, walk_evidence
 from bayesreg.posterior.chain import SETTLING, Chain
 from bayesreg.posterior.flips import FEW_ROWS
+from bayesreg.posterior.stabilising import Stabiliser
 from bayesreg.posterior.walking import Walking
 from bayesreg.terms import Array
+
+POWERS = {"noise": 1.0, "drift": 0.5, "bend": 0.25}  # of a walk's variance, with which the root of its information grows
 
 
 class AdditiveChain(Chain):
@@ -39,8 +42,8 @@ class AdditiveChain(Chain):
             self._step("curve", self.block_entries),
             self._step("joint", self.joint_entries),
         )
-        self.walk_step = self._step("walk", self.walk_entries, 0)
         fitted = self.form.condition(self.kernel, self.model.lam, fit.weights(), fit.targets)
+        self.walk_step = self._step("walk", self.walk_entries, 0, self._stabiliser(fitted))
         if not self.walking:
             self.flips = self._flips(fitted.left_out()[1], FEW_ROWS)
         elif not self.observations.coupled:  # the walk's own scan sees to the rows that it alone can follow
@@ -48,6 +51,24 @@ class AdditiveChain(Chain):
         self._draw(self._conditioned())
         for _ in range(SETTLING):
             self._draw(self._move_blocks())
+
+    def _stabiliser(self, fitted: StateSpaceConditioned) -> Stabiliser | None:
+        """For the variances that share out the error of a one-step prediction, each of which could be all of it."""
+        walk, walking, good = self.kernel.walk, self.walking, ~self.target.modes[0][self.form.order]
+        if not (walk and walking and walk.input is not None and good.any()):
+            return None
+        errors, found = 1 / fitted.precisions[good], []
+        for entry, name in enumerate(walk.learned):
+            if name in POWERS:
+                whole = 2 * self.model.lam * np.median(errors / walking.factors[good])
+                found.append((entry, np.log(whole), POWERS[name]))
+        if len(self.walk_entries) > (entry := len(walk.learned)) and self.walk_entries[entry] < self.parameters.noise.stop:
+            power = -(self.observations.common_power or 1.0)
+            found.append((entry, self.x[self.walk_entries[entry]] + np.log(np.median(errors * fitted.weights[good])) / power, power))
+        entries, wholes, powers = np.reshape(found, (-1, 3)).T
+        entries = entries.astype(np.intp)
+        precisions = self.parameters.coordinates.precision[self.walk_entries[entries]]
+        return Stabiliser(entries, wholes - 0.5 * np.log(0.5 * good.sum() / precisions) / powers, powers)
 
     def _conditioned(self) -> StateSpaceConditioned:
         """The curve less its jumps."""

@@ -21,6 +21,7 @@ from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.flips import Flips, Odds, Rescaling, Share
 from bayesreg.posterior.nuts import Nuts
 from bayesreg.posterior.observations import Latents
+from bayesreg.posterior.stabilising import Stabiliser
 from bayesreg.posterior.target import Target
 from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
@@ -46,16 +47,23 @@ class Chain:
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
                 self.share = Share(variable.entries.start, variable.prior, int(self.observations.judged.sum()))
 
-    def _step(self, name: str, entries: Array, settling: int = SETTLING) -> Callable[[LogDensity], Array] | None:
+    def _step(
+        self, name: str, entries: Array, settling: int = SETTLING, stabiliser: Stabiliser | None = None
+    ) -> Callable[[LogDensity], Array] | None:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
         if not len(entries):
             return None
-        nuts = Nuts(len(entries), self.tune + settling, self.target_accept, self.rng)
+        rate = (self.target_accept + 1) / 2 if stabiliser else self.target_accept
+        nuts = Nuts(len(entries), self.tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 
         def step(likelihood: LogDensity) -> Array:
-            q = self.q.copy()
-            q[entries], self.stats[name] = nuts(partial(coordinates.log_density, likelihood=likelihood), q[entries])
+            q, density = self.q.copy(), partial(coordinates.log_density, likelihood=likelihood)
+            if stabiliser:
+                u, self.stats[name] = nuts(stabiliser.pulled_back(density), stabiliser.forward(q[entries]))
+                q[entries] = stabiliser.inverse(u)[0]
+            else:
+                q[entries], self.stats[name] = nuts(density, q[entries])
             return q
 
         return step

@@ -33,7 +33,8 @@ def observe(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales: T
 
 
 def _with(noise: NoiseModel, values: tuple[Tensor, ...], drawn: bool = False) -> Any:
-    values = tuple(float(np.ravel(value)[0]) for value in values) if drawn else values
+    """PyMC pads each of the values to the shape of y."""
+    values = tuple(float(np.ravel(value)[0]) if drawn else pt.flatten(value)[0] for value in values)
     return noise.replace(**dict(zip(noise.learned, values, strict=True)))
 
 
