@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.compiled import compiled
 from bayesreg.kernels import Additive, Joint, Walk
 from bayesreg.linalg import kalman
-from bayesreg.linalg.chain import ENTRIES, Chain
+from bayesreg.linalg.chain import ENTRIES, NO_MATRICES, Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.posterior.evidence import LogDensity
 from bayesreg.terms import Array
@@ -112,6 +112,12 @@ class Passes:
     @property
     def tables(self) -> tuple[Array, Array, Array, Array, Array]:
         return self.moves, self.states, self.covariances, self.pulls, self.informations
+
+
+def filtered(moves: Array, weights: Array, y: Array) -> float:
+    """The log evidence of a walk, up to a constant."""
+    gain = kalman.gains(moves, weights, NO_MATRICES)
+    return float(0.5 * (np.log(gain[:, 3]).sum() - kalman.squares(moves, gain, y[:, None])[0]))
 
 
 def walk_evidence(

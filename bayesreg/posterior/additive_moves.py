@@ -8,13 +8,15 @@ import numpy as np
 
 from bayesreg.kernels import Additive, Joint, Walk
 from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
-from bayesreg.posterior.additive import Layout, walk_evidence
+from bayesreg.posterior.additive import Layout, filtered, walk_evidence
 from bayesreg.posterior.chain import SETTLING, Chain
 from bayesreg.posterior.flips import FEW_ROWS
+from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.stabilising import Stabiliser
 from bayesreg.posterior.walking import Walking
 from bayesreg.terms import Array
 
+TAIL_TRIES = 3
 POWERS = {"noise": 1.0, "drift": 0.5, "bend": 0.25}  # of a walk's variance, with which the root of its information grows
 
 
@@ -89,6 +91,7 @@ class AdditiveChain(Chain):
     def _move_curve(self) -> None:
         self._move_walk()
         if self.walking and (walk := self.kernel.walk):
+            self._move_tails(walk, self.walking)
             self.latents = self.walking.move(self.x, walk, self.model.lam, self.latents, self.rest)
         conditioned, flips = self._move_blocks(), self.flips
         if flips and not self.sweeps % flips.period:
@@ -105,6 +108,24 @@ class AdditiveChain(Chain):
             weigh = self.observations.reweighed(self.x, self.latents)
             self._adopt(self.walk_step(walk_evidence(walk, self.model.lam, walking.chain, y, weigh)))
             self.latents = self.latents.weighing(weigh(self.x[self.observations.scale_entries])[0])
+
+    def _move_tails(self, walk: Walk, walking: Walking) -> None:
+        """Given the curve, the tails cannot move far where the walk hides the noise, since the curve then fits them."""
+        observations, coordinates, order = self.observations, self.parameters.coordinates, walking.chain.order
+        if not isinstance(observations, Recorded) or observations.tails_entry is None:
+            return
+        moves, y = walking.chain.moves(walk, self.model.lam), (self.latents.targets - self.rest - walking.climb)[order]
+        x, here = self.x, coordinates.log_prior(self.x)[0] + filtered(moves, self.latents.weights[order], y)
+        for _ in range(TAIL_TRIES):
+            other, latents = observations.retailed(x, self.latents, self.rng)
+            if other is not x and np.all(other <= coordinates.upper) and np.all(other >= coordinates.lower):
+                there = coordinates.log_prior(other)[0] + filtered(moves, latents.weights[order], y)
+                if np.log(self.rng.random()) < there - here:
+                    x, self.latents, here = other, latents, there
+        if len(moved := np.flatnonzero(x != self.x)):
+            q = self.q.copy()
+            q[moved] = coordinates[moved].free(x[moved])
+            self._adopt(q)
 
     def _move_blocks(self) -> StateSpaceConditioned:
         conditioned = self._conditioned()

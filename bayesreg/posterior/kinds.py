@@ -79,48 +79,39 @@ def flickers(width: Array) -> Array:
 
 
 @compiled
-def _row(
-    ways: tuple[Array, ...], i: int, f: float, noise: float, model: Array, chance: float, mass: Array, slope: Array
-) -> float:
-    """Fill in each way's probability, given that the row is good or that it is bad, over exp(the value returned); and
-    the derivative of its log in the log of its noise variance. ``model`` has the kinds' shares and variance ratios."""
-    kind, factor, low, high, width = ways
-    peak = -math.inf
-    for way in range(WAYS):
-        mass[way] = model[0, kind[i, way]] * factor[i, way] * (chance < 1 if way < SPIKE else chance > 0)
-        slope[0, way] = slope[1, way] = 0.0
-        span = width[i, way]
-        if mass[way] > 0 and span > 0:
-            own, below, above = noise * model[1, kind[i, way]], low[i, way] - f, high[i, way] - f
-            variance = own + ((FLICKER * span) ** 2 if span < math.inf else 0.0)
-            if way >= DECIMAL and below * above > REACH**2 * variance:
-                mass[way] = 0.0
-                continue
-            size, slope[1, way], pull, bend = interval(
-                below, above, span if span * span < NARROW * variance else math.inf, variance
-            )
-            mass[way], slope[0, way] = mass[way] * size, 0.5 * own * (pull * pull - bend)
-        if mass[way] > 0:
-            peak = max(peak, slope[1, way])
-    for way in range(WAYS):
-        if mass[way] > 0 and slope[1, way] < peak:
-            mass[way] *= math.exp(max(slope[1, way] - peak, -200.0))
-    return peak
-
-
-@compiled
 def weighed(
     ways: tuple[Array, ...], order: Array, f: Array, noise: Array, model: Array, chances: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """For the rows in this order: what `_row` gives, and the sums of the good ways and of the bad ones."""
-    size = len(order)
-    masses, slopes, peaks, sums = np.empty((size, WAYS)), np.empty((size, WAYS)), np.empty(size), np.zeros((size, 2))
-    mass, slope = np.empty(WAYS), np.empty((2, WAYS))
+    """For the rows in this order: each way's probability, given that the row is good or that it is bad, over exp(peak);
+    the derivative of its log in the log of its noise variance; the peak; and the sums of the good ways and of the bad.
+
+    ``model`` has the kinds' shares and their variance ratios.
+    """
+    (kind, factor, low, high, width), size = ways, len(order)
+    masses, slopes, peaks, sums = np.empty((size, WAYS)), np.empty((size, WAYS)), np.empty(size), np.empty((size, 2))
+    exponents = np.empty(WAYS)
     for t, i in enumerate(order):
-        peaks[t] = _row(ways, i, f[i], noise[i], model, chances[t, 0], mass, slope)
+        # A wild reading is always possible, so only a row that is known to be good can have all its ways underflow.
+        peak, good, bad = 0.0 if chances[t, 0] > 0 else -math.inf, 0.0, 0.0
         for way in range(WAYS):
-            masses[t, way], slopes[t, way] = mass[way], slope[0, way]
-            sums[t, int(way >= SPIKE)] += mass[way]
+            own, span, exponent, slope = kind[i, way], width[i, way], 0.0, 0.0
+            mass = model[0, own] * factor[i, way] * (chances[t, 0] < 1 if way < SPIKE else chances[t, 0] > 0)
+            if span > 0 and mass > 0:
+                scatter, below, above = noise[i] * model[1, own], low[i, way] - f[i], high[i, way] - f[i]
+                variance = scatter + ((FLICKER * span) ** 2 if span < math.inf else 0.0)
+                if way >= DECIMAL and below * above > REACH**2 * variance:
+                    mass = 0.0
+                else:
+                    narrow = span * span < NARROW * variance
+                    share, exponent, pull, bend = interval(below, above, span if narrow else math.inf, variance)
+                    mass, slope, peak = mass * share, 0.5 * scatter * (pull * pull - bend), max(peak, exponent)
+            masses[t, way], slopes[t, way], exponents[way] = mass, slope, exponent
+        for way in range(WAYS):
+            mass = masses[t, way]
+            if mass > 0 and exponents[way] < peak:
+                mass = masses[t, way] = mass * math.exp(max(exponents[way] - peak, -200.0))
+            good, bad = (good + mass, bad) if way < SPIKE else (good, bad + mass)
+        peaks[t], sums[t, 0], sums[t, 1] = peak, good, bad
     return masses, slopes, peaks, sums
 
 

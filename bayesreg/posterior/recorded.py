@@ -19,6 +19,7 @@ from bayesreg.posterior.parameters import Parameters
 from bayesreg.terms import Array, Tensor
 
 NO_UNIFORMS = np.empty(0)
+TAIL_STEPS = (0.5, 1.5, 3.0)  # sds of a proposed change in the logit of the tails
 FLAT = 1e-8  # width² over variance below which the density is constant across an interval
 
 
@@ -57,7 +58,8 @@ class Recorded(Observations):
         plain = np.where(np.isnan(self.fixed), self.far, 4 + np.nan_to_num(self.fixed)).astype(np.intp)
         self.places = np.column_stack([plain, plain + 2 * (follows & (plain < 2))])
         self.ordered_places = self.places[self.order]
-        scale = [one.entries.start for one in parameters.noise_variables if one.own_name == Faults.scale_parameter]
+        entries = {variable.own_name: variable.entries.start for variable in parameters.noise_variables}
+        scale, self.tails_entry = [entries["beta1"]] if "beta1" in entries else [], entries.get("tails")
         self.scale_entries = np.r_[scale, np.arange(parameters.size)[parameters.level]].astype(np.intp)
         count = len(parameters.noise_variables)
         self.steps = DIFFERENCE * np.eye(count, count + 1, 1)
@@ -126,13 +128,15 @@ class Recorded(Observations):
         targets[wide] = f[wide] + sds * _truncated((low - f[wide]) / sds, (high - f[wide]) / sds, rng)
         return Latents(weights, targets, ways >= SPIKE, ways), proba
 
+    def _weights(self, x: Array, rows: Array, ways: Array) -> Array:
+        noise, own = self._noise(x[self.parameters.noise]), rows * kinds.WAYS + ways
+        ratios, width = np.array(noise.variance_ratios())[self.ways.kind.take(own)], self.ways.width.take(own)
+        return 1 / np.where(width > 0, self.variances(x, noise)[rows] * ratios + flickers(width), 1 / self.idle)
+
     def _sites(self, x: Array, rows: Array, ways: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """The weights of these ways, targets that are uniform in their intervals, and the intervals' widths."""
-        noise, own = self._noise(x[self.parameters.noise]), rows * kinds.WAYS + ways
-        kind, _, low, _, width = (table.take(own) for table in self.ways.tables)
-        variances = self.variances(x, noise)[rows] * np.array(noise.variance_ratios())[kind] + flickers(width)
-        weights = np.divide(1.0, variances, out=np.full(len(rows), self.idle), where=width > 0)
-        return weights, np.where(width < np.inf, low + width * rng.random(len(rows)), 0.0), width
+        low, width = (table.take(rows * kinds.WAYS + ways) for table in (self.ways.low, self.ways.width))
+        return self._weights(x, rows, ways), np.where(width < np.inf, low + width * rng.random(len(rows)), 0.0), width
 
     def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:
         own = np.arange(len(self.y)) * kinds.WAYS + latents.kinds
@@ -159,6 +163,25 @@ class Recorded(Observations):
             return weights, pull_back
 
         return at
+
+    def retailed(self, x: Array, latents: Latents, rng: np.random.Generator) -> tuple[Array, Latents]:
+        """A symmetric proposal of other ``tails``, in which each good row keeps its quantile among the good kinds.
+
+        ``beta1`` moves so as to keep the good rows' sd. Only the prior and the Gaussian densities then judge it.
+        """
+        other, own = x.copy(), self.parameters.noise
+        other[self.tails_entry] += rng.choice(TAIL_STEPS) * rng.standard_normal()
+        if not other[self.tails_entry] < self.parameters.coordinates.upper[self.tails_entry]:
+            return x, latents
+        old, new = (self._noise(one[own]) for one in (x, other))
+        shares, ratios = np.array([old.shares()[:SPIKE], new.shares()[:SPIKE]]), old.variance_ratios()[:SPIKE]
+        sizes, good, ways = shares @ ratios, np.flatnonzero(~latents.bad), latents.kinds.copy()
+        other[self.scale_entries[: len(self.scale_entries) - self.ramps.shape[1]]] += np.log(sizes[1] / sizes[0])
+        ends = np.cumsum(shares, axis=1)
+        quantiles = ends[0, ways[good]] - shares[0, ways[good]] * rng.random(len(good))
+        ways[good] = np.searchsorted(ends[1, :-1], quantiles)
+        weights = self._weights(other, np.arange(len(ways)), ways)
+        return other, Latents(weights, latents.targets, latents.bad, ways)
 
     def opposites(self, x: Array, latents: Latents, rows: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
         now = latents.take(rows)

@@ -29,7 +29,7 @@ ENOUGH = 1000  # effective draws with which R-hat is rarely above 1.01 by chance
 MAX_THIN = 8
 CLEARLY_MIXED = 1.008  # R-hat of the sampler's own entries; those of the user's variables differ a little
 BOLD, CAREFUL = 0.8, 0.97  # acceptance rates
-PATIENT_ROWS = 500  # up to which a second, longer run takes minutes at most
+PATIENT_ROWS = 1000  # up to which a second, longer run takes minutes at most
 WORTH_WORKERS = 2000  # sweeps in all: fewer take less time than starting a process
 
 
@@ -171,7 +171,8 @@ def _thinning(trace: Trace, rows: int) -> int:
     chains = len(trace.count)
     unsettled = trace.proba[..., np.argsort(-np.ptp(trace.proba.mean(axis=1), axis=0))[:3]]
     at_springs = trace.f[..., rows : rows + diagnostics.WATCHED_ROWS]
-    found = [diagnostics.mixing(own) for own in (trace.x, trace.count[..., None], unsettled, at_springs)]
+    watched = (trace.x, trace.count, *trace.derived.values(), unsettled, at_springs)
+    found = [diagnostics.mixing(np.atleast_3d(own)) for own in watched]
     rhat, ess = max(rhat for rhat, _ in found), min(ess for _, ess in found)
     if rhat <= CLEARLY_MIXED and ess >= diagnostics.LEAST_ESS * chains or ess * MAX_THIN < ENOUGH / 4:
         return 1

@@ -34,6 +34,8 @@ def fitted_regimes(fit: Fit, chain: Chain, volatility: Volatility | None) -> tup
     size, curve = len(chain.order), fit.curve
     factors = np.ones(size) if chain.factors is None or not (volatility and volatility.varies) else chain.factors
     regimes = np.searchsorted(np.sqrt(LEVELS[1:] * LEVELS[:-1]), factors)
+    if volatility:
+        regimes = np.clip(regimes, *np.flatnonzero(volatility.shares)[[0, -1]])
     if chain.jumps is None or not volatility or not volatility.jumps:
         return regimes, np.zeros(size)
     assert isinstance(curve, AdditiveCurve) and curve.smoothed and curve.rest is not None
