@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.compiled import compiled
 from bayesreg.kernels import Additive, Joint, Walk
 from bayesreg.linalg import kalman
-from bayesreg.linalg.chain import ENTRIES, NO_MATRICES, Chain
+from bayesreg.linalg.chain import ENTRIES, Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.posterior.evidence import LogDensity
 from bayesreg.terms import Array
@@ -78,7 +78,7 @@ class Layout:
 
 
 def _stack(columns: list[Any], axis: int) -> Array:
-    out = np.empty((*np.broadcast_shapes(*{np.shape(column) for column in columns}), len(columns)))
+    out = np.empty((*max((column.shape for column in columns), key=len), len(columns)))
     for place, column in enumerate(columns):
         out[..., place] = column
     return out
@@ -114,10 +114,13 @@ class Passes:
         return self.moves, self.states, self.covariances, self.pulls, self.informations
 
 
-def filtered(moves: Array, weights: Array, y: Array) -> float:
-    """The log evidence of a walk, up to a constant."""
-    gain = kalman.gains(moves, weights, NO_MATRICES)
-    return float(0.5 * (np.log(gain[:, 3]).sum() - kalman.squares(moves, gain, y[:, None])[0]))
+def tables_of(walk: Walk, lam: float, chain: Chain, values: dict[str, Array], count: int) -> Array:
+    """`Chain.table` for ``count`` alternatives, in which some of the walk's parameters take these values."""
+    zeros = np.zeros(count)
+    own = {name: (values.get(name, getattr(walk, name)) + zeros)[:, None] for name in walk.priors}
+    tables = walk.replace(**own).transitions(chain.gaps, ALTERNATIVES)
+    tables[..., 4:] *= 0.5 / lam
+    return tables
 
 
 def walk_evidence(
@@ -125,15 +128,13 @@ def walk_evidence(
 ) -> LogDensity:
     """With the walk integrated out, as a function of the logs of its parameters, followed by the entries that `weigh`
     turns into the rows' weights. ``y`` is what the walk has to explain, in the chain's order."""
-    count, size = len(walk.learned), len(y)
-    nudges = NUDGE * np.eye(count, count + 1, 1)[:, :, None]
-    factors, jumps = (np.ones(size), np.zeros(size)) if chain.factors is None else (chain.factors, chain.jumps)
-    held = {name: np.tile(getattr(walk, name), (count + 1, 1)) for name in walk.priors}
+    count, factors, jumps = len(walk.learned), chain.factors, chain.jumps
+    assert factors is not None and jumps is not None
+    nudges = NUDGE * np.eye(count, count + 1, 1)
 
     def density(x: Array) -> tuple[float, Array]:
-        values = dict(zip(walk.learned, np.exp(x[:count, None, None] + nudges), strict=True))
-        tables = walk.replace(**held | values).transitions(chain.gaps, ALTERNATIVES)
-        tables[..., 4:] *= 0.5 / lam
+        values = dict(zip(walk.learned, np.exp(x[:count, None] + nudges), strict=True))
+        tables = tables_of(walk, lam, chain, values, count + 1)
         weights, pull_back = weigh(x[count:])
         weights = weights[chain.order]
         found = Passes(kalman.spread_out(tables[0], chain.index, factors, jumps), weights, y)

@@ -21,7 +21,7 @@ from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.flips import Flips, Odds, Rescaling, Share
 from bayesreg.posterior.nuts import Nuts
 from bayesreg.posterior.observations import Latents
-from bayesreg.posterior.stabilising import Stabiliser
+from bayesreg.posterior.roughness import Stabiliser
 from bayesreg.posterior.target import Target
 from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
@@ -38,16 +38,16 @@ class Chain:
         self.target, self.form, self.rng, self.tune, self.target_accept = target, form, rng, tune, target_accept
         self.parameters = parameters = target.parameters
         self.observations = target.observations
-        self._adopt(parameters.coordinates.free(target.start))
+        self.adopt(parameters.coordinates.free(target.start))
         self.stats: dict[str, dict[str, Any]] = {}
         self.noise_entries = np.arange(parameters.curve.stop, parameters.size)
-        self.noise_step = self._step("noise", self.noise_entries, 0)
+        self.noise_step = self.nuts("noise", self.noise_entries, 0)
         self.sweeps, self.share = 0, None
         for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
                 self.share = Share(variable.entries.start, variable.prior, int(self.observations.judged.sum()))
 
-    def _step(
+    def nuts(
         self, name: str, entries: Array, settling: int = SETTLING, stabiliser: Stabiliser | None = None
     ) -> Callable[[LogDensity], Array] | None:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
@@ -68,9 +68,16 @@ class Chain:
 
         return step
 
-    def _adopt(self, q: Array) -> None:
+    def adopt(self, q: Array) -> None:
         self.q, self.x = q, self.parameters.coordinates.limited(q)
         self.model = self.parameters.model(self.x)
+
+    def adopt_limited(self, x: Array) -> None:
+        """The entries that have not moved keep their q, which their x may have too few digits to give back."""
+        if len(moved := np.flatnonzero(x != self.x)):
+            q = self.q.copy()
+            q[moved] = self.parameters.coordinates[moved].free(x[moved])
+            self.adopt(q)
 
     def _condition(self, weights: Array, y: Array) -> Conditioned:
         return self.form.condition(self.model.kernel, self.model.lam, weights, y)
@@ -99,7 +106,7 @@ class Chain:
             return self.observations.density(x, f)
 
         if self.noise_step:
-            self._adopt(self.noise_step(likelihood))
+            self.adopt(self.noise_step(likelihood))
         self.latents, proba = self.observations.draw(self.x, f, self.rng)
         draw = Draw(self.x, self.model.noise, self.f, self.latents.bad, proba, self._along())
         self._move_curve()
@@ -130,7 +137,7 @@ class Chain:
             return None
         self.latents = self.latents.changed(rows[flipped], others.take(flipped))
         if share:
-            q, coordinates = self.q.copy(), self.parameters.coordinates[[share.entry]]
-            q[share.entry] = coordinates.free(share.draw(count + steps @ flipped, self.rng))[0]
-            self._adopt(q)
+            x = self.x.copy()
+            x[share.entry] = share.draw(count + steps @ flipped, self.rng)[0]
+            self.adopt_limited(x)
         return log_factor

@@ -10,8 +10,8 @@ from bayesreg.kernels.joint import NUGGET, similarity
 from bayesreg.linalg.chain import Chain
 from bayesreg.model.regimes import LEVELS
 from bayesreg.posterior.parameters import public_name
+from bayesreg.posterior.regimes import climbed, fitted_regimes
 from bayesreg.posterior.target import Target, volatility_of
-from bayesreg.posterior.walking import climbed, fitted_regimes
 from bayesreg.terms import Array, Tensor
 
 

@@ -21,7 +21,7 @@ class KernelChain(Chain):
         self.evidence, self.power = Evidence(self.form, fit.model), self.observations.common_power
         scale = self.observations.scale_entries[: bool(self.power)]
         self.curve_entries = np.r_[np.arange(parameters.curve.stop), scale]
-        self.curve_step = self._step("curve", self.curve_entries)
+        self.curve_step = self.nuts("curve", self.curve_entries)
         self.level_entries = np.r_[self.curve_entries[:1], self.curve_entries[-1:]]  # λ and the noise level
         self.level_coordinates = parameters.coordinates[self.level_entries]
         self.prior_size = float(np.median(self.model.kernel.diagonal(fit.problem.space.sample)))
@@ -58,7 +58,7 @@ class KernelChain(Chain):
             gradient[-1] = self.power * (gradient[-1] - 0.5 * self.held)  # a held row says nothing of the noise level
             return value - 0.5 * self.held * full[-1], gradient[moving]
 
-        self._adopt(self.curve_step(likelihood))
+        self.adopt(self.curve_step(likelihood))
         factor = float(np.exp(self.power * (self.x[own[-1]] - level)))
         self.latents = self.latents.weighing(self.latents.weights * factor)
         return factor
@@ -73,9 +73,9 @@ class KernelChain(Chain):
         if (log_factor := self._flip(conditioned.mean[flips.rows], covariance, rescaling)) is None:
             return conditioned
         if rescaling:
-            q = self.q.copy()
-            q[self.level_entries] = self.level_coordinates.free(rescaling.x + log_factor * rescaling.direction)
-            self._adopt(q)
+            x = self.x.copy()
+            x[self.level_entries] += log_factor * rescaling.direction
+            self.adopt_limited(x)
             self.latents = self.latents.weighing(self.latents.weights * np.exp(log_factor))
         return self._condition(np.r_[self.latents.weights, weights[size:]], np.r_[self.latents.targets, y[size:]])
 
@@ -106,7 +106,7 @@ class KernelChain(Chain):
                 self.f = f
             else:
                 self.latents = latents
-                self._adopt(q)
+                self.adopt(q)
 
         if self.curve_step:
             tried(lambda weights, y: self._condition(weights * self._move_parameters(weights, y), y))

@@ -24,7 +24,7 @@ FLAT = 1e-8  # width² over variance below which the density is constant across 
 
 
 def _stacked(lines: list[Tensor]) -> Array:
-    out = np.empty((len(lines), max(np.size(line) for line in lines)))
+    out = np.empty((len(lines), max([getattr(line, "size", 1) for line in lines])))
     for place, line in zip(out, lines, strict=True):
         place[:] = line
     return out

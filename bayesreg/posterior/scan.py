@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from bayesreg.compiled import compiled
+from bayesreg.compiled import compiled, inlined
 from bayesreg.linalg.chain import ENTRIES
 from bayesreg.linalg.kalman import Symmetric, advanced, narrowed
 from bayesreg.model.regimes import LEVELS, levy
@@ -18,6 +18,7 @@ from bayesreg.terms import Array
 
 type Belief = tuple[float, float, float, Symmetric]
 
+UNKNOWN = (0.0, 0.0, 0.0, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))  # the belief before the first row, whose move forgets it
 BIRTHS = 1.5  # marks that a scan proposes, for each that the prior expects
 SPELLS = 0.05  # the chance with which it proposes, at a good row, a short spell in another regime
 ONWARD = 0.7  # such a spell, or a mark's move, reaches one row further with this chance
@@ -25,13 +26,13 @@ WEIGHT, TARGET, OTHER_WEIGHT, OTHER_TARGET, GAIN, BAD, IF_GOOD, IF_BAD = range(8
 """The columns of ``rows``. The gain is that of `Observations.opposites`, and the last two are its couplings."""
 
 
-@compiled
+@inlined
 def _predicted(belief: Belief, move: Array, factor: float) -> Belief:
     level, slope, noise, P = belief
     return move[0] * level + move[1] * slope, move[2] * slope, move[3] * noise, advanced(P, move, factor)
 
 
-@compiled
+@inlined
 def _observed(belief: Belief, weight: float, target: float) -> tuple[Belief, float, float]:
     """The new belief; the precision of the row's prediction, and its squared, standardised error."""
     level, slope, noise, P = belief
@@ -87,6 +88,18 @@ def _log_density(
         if not 1e-100 < product < 1e100:
             total, product = total + math.log(product), 1.0
     return 0.5 * (total + math.log(product)), belief
+
+
+@compiled
+def log_evidence(table: Array, index: Array, factors: Array, weights: Array, y: Array) -> float:
+    """Of all the rows, up to a constant."""
+    belief, total, product = UNKNOWN, 0.0, 1.0
+    for t, line in enumerate(index):
+        belief, precision, square = _observed(_predicted(belief, table[line], factors[t]), weights[t], y[t])
+        total, product = total - square, product * precision
+        if not 1e-50 < product < 1e50:
+            total, product = total + math.log(product), 1.0
+    return 0.5 * (total + math.log(product))
 
 
 @compiled
@@ -167,7 +180,7 @@ def scan(
     ``prior`` there are no regimes, and only the last is made.
     """
     (table, index), size, work, tried = steps, len(rows), np.empty((4, 3)), factors.copy()
-    belief, regime, touched = (0.0, 0.0, 0.0, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)), 0, 0
+    belief, regime, touched = UNKNOWN, 0, 0
     for t in range(size):
         for move in range(0 if len(prior) else 4, 5):
             flipped, bad = move >= 3, rows[t, BAD] > 0

@@ -68,10 +68,8 @@ def model():
 def test_loo_on_thinned_rows_is_loo_on_thinned_draws(model, chains, monkeypatch, tmp_path):
     whole = model.sample(403, chains, 0, tune=50)
     monkeypatch.setattr(sampling, "ROW_CELLS", 1)  # as with very many rows
-    monkeypatch.setattr(sampling, "draw_residuals", lambda noise, size, rng: np.zeros(size))
     thinned = model.sample(403, chains, 0, tune=50)
-    monkeypatch.setattr(sampling, "ROW_CELLS", 10**9)
-    tree, same = thinned.idata, model.sample(403, chains, 0, tune=50).idata  # no replicates, so the same chains
+    tree, same = thinned.idata, whole.idata
     kept = tree["log_likelihood"]["draw"].values
     assert len(kept) * chains == 80 and "all_posterior" not in whole.idata
     xr.testing.assert_equal(tree["all_posterior"].to_dataset(), same["posterior"].to_dataset())

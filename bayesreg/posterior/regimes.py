@@ -1,4 +1,4 @@
-"""A chain's moves on a `Walk`, given the other parts of the curve: its regimes and jumps, and the rows' kinds."""
+"""A walk's regimes and jumps in one chain, and the scans that move them together with the rows' kinds."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ def climbed(chain: Chain, steps: Tensor, xp: Any = np) -> Tensor:
     return total - (total - steps)[np.maximum.accumulate(np.where(chain.index < 0, np.arange(len(chain.index)), 0))]
 
 
-class Walking:
+class Regimes:
     """Its arrays are in the order of the walk's chain."""
 
     def __init__(self, target: Target, chain: Chain, rng: np.random.Generator) -> None:
@@ -69,6 +69,12 @@ class Walking:
         usual = self.volatility.usual if self.volatility else 1.0
         self.chain = plain.loosened(np.where(plain.index < 0, 1.0, self.factors), np.zeros(len(self.jumps)), usual)
         self.climb = plain.unsorted(climbed(plain, self.jumps)) if self.jumps.any() else np.zeros(len(self.jumps))
+
+    def drawn(self) -> dict[str, Array]:
+        """What varies, under its public name and in the order of the rows."""
+        found = {"volatility": self.factors} if len(self.prior) else {}
+        found |= {} if self.jump_prior is None else {"jump": self.jumps}
+        return {name: self.plain.unsorted(values) for name, values in found.items()}
 
     def move(self, x: Array, walk: Walk, lam: float, latents: Latents, rest: Array) -> Latents:
         """``rest`` is the curve less its walk."""

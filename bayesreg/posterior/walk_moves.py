@@ -1,0 +1,126 @@
+"""A chain's moves on a `Walk`, given the other parts of the curve and with the walk itself integrated out."""
+
+import numpy as np
+
+from bayesreg.kernels import Additive, Walk
+from bayesreg.linalg.statespace import StateSpaceConditioned
+from bayesreg.posterior.additive import tables_of, walk_evidence
+from bayesreg.posterior.chain import Chain
+from bayesreg.posterior.recorded import Recorded
+from bayesreg.posterior.regimes import Regimes
+from bayesreg.posterior.roughness import Stabiliser, exchanged
+from bayesreg.posterior.scan import log_evidence
+from bayesreg.terms import Array
+
+POWERS = {"noise": 1.0, "drift": 0.5, "bend": 0.25}  # of a walk's variance, with which the root of its information grows
+FADING = ("memory", "scale")
+TAIL_TRIES = 2
+EXCHANGES, EXCHANGED_ROWS = (16, 150), 40_000  # a sweep, within a budget of rows filtered
+
+
+class WalkMoves:
+    def __init__(self, chain: Chain, fitted: StateSpaceConditioned, entries: Array) -> None:
+        """``entries`` are those of the walk's parameters."""
+        assert fitted.form.chain
+        self.chain, self.regimes = chain, Regimes(chain.target, fitted.form.chain, chain.rng)
+        self.order, self.entries = fitted.form.chain.order, np.r_[entries, chain.observations.scale_entries]
+        self.names = [name for name in self.walk.learned if name in POWERS]
+        self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
+        self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted))
+
+    @property
+    def walk(self) -> Walk:
+        assert isinstance(kernel := self.chain.model.kernel, Additive) and kernel.walk
+        return kernel.walk
+
+    def _stabiliser(self, fitted: StateSpaceConditioned) -> Stabiliser | None:
+        """Also notes the variances' entries; the values at which each would be the whole of a prediction's error; and
+        the powers of their exponentials that the variances are."""
+        chain, good, count = self.chain, ~self.chain.target.modes[0][self.order], len(self.walk.learned)
+        self.sizes = self.entries[:0]
+        if self.walk.input is None or not good.any():
+            return None
+        errors = 1 / fitted.precisions[good]
+        whole = np.log(2 * chain.model.lam * np.median(errors / self.regimes.factors[good]))
+        found = [(self.walk.learned.index(name), whole, 1.0, POWERS[name]) for name in self.names]
+        if len(self.entries) > count and self.entries[count] < chain.parameters.noise.stop:
+            sign = -(chain.observations.common_power or 1.0)
+            whole = chain.x[self.entries[count]] + np.log(np.median(errors * fitted.weights[good])) / sign
+            found.append((count, whole, sign, sign))
+        places, self.wholes, self.signs, powers = np.reshape(found, (-1, 4)).T
+        self.sizes = self.entries[places.astype(np.intp)]
+        information = 0.5 * good.sum() / chain.parameters.coordinates.precision[self.sizes]
+        return Stabiliser(places.astype(np.intp), self.wholes - 0.5 * np.log(information) / powers, powers)
+
+    def move(self, rest: Array) -> None:
+        """``rest`` is the curve less its walk."""
+        chain, lam = self.chain, self.chain.model.lam
+        y = (chain.latents.targets - rest - self.regimes.climb)[self.order]
+        if self.step:  # the noise level moves with the walk's parameters, as they share out the rows' roughness
+            weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.observations.scale_entries
+            chain.adopt(self.step(walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)))
+            if len(self.sizes) > 1:
+                self._exchange(y)
+            chain.latents = chain.latents.weighing(weigh(chain.x[scales])[0])
+        self._redraw(y)
+        self._move_tails(y)
+        chain.latents = self.regimes.move(chain.x, self.walk, lam, chain.latents, rest)
+
+    def _exchange(self, y: Array) -> None:
+        chain, count, along, size = self.chain, len(self.sizes), self.regimes.chain, len(self.names)
+        units = np.exp(self.wholes[:size, None]) * np.eye(size, count + 1)
+        tables = tables_of(self.walk, chain.model.lam, along, dict(zip(self.names, units, strict=True)), count + 1)
+        tables[:-1] -= tables[-1]
+        weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.x[chain.observations.scale_entries]
+        variances = np.zeros((count + 1, len(y)))
+        if size == count:
+            variances[-1] = 1 / weigh(scales)[0][self.order]
+        else:
+            levels = self.wholes[-1] + np.log([1.0, 2.0, 3.0]) / self.signs[-1]
+            one, two, three = (1 / weigh(np.r_[level, scales[1:]])[0][self.order] for level in levels)
+            if np.max(np.abs(one + three - 2 * two) / two) > 1e-9:  # a spike in a row with a blank input
+                return
+            variances[size], variances[-1] = two - one, np.maximum(2 * one - two, 0.0)
+        own = chain.parameters.coordinates[self.sizes]
+        now, mean, *limits = (self.signs * (x - self.wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper))
+        prior = np.array([mean, own.precision / self.signs**2, *np.sort(limits, axis=0)])
+        logs = exchanged(now, prior, tables, variances, (along.index, along.factors, y), self.tries, chain.rng)
+        x = chain.x.copy()
+        x[self.sizes] = np.where(logs == now, x[self.sizes], self.wholes + logs / self.signs)
+        chain.adopt_limited(x)
+
+    def _redraw(self, y: Array) -> None:
+        """Propose the times over which the state fades from their priors, which is all they have where it is small."""
+        chain, along, rng = self.chain, self.regimes.chain, self.chain.rng
+        names = [name for name in self.walk.learned if name in FADING]
+        if not names:
+            return
+        name, x, weights = names[chain.sweeps % len(names)], chain.x.copy(), chain.latents.weights[self.order]
+        entry = self.entries[self.walk.learned.index(name)]
+        mean, precision, _, _, lower, upper = chain.parameters.coordinates.table[:, entry]
+        logs = mean + rng.standard_normal(self.tries // 8) / np.sqrt(precision)
+        logs, here = np.r_[x[entry], logs[(lower < logs) & (logs < upper)]], -np.inf
+        for log, table in zip(logs, tables_of(self.walk, chain.model.lam, along, {name: np.exp(logs)}, len(logs)), strict=True):
+            if np.log(rng.random()) < (there := log_evidence(table, along.index, along.factors, weights, y)) - here:
+                x[entry], here = log, there
+        chain.adopt_limited(x)
+
+    def _move_tails(self, y: Array) -> None:
+        """Given the curve, the tails cannot move far where the walk hides the noise, since the curve then fits them."""
+        chain, along = self.chain, self.regimes.chain
+        observations, coordinates = chain.observations, chain.parameters.coordinates
+        if not isinstance(observations, Recorded) or observations.tails_entry is None:
+            return
+        table = along.table(self.walk, chain.model.lam)
+
+        def density(x: Array, weights: Array) -> float:
+            if np.any((x > coordinates.upper) | (x < coordinates.lower)):
+                return -np.inf
+            return coordinates.log_prior(x)[0] + log_evidence(table, along.index, along.factors, weights[self.order], y)
+
+        x, here = chain.x, density(chain.x, chain.latents.weights)
+        for _ in range(TAIL_TRIES):
+            other, latents = observations.retailed(x, chain.latents, chain.rng)
+            if other is not x and np.log(chain.rng.random()) < (there := density(other, latents.weights)) - here:
+                x, chain.latents, here = other, latents, there
+        chain.adopt_limited(x)
