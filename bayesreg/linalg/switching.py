@@ -12,7 +12,7 @@ import numpy as np
 from bayesreg.compiled import compiled, inlined
 from bayesreg.linalg.kalman import Symmetric, advanced
 from bayesreg.model.likelihood import flicker, interval
-from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEVELS, LINGERING, REAL_JUMP
+from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEVELS, LINGERING, REAL_JUMP, levy
 from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
@@ -241,10 +241,10 @@ def _branch(
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
     cliff = max(cliff, CLIFF * math.sqrt(variance))
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
-        levy = 0.5 * row[WIDTH] * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
+        mass = row[WIDTH] * levy(step, cliff)
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
-            if weight * (1 - prior) * rate * levy > CLIFF_BEAM * max(good, single):
+            if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single):
                 own = out[count]
                 _copy(track, own)
                 _drift(own, move, typical)
@@ -255,7 +255,7 @@ def _branch(
                     own[OPENED] = -1.0
                 if own[OPENED] >= 0:
                     own[SHIFT], own[SHIFT_VARIANCE] = own[SHIFT] + step, own[SHIFT_VARIANCE] + variance + row[NOISE]
-                own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * levy, own[BELIEF] + step
+                own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * mass, own[BELIEF] + step
                 own[BELIEF + 3] = own[BELIEF + 8] + row[NOISE] + row[WIDTH] ** 2 / 12
                 own[BELIEF + 4], own[BELIEF + 5] = -own[BELIEF + 7], -own[BELIEF + 8]
                 notes[count, 0], notes[count, 1], count = (
