@@ -1,6 +1,6 @@
 """A fit as the paper's regularisation network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,10 @@ from bayesreg.fitting.minimum import Solver, form_for
 from bayesreg.fitting.result import Fit
 from bayesreg.kernels import Additive, Blank, Kernel, Levels, Linear, Slope, Spline, monomials
 from bayesreg.linalg.curve import chunks
+from bayesreg.space import Space
 from bayesreg.terms import Array
+
+THROUGH = 1e8  # times a good row's weight, with which a curve passes through a row
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Network:
 
     The centres are the rows used, in input order, and then the negative examples. The φ_j are the monomials of
     x − ``origin`` up to ``degree``, the constant first. For a low-rank or banded fit it equals the curve only roughly.
+    Its values are on the response's scale.
     """
 
     centres: Array
@@ -40,10 +44,16 @@ class Network:
 def network_of(fit: Fit, positions: Array) -> Network:
     """At a stationary point of H each c_i is the force on the curve at its centre, over 2λ."""
     problem, model, weights = fit.problem, fit.model, fit.weights()
+    targets, chain = fit.targets, fit.events and fit.events.chain
+    if isinstance(kernel := model.kernel, Additive) and (walk := kernel.walk):
+        parts = [walk.started(problem.X) if part is walk else part for part in kernel.parts]
+        model = replace(model, kernel=kernel.replace(parts=parts))
+        if chain and chain.factors is not None:  # G has no volatility or jumps, so c is what takes it through the fit
+            targets, weights = fit.fitted, np.full(len(weights), THROUGH * np.median(weights))
     # One more solve balances the forces exactly: G/(2λ) would magnify whatever the last pass left over.
     form = form_for(problem, model, weights)
-    solver = Solver(problem, model, fit.events.loosen(form) if fit.events else form, fit.curve, lambda: None)
-    solver.forces, solver.targets = fit.forces, fit.targets
+    solver = Solver(problem, model, form, fit.curve, lambda: None)
+    solver.forces, solver.targets = fit.forces, targets
     pulls = weights * solver(weights).residual / np.bincount(positions)  # pasted copies share one pull
     centres = np.vstack([problem.X[positions], *([problem.springs.X] if problem.springs else [])])
     c = np.r_[pulls[positions], solver.forces] / (2 * model.lam)
@@ -65,16 +75,21 @@ def is_plane(kernel: Kernel) -> bool:
     return all(isinstance(part, Linear) for _, part in kernel.summands())
 
 
+def plane_contrasts(space: Space) -> tuple[Array, Array]:
+    """Pairs of rows and their weights, whose sums of a linear curve are its intercept and then each of its slopes."""
+    levels = space.levels or (0,) * len(space.owners)
+    base = np.where(levels, -1.0, space.centre)  # no level of a category has the code −1
+    pairs, weights = [(np.where(levels, -1.0, 0.0), base)], [(1.0, 0.0)]
+    for column, count in enumerate(levels):
+        step = 1.0 if count else space.spreads[space.owners[column]]
+        for value in range(count) if count else [base[column] + step]:
+            pairs.append((np.where(np.arange(len(base)) == column, value, base), base))
+            weights.append((1 / step, -1 / step))
+    return np.array(pairs), np.array(weights)
+
+
 def plane_of(fit: Fit) -> tuple[Array, float]:
     """A linear fit's slope in each encoded column, and its intercept."""
-    space = fit.problem.space
-    levels = space.levels or (0,) * len(space.owners)
-    base, rows, steps = np.where(levels, -1.0, space.centre), [], []  # no level of a category has the code −1
-    for column, count in enumerate(levels):
-        step = space.spreads[space.owners[column]]
-        for value in range(count) if count else [base[column] + step]:
-            rows.append(np.where(np.arange(len(base)) == column, value, base))
-            steps.append((1.0, 0.0) if count else (step, base[column]))
-    heights, (sizes, origins) = fit.curve.mean(np.vstack([base, *rows])), np.array(steps).T
-    slopes = (heights[1:] - heights[0]) / sizes
-    return slopes, float(heights[0] + fit.problem.offset - slopes @ origins)
+    X, weights = plane_contrasts(fit.problem.space)
+    sums = np.sum(weights * fit.curve.mean(X.reshape(weights.size, -1)).reshape(weights.shape), axis=1)
+    return sums[1:], float(sums[0] + fit.problem.offset)

@@ -75,6 +75,11 @@ class Encoder:
             for column in ([f"{name}={level}" for level in levels if not self.compact] or [name])
         )
 
+    def only(self, position: int) -> "Encoder":
+        """The encoder of one input."""
+        own = slice(position, position + 1)
+        return Encoder(self.names[own], self.kinds[own], self.levels[own], self.zones[own], self.compact)
+
     def encode(self, X: Any) -> Array:
         """A new float64 array with a row for each row of X, whose columns are taken by position."""
         frame, owners = as_frame(X), self.owners

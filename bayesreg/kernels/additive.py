@@ -43,6 +43,9 @@ class Additive(Kernel):
     def finite(self) -> bool:  # type: ignore[override]
         return all(isinstance(part, Slope | Levels | Blank) for part in self.parts)
 
+    def __call__(self, A: Array, B: Array, xp: Any = np) -> Tensor:
+        return sum((part(A, B, xp) for part in self.parts), np.zeros((len(A), len(B))))
+
     def bind(self, space: Space) -> Self:
         if not all(isinstance(part, Part | Walk) for part in self.parts):
             raise ValueError("Additive takes the parts Slope, Smooth, Levels, Blank, Season, Joint and Walk.")

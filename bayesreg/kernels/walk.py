@@ -21,6 +21,9 @@ class Walk(Kernel):
     ``volatility`` says whether the variances vary along the input and the level jumps. Left out, the data decide.
     """
 
+    origins: Array
+    """Where each group's walk starts; the last entry is for a group without rows."""
+
     def __init__(
         self,
         input: Input | None = None,
@@ -84,7 +87,35 @@ class Walk(Kernel):
     def bind(self, space: Space) -> "Walk":
         bound = super().bind(space)
         bound.step = None if self.input is None else self._step(space.select(self.inputs)[1])
-        return bound
+        return bound.started(space.sample)
+
+    def places(self, X: Array) -> tuple[Array, Array]:
+        """Each row's group, or −1 if it has none, and its time."""
+        groups, times = (np.zeros(len(X)) if c is None else X[:, c] for c in (self.group_column, self.time_column))
+        return np.where(np.isnan(groups + times), -1, groups).astype(np.intp), np.nan_to_num(times)
+
+    def started(self, X: Array) -> "Walk":
+        """A copy in which each group's walk starts at the first of these rows."""
+        groups, times = self.places(X)
+        origins = np.full(groups.max() + 2, np.inf)
+        np.minimum.at(origins, groups, times)
+        return self.replace(origins=np.where(np.isinf(origins), times.min(), origins))
+
+    def __call__(self, A: Array, B: Array, xp: Any = np) -> Tensor:
+        """The covariance at the usual volatility, without jumps."""
+        (groups, times), (others, other_times) = self.places(A), self.places(B)
+        same, first = (groups[:, None] == others) & (others >= 0), 1.0 if self.group is None else self.variance
+        if self.input is None:
+            return same * first
+
+        def gained(spans: Array) -> Tensor:
+            """The variance of the level's change over these spans."""
+            a = np.abs(spans) / self.step / self.memory
+            return self.drift * a * self.memory + self.bend * self.memory**3 * (a + xp.expm1(-a))
+
+        origins, apart = self.origins.take(groups, mode="clip")[:, None], times[:, None] - other_times
+        level = first + 0.5 * (gained(times[:, None] - origins) + gained(other_times - origins) - gained(apart))
+        return same * (level + self.noise * xp.exp(-np.abs(apart) / self.step / self.scale))
 
     def transitions(self, gaps: Array, xp: Any = np) -> Tensor:
         """For each gap in the input, and last for a group's first row: the entries T₀₀, T₀₁, T₁₁ and T₂₂ of the state's

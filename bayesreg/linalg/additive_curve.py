@@ -76,7 +76,7 @@ class AdditiveCurve:
                 effects[:, part.columns[0]] += part.features(sample) @ self.weights[own]
         return effects.var(axis=0)
 
-    def _loadings(self, X: Array, reads: tuple[float, float, float]) -> tuple[Array, Array]:
+    def loadings(self, X: Array, reads: tuple[float, float, float]) -> tuple[Array, Array]:
         """How f moves with independent standard normals behind w; and the walk's variance, given w."""
         loadings = design_of(self.kernel, self.trend, X) @ self.root
         if not self.smoothed or self.rows is None:
@@ -88,18 +88,18 @@ class AdditiveCurve:
             loadings[:, own] -= reader(*self.smoothed.states(np.ascontiguousarray(at_rows[:, own])))
         return loadings, reader.variance
 
-    def _remainder(self, X: Array) -> Array:
+    def remainder(self, X: Array) -> Array:
         return np.zeros(len(X)) + sum(part.remainder(X) for part in self.kernel.blocks) / (2 * self.lam)
 
     def variance(self, X: Array, reads: tuple[float, float, float] = WHOLE) -> Array:
         out = np.empty(len(X))
         size = max(len(self.rows), 50_000) if self.rows is not None else 0  # each chunk costs a pass over the chain
         for rows in (slice(start, start + size) for start in range(0, len(X), size)) if size else self._chunks(X):
-            loadings, own = self._loadings(X[rows], reads)
-            out[rows] = np.einsum("ij,ij->i", loadings, loadings) + own + self._remainder(X[rows])
+            loadings, own = self.loadings(X[rows], reads)
+            out[rows] = np.einsum("ij,ij->i", loadings, loadings) + own + self.remainder(X[rows])
         return out
 
     def covariance(self, X: Array, reads: tuple[float, float, float] = WHOLE) -> Array:
-        loadings, _ = self._loadings(X, reads)
+        loadings, _ = self.loadings(X, reads)
         own = self.smoothed.covariance(X, reads) if self.smoothed else 0.0
-        return loadings @ loadings.T + own + np.diag(self._remainder(X))
+        return loadings @ loadings.T + own + np.diag(self.remainder(X))

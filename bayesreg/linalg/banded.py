@@ -162,9 +162,11 @@ class BandedConditioned(LowRankConditioned):
         self.window = self.own_kernel(banded.window, banded.window)
         self.prior = MarkovPrior(with_nugget(self.window, NUGGET) / (2 * lam), banded.grid.size)
         precision, cross = self.prior.precision(), np.zeros((banded.grid.size, banded.border.width + 1))
+        self.information = np.zeros((4, banded.grid.size))
         for (rows, design), stencil, B in zip(banded.border.blocks(), banded.stencils, banded.matrices, strict=True):
-            stencil.add_gram(precision, weights[rows])
+            stencil.add_gram(self.information, weights[rows])
             cross[stencil.knots] += B.T @ (np.column_stack([design, y[rows]]) * weights[rows, None])
+        precision[:4] += self.information
         self.factor, failed = lapack.dpbtrf(precision, lower=True, overwrite_ab=True)
         if failed:
             raise LinAlgError("The grid's precision matrix is not positive definite.")
@@ -235,5 +237,6 @@ class BandedConditioned(LowRankConditioned):
         count = self.banded.order + 1
         ends = np.array([band_to_dense(self.covariance[:, part]) for part in (slice(count), slice(-count, None))])
         near = np.ascontiguousarray(self.covariance[:4])
-        grid = GridCurve(self.banded.grid, self.own_kernel, self.lam, self.values, near, ends, self.coupling.copy())
+        arrays = (self.values, near, ends, self.coupling.copy(), self.information)
+        grid = GridCurve(self.banded.grid, self.own_kernel, self.lam, *arrays)
         return replace(super().curve(), grid=grid)

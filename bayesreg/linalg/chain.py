@@ -33,7 +33,7 @@ class Chain:
 
     @classmethod
     def of(cls, walk: Walk, X: Array) -> "Chain":
-        groups, times = places(walk, X)
+        groups, times = walk.places(X)
         order = np.lexsort((times, groups)) if groups.any() else np.argsort(times, kind="stable")
         groups, times = groups[order], times[order]
         first = (np.diff(groups, prepend=-2) != 0) | (groups < 0)
@@ -58,12 +58,6 @@ class Chain:
         out = np.empty_like(values)
         out[self.order] = values
         return out
-
-
-def places(walk: Walk, X: Array) -> tuple[Array, Array]:
-    """Each row's group, or −1 if it has none, and its time."""
-    groups, times = (np.zeros(len(X)) if c is None else X[:, c] for c in (walk.group_column, walk.time_column))
-    return np.where(np.isnan(groups + times), -1, groups).astype(np.intp), np.nan_to_num(times)
 
 
 def _scaled(moves: Array, factors: Array | float) -> Array:
@@ -103,7 +97,7 @@ class Smoothed:
 
     def reader(self, X: Array, reads: tuple[float, float, float] = (1.0, 0.0, 1.0)) -> "Reader":
         """How the walk at these inputs follows from the rows on either side. ``reads`` weighs the state's entries."""
-        chain, walk, (groups, times), last = self.chain, self.walk, places(self.walk, X), len(self.weights) - 1
+        chain, walk, (groups, times), last = self.chain, self.walk, self.walk.places(X), len(self.weights) - 1
         # Complex numbers sort by their real part and then by their imaginary one.
         after = np.searchsorted(chain.groups + 1j * chain.times, groups + 1j * times, side="right")
         has_before = (after > 0) & (chain.groups[after - 1] == groups) & (groups >= 0)

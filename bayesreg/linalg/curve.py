@@ -97,12 +97,13 @@ class Curve:
     def variance(self, X: Array) -> Array:
         out = np.empty(len(X))
         for rows in chunks(len(X), len(self.weights)):
-            features, loadings, own = self._parts(X[rows])
+            features, loadings, own = self.terms(X[rows])
             unexplained = self.basis.kernel.diagonal(X[rows]) - np.einsum("ij,ij->i", features, features)
             out[rows] = np.maximum(unexplained / (2 * self.lam) + np.einsum("ij,ij->i", loadings, loadings) + own, 0.0)
         return out
 
-    def _parts(self, X: Array) -> tuple[Array, Array, Array | float]:
+    def terms(self, X: Array) -> tuple[Array, Array, Array | float]:
+        """The features; how f moves with independent standard normals behind w; and the grid's variance, given w."""
         features = self.basis(X)
         design = np.hstack([features, self.trend(X)])
         if not self.grid:

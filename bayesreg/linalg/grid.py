@@ -115,8 +115,10 @@ class GridCurve:
     """The whole covariance of the first few knots and of the last few, from which the curve continues."""
     coupling: Array
     """How far each knot falls when the weight of one of the other features rises by 1."""
+    information: Array | None = None
+    """What the rows add to the precision of the values, in lower band storage. A fit of format 1 lacks it."""
 
-    def _continuations(self, X: Array) -> list[tuple[Array, slice, Array, Array, Array]]:
+    def continuations(self, X: Array) -> list[tuple[Array, slice, Array, Array, Array]]:
         """For each end with rows beyond it: those rows, the end's knots and covariance, the rows' kriging weights on
         these knots, and the variance that is left."""
         grid, count, found = self.grid, self.ends.shape[1], []
@@ -134,7 +136,7 @@ class GridCurve:
     def mean(self, X: Array) -> Array:
         stencil = self.grid.stencil(X)
         mean = stencil.matrix() @ self.values[stencil.knots]
-        for rows, knots, _, weights, _ in self._continuations(X):
+        for rows, knots, _, weights, _ in self.continuations(X):
             mean[rows] = weights @ self.values[knots]
         return mean
 
@@ -144,7 +146,7 @@ class GridCurve:
         missed = interpolation_error(self.kernel, grid.column, X.shape[1], np.array([grid.spacing]), offsets)[0]
         variance = stencil.quadratic(self.covariance) + np.interp(stencil.offsets, offsets, missed) / (2 * self.lam)
         absorbed = stencil.matrix() @ self.coupling[stencil.knots]
-        for rows, knots, covariance, weights, left in self._continuations(X):
+        for rows, knots, covariance, weights, left in self.continuations(X):
             absorbed[rows] = weights @ self.coupling[knots]
             variance[rows] = np.einsum("ij,ij->i", weights @ covariance, weights) + left
         return absorbed, variance
