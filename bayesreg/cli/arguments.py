@@ -10,6 +10,8 @@ from pathlib import Path
 from bayesreg import __version__
 
 PAGE, ROWS, FIT = "report.html", "rows.csv", "fit.nc"
+RESPONSES = ("identity", "sqrt", "log", "logit", "count")
+SHAPES = ("linear", "quadratic", "smooth", "rough")
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
@@ -54,6 +56,19 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     report.add_argument("--seed", type=_seed, default=0, metavar="N", help="for --posterior (default: 0)")
     report.add_argument("--jobs", type=_jobs, metavar="N", help="processes for --by (default: as many as help)")
     _shared_options(report, "")
+    knowledge = report.add_argument_group("what you know (whatever is left out is learned from the data)")
+    knowledge.add_argument("--response", choices=RESPONSES, help="the scale on which y is a curve plus noise")
+    knowledge.add_argument(
+        "--season",
+        nargs="+",
+        action="extend",
+        metavar="PERIOD",
+        help="the cycles along time: day, week, year, a duration such as 12h, a number, or none",
+    )
+    knowledge.add_argument("--shape", choices=SHAPES, help="the curve's shape in the inputs")
+    knowledge.add_argument(
+        "--known", type=_name, metavar="COLUMN", help="the rows that you have checked: bad, good, or blank if unchecked"
+    )
 
     score = _command(commands, "score", f"judge new rows by a saved fit, and write {PAGE} and {ROWS}")
     score.add_argument("fit", type=Path, metavar="FIT", help=f"the {FIT} that report wrote")

@@ -10,18 +10,15 @@ import pandas as pd
 
 from bayesreg.atomic import write_together
 from bayesreg.cli.arguments import FIT, PAGE, ROWS, Exit
+from bayesreg.cli.model import model_of
 from bayesreg.cli.roles import CENSORED, Roles, new_rows, training_rows
-from bayesreg.estimators.regressor import RobustRegressor
+from bayesreg.cli.terminal import SHOWN, verdict
 from bayesreg.groups import GroupFits, fit_groups
 from bayesreg.inputs.files import Sheet
 from bayesreg.inputs.results import with_results, write_csv
-from bayesreg.reports import Report
-from bayesreg.reports.skew import skew_caution
-from bayesreg.reports.wording import about, counted, labels, percent, shortened
+from bayesreg.reports.wording import counted, shortened
 from bayesreg.storage import load
 from bayesreg.storage.files import image_of
-
-SHOWN = 10  # suspect rows, or failed groups, that are printed
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,21 @@ class Outcome:
 
 def report(options: Namespace) -> Outcome:
     sheet, roles, frame, notes = training_rows(options)
-    _require_measured(frame, roles)
-    sampling = {"random_state": options.seed}
+    sampling, optional = {"random_state": options.seed}, _optional(frame, roles)
+    model = model_of(options, frame[roles.x])
     fit: Any
     if roles.by:
-        columns = {"y": roles.y, "x": roles.x, "by": roles.by, "sigma": roles.sigma}
+        columns = {
+            "y": roles.y,
+            "x": roles.x,
+            "by": roles.by,
+            "estimator": model.set_params(progress=False),
+            **optional,
+        }
         fit = fit_groups(frame, **columns, sample=options.posterior and sampling, n_jobs=options.jobs)  # type: ignore[arg-type]
         _require_any(fit, fit.failures, "fitted")
     else:
-        fit = RobustRegressor().fit(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma))
+        fit = model.fit(frame[roles.x], frame[roles.y], **{role: frame[name] for role, name in optional.items()})
         fit = fit.sample(**sampling) if options.posterior else fit
 
     def save(path: Path) -> None:
@@ -67,21 +70,22 @@ def score(options: Namespace) -> Outcome:
     if one.table_.sigma is not None and not roles.sigma:
         raise ValueError(f"{options.fit} was fitted with error bars. Name the new rows' column of them with --sigma.")
     sheet, frame = new_rows(options, roles, one.table_.encoder)
-    _require_measured(frame, roles)
+    optional = _optional(frame, roles)
     if grouped:
         by_text: dict[Any, Any] = {str(label): own for label, own in fit.items()}
-        fits = GroupFits(by_text, y=roles.y, x=list(roles.x), by=roles.by, sigma=roles.sigma)
+        fits = GroupFits(by_text, y=roles.y, x=list(roles.x), by=roles.by, **optional)
         found = fits.report(frame, fdr=options.fdr)
         _require_any(found.reports, found.failures, "scored")
     else:
-        found = fit.report(frame[roles.x], frame[roles.y], sigma=frame.get(roles.sigma)).with_fdr(options.fdr)
+        columns = {role: frame[name] for role, name in optional.items()}
+        found = fit.report(frame[roles.x], frame[roles.y], **columns).with_fdr(options.fdr)
     return _deliver(options, sheet, found, [f"Judged by the saved fit {options.fit.name}."], {})
 
 
-def _require_measured(frame: pd.DataFrame, roles: Roles) -> None:
-    if CENSORED in frame:
-        row = frame.index[frame[CENSORED] != 0][0]
-        raise ValueError(f"Column {roles.y!r}, row {row}: a limit cannot be fitted. Correct it or leave it blank.")
+def _optional(frame: pd.DataFrame, roles: Roles) -> dict[str, Any]:
+    """The columns that are arguments beside X and y, by the argument's name."""
+    columns = {"sigma": roles.sigma, "censored": CENSORED, "known": roles.known}
+    return {role: name for role, name in columns.items() if name in frame}
 
 
 def _require_any(done: Mapping, failures: Mapping, verb: str) -> None:
@@ -100,7 +104,7 @@ def _deliver(
     options.out.mkdir(parents=True, exist_ok=True)
     write_together({options.out / name: write for name, write in writers.items()})
     failures = getattr(found, "failures", {})
-    lines = _verdict(found) + (skew_caution(found) if isinstance(found, Report) else [])
+    lines = verdict(found)
     lines += [f"Failed: {shortened(label)}: {reason}" for label, reason in list(failures.items())[:SHOWN]]
     lines += [*notes, f"Wrote {', '.join(str(options.out / name) for name in writers)}"]
     return Outcome(lines, Exit.PARTLY if failures else Exit.DONE)
@@ -113,23 +117,3 @@ def _rows(sheet: Sheet, table: pd.DataFrame) -> pd.DataFrame:
         flags = results.select_dtypes(bool).reindex(sheet.rows.index, fill_value=False)
         results = results.reindex(sheet.rows.index).assign(**flags)
     return with_results(sheet.rows.set_axis(sheet.header, axis=1), results)
-
-
-def _verdict(found: Any) -> list[str]:
-    table, suspects = found.table, found.suspects
-    lines = [f"{len(suspects):,} of {counted(int(table['used'].sum()), 'row')} flagged."]
-    if len(suspects):
-        lines[0] += f" Expected false flags: {about((1 - suspects['outlier_proba']).sum())}."
-        worst = suspects.head(SHOWN)
-        shown = {"group": labels(worst["group"])} if "group" in worst else {}
-        shown |= {name: [f"{value:.6g}" for value in worst[name]] for name in ("observed", "fitted")}
-        shown["probability"] = [percent(proba) for proba in worst["outlier_proba"]]
-        listing = pd.DataFrame(shown)
-        listing.insert(0, suspects.index.name or "row", labels(worst.index), allow_duplicates=True)
-        lines += ["", listing.to_string(index=False)]
-        lines += [f"and {len(suspects) - SHOWN:,} more"] * (len(suspects) > SHOWN) + [""]
-    if unused := int((~table["used"]).sum()):
-        lines.append(f"Not judged: {counted(unused, 'row')}; the report says why.")
-    if outside := int(table["outside_range"].sum()) if "outside_range" in table else 0:
-        lines.append(f"Outside the range that was fitted: {counted(outside, 'row')}.")
-    return lines

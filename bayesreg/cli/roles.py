@@ -11,9 +11,11 @@ import h5netcdf
 import numpy as np
 import pandas as pd
 
+from bayesreg.inputs import cells
 from bayesreg.inputs.choice import choose_inputs
-from bayesreg.inputs.encoding import Encoder
+from bayesreg.inputs.encoding import Encoder, refuse_cells
 from bayesreg.inputs.files import Sheet, read_file
+from bayesreg.inputs.numbers import TEXT
 from bayesreg.inputs.table import read_sigma
 
 GROUP = "bayesreg_columns"
@@ -21,6 +23,9 @@ POSITION = "position in the file"
 """The input of a file that has no other."""
 CENSORED = "side of the limit in y"
 """A column that a frame has only if y has cells such as <0.1: -1 below the limit, +1 above it, and 0 if measured."""
+VERDICTS = dict.fromkeys(["bad", "true", "yes", "1", "1.0"], 1.0) | dict.fromkeys(
+    ["good", "ok", "false", "no", "0", "0.0"], 0.0
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Roles:
     sigma: str | None = None
     by: str | None = None
     label: str | None = None
+    known: str | None = None
 
     def write(self, image: BytesIO) -> None:
         """Add to the contents of a saved fit, so that `score` needs no options."""
@@ -49,12 +55,13 @@ class Roles:
 
 def training_rows(options: Namespace) -> tuple[Sheet, Roles, pd.DataFrame, list[str]]:
     """The file, its columns' parts, those columns as values, and what was chosen on the user's behalf."""
-    sheet = _open(options, [options.y, *(options.x or []), options.sigma, options.by, options.label])
-    y, sigma, by, label = (name and sheet.find(name) for name in (options.y, options.sigma, options.by, options.label))
+    named = [options.y, options.sigma, options.by, options.label, options.known]
+    sheet = _open(options, [*named, *(options.x or [])])
+    y, sigma, by, label, known = (name and sheet.find(name) for name in named)
     typed = [part for name in options.x or [] for part in ([name] if sheet.matches(name) else name.split(","))]
     x = list(dict.fromkeys(map(sheet.find, typed)))
-    parts = {"--y": [y], "--x": x, "--sigma": [sigma], "--by": [by]}
-    for name in filter(None, (y, sigma, by)):
+    parts = {"--y": [y], "--x": x, "--sigma": [sigma], "--by": [by], "--known": [known]}
+    for name in filter(None, (y, sigma, by, known)):
         if len(uses := [option for option, names in parts.items() if name in names]) > 1:
             raise ValueError(f"The column {name!r} cannot be both {uses[0]} and {uses[1]}.")
     response, notes = _response(sheet, y, y), []
@@ -62,13 +69,13 @@ def training_rows(options: Namespace) -> tuple[Sheet, Roles, pd.DataFrame, list[
         raise ValueError(f"The column {y!r} is blank in every row.")
     inputs = {name: sheet.values(name) for name in x}
     if not x:
-        choice = choose_inputs(sheet, observed, [y, sigma, by, label])
+        choice = choose_inputs(sheet, observed, [y, sigma, by, label, known], compact=options.shape is None)
         inputs, label = choice.inputs or {POSITION: _positions(sheet)}, label or choice.label
         notes.append(f"Inputs, chosen because --x was not given: {', '.join(inputs)}.")
         for reason in dict.fromkeys(choice.left_out.values()):
             names = [name for name, own in choice.left_out.items() if own == reason]
             notes.append(f"Not an input, because {reason}: {', '.join(names)}.")
-    roles = Roles(y, list(inputs), sigma, by, label)
+    roles = Roles(y, list(inputs), sigma, by, label, known)
     return sheet, roles, _frame(sheet, roles, roles, inputs | response), notes
 
 
@@ -95,6 +102,15 @@ def _response(sheet: Sheet, column: str, name: str) -> dict[str, pd.Series]:
     return {name: values, CENSORED: side} if side.any() else {name: values}
 
 
+def _verdicts(sheet: Sheet, column: str) -> pd.Series:
+    """1 for a row that is known to be bad, 0 for one known to be good, and NaN for the others."""
+    words = cells.words(sheet.data[column].astype(TEXT))
+    verdicts = words.str.lower().map(VERDICTS).astype(float)
+    problem = "is no verdict: write bad (or true, yes, 1), good (or false, no, 0), or leave it blank"
+    refuse_cells(words.rename(column), (words.notna() & verdicts.isna()).to_numpy(), problem)
+    return verdicts
+
+
 def _positions(sheet: Sheet) -> pd.Series:
     return pd.Series(np.arange(1.0, len(sheet.data) + 1), sheet.data.index)
 
@@ -106,6 +122,8 @@ def _frame(sheet: Sheet, names: Roles, found: Roles, columns: dict[str, pd.Serie
         frame[names.sigma] = read_sigma(sheet.values(found.sigma, "number"), frame.index)
     if found.by:
         frame[names.by] = sheet.labels(found.by)
+    if found.known:
+        frame[names.known] = _verdicts(sheet, found.known)
     if found.label:
         labels = sheet.labels(found.label)
         frame.index = pd.Index(labels.fillna("row " + labels.index.to_series().astype(str)), name=found.label)

@@ -52,11 +52,12 @@ def specified(estimator: Any, negative: bool) -> Specification:
             "season shapes the default kernel. With a kernel, lam or negative examples, add Periodic(...)."
         )
     return Specification(
-        kernels, Faults() if noise is None else noise, lam, TRENDS[trend], seasons=_periods(estimator.season)
+        kernels, Faults() if noise is None else noise, lam, TRENDS[trend], seasons=periods_of(estimator.season)
     )
 
 
-def _periods(season: Any) -> tuple[float, ...] | None:
+def periods_of(season: Any) -> tuple[float, ...] | None:
+    """The periods that the argument ``season`` names, in days if they are spans of time."""
     if season is None:
         return None
     periods = []

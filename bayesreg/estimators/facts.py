@@ -30,11 +30,21 @@ from bayesreg.kernels import (
     Step,
     Sum,
 )
+from bayesreg.model.response import Response
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
 WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
 ROUGHNESS = {0.5: "very rough", 1.5: "rough", 2.5: "fairly smooth"}
+TECHNICAL = re.compile(  # the names of the facts that are for a statistician
+    r"Trend|Regularisation|Noise model|Linear algebra|Converged|Draws|Uneven noise|What .* means|[a-z]"
+)
+SCALES = {
+    "sqrt": "square root: larger values scatter more",
+    "log": "log: effects multiply, and errors are in proportion to the value",
+    "count": "log, of a count: effects multiply",
+    "logit": "logit: values are shares, which scatter less near their limits",
+}
 SYMBOLS = {
     "scale": "for the curve, how far an input must move to change it much; for noise, the size of a usual error",
     "lam": "how hard the curve is held back from following single rows",
@@ -43,6 +53,11 @@ SYMBOLS = {
     "beta1": "how tightly good rows keep to the curve, as 1/(2·sd²)",
     "beta2": "the same for bad rows",
     "tail": "the share of the bad rows that are wilder still",
+    "tails": "the share of the good rows that scatter about twice as far as the others",
+    "wild": "the share of the spikes that bear no relation to the curve",
+    "slips": "the share of the faults, codes aside, that are a slipped decimal point or a flipped sign",
+    "codes": "the share of the faults that are a code, such as −9999",
+    "leverage": "how many times likelier a row with extreme inputs is to be bad",
     "df": "how rare large errors are: 1 is wild, and 30 is nearly a bell curve",
     "alpha": "how much small errors resemble a bell curve",
     "sd": "the standard deviation: two thirds of the rows lie within one sd of the curve",
@@ -73,7 +88,9 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
 
     texts, walk = [], kernel.walk
     if walk and walk.input is not None:
-        text = f"a walk along {walk.names[0]}" + f" for each {walk.names[-1]}" * (walk.group is not None)
+        text = f"a level that wanders along {walk.names[0]} (a random walk)" + f" for each {walk.names[-1]}" * (
+            walk.group is not None
+        )
         texts.append(text + ", restless in spells" * bool(walk.volatility and walk.volatility.varies))
     for part in kernel.blocks:
         if isinstance(part, Season) and not part.changes:
@@ -100,8 +117,7 @@ def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
     """The response's scale, and the facts about the table that the default noise model reads."""
     problem, lines = fit.problem, []
     if problem.response.name != "identity":
-        scale = {"sqrt": "square root", "count": "log, of a count"}.get(problem.response.name, problem.response.name)
-        lines.append(("Scale of y", f"{scale}; the noise and the parts' variances are on that scale"))
+        lines.append(("Scale of y", f"{SCALES[problem.response.name]}. Results are in y's own units"))
     if problem.readings and (recording := problem.recording):
         texts = [f"rounded to steps of {recording.step:.4g}"] * bool(recording.step)
         texts += [
@@ -151,13 +167,22 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
     noise, level = fit.model.noise, fit.model.level
     if fit.problem.sigma is not None:
         return "the error bars" + ("" if np.isclose(noise.good_sd, 1) else f" times {noise.good_sd:.3g}")
-    if level is None:
+    problem, bent = fit.problem, fit.problem.response.name != "identity"
+    if level is None and not bent:
         return f"sd {noise.good_sd:.3g}, the same everywhere"
+    heights, sds = fit.fitted + problem.offset, noise.good_sd * fit.scales
+    if bent:
+        sds = (problem.response.inverse(heights + sds) - problem.response.inverse(heights - sds)) / 2
+    low, high = np.quantile(sds, [0, 1])
+    if level is None:
+        share = f"about {_roughly(100 * noise.good_sd)}% of the value: " * (
+            problem.response == Response("log", low=0.0)
+        )
+        return f"{share}sd from {low:.3g} to {high:.3g}, depending on the curve's height"
     names = [encoder.names[owner] for owner in encoder.owners]
     names = [name.split("=")[0] for name in level.source.covariates(fit.problem.X[:1])[1]] if level.source else names
     names.append("the curve's height")
     drivers = ", ".join(dict.fromkeys(names[covariate] for covariate in level.drivers())) or "the inputs"
-    low, high = noise.good_sd * np.quantile(fit.scales, [0, 1])
     return f"uneven: sd from {low:.3g} to {high:.3g}, varying with {drivers}"
 
 
@@ -185,6 +210,16 @@ def _bad_rows(fit: Fit) -> list[tuple[str, str]]:
 def _roughly(number: float) -> str:
     rounded = float(f"{number:.2g}")
     return f"{rounded:,.0f}" if 10 <= rounded < 1e9 else f"{rounded:g}"
+
+
+def summarised(lines: Sequence[tuple[str, str]], warnings: Sequence[str]) -> str:
+    """The facts as text: the warnings and the plain ones first, and then the technical ones."""
+    plain = [*(("Warning", warning) for warning in warnings), *(line for line in lines if not TECHNICAL.match(line[0]))]
+    technical = [line for line in lines if TECHNICAL.match(line[0])]
+    width = max(len(name) for name, _ in plain + technical)
+    return "\n\n".join(
+        "\n".join(f"{name:{width}}  {text}" for name, text in part) for part in (plain, technical) if part
+    )
 
 
 def glossed(lines: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -220,6 +255,13 @@ def _negatives(fit: Fit) -> list[tuple[str, str]]:
     return [("Negative examples", f"{len(overruled):,} given; {overruled.sum():,} overruled by the data")]
 
 
+def _regularisation(fit: Fit) -> str:
+    model = fit.model
+    if isinstance(model.kernel, Additive) and model.kernel.parameters():
+        return f"each part has a learned variance of its own, in units of 1/(2·lam), where lam = {model.lam:.4g}"
+    return f"lam = {model.lam:.4g} ({_source(model.lam_prior is not None)})"
+
+
 def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> list[tuple[str, str]]:
     """(name, text) pairs. ``chosen`` says whether the kernel and the noise model were left to the data."""
     model, problem, used = fit.model, fit.problem, int(table.used.sum())
@@ -234,17 +276,22 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
     )
     degree = model.trend.degree
     rounding = f"; y is rounded to steps of {problem.resolution:.4g}" * (problem.resolution > 0.5 * model.noise.good_sd)
+    if table.censored is not None:
+        rows += f"; {np.count_nonzero(table.censored[table.used]):,} known only to lie beyond a limit"
+    if table.known is not None:
+        bad, good = (np.sum(table.known[table.used] == verdict) for verdict in (1, 0))
+        rows += f"; {bad:,} known to be bad and {good:,} known to be good"
     return [
+        ("Flagged", f"{np.sum(proba > 0.5):,} of {used:,} rows are probably bad (outlier probability above 0.5)"),
         ("Rows", rows),
-        ("Flagged", f"{np.sum(proba > 0.5):,} with an outlier probability above 0.5"),
         ("Curve", f"{_shape(model.kernel, table.encoder)}; {kernel_source}"),
         *_equation(fit, table),
         *_recording(fit, table.encoder),
         *_negatives(fit),
-        ("Trend", ("none", "constant", "linear")[degree + 1] if degree < 2 else f"polynomial of degree {degree}"),
         ("Noise of good rows", _noise(fit, table.encoder) + rounding),
         *_bad_rows(fit),
-        ("Regularisation", f"lam = {model.lam:.4g} ({_source(model.lam_prior is not None)})"),
+        ("Trend", ("none", "constant", "linear")[degree + 1] if degree < 2 else f"polynomial of degree {degree}"),
+        ("Regularisation", _regularisation(fit)),
         ("Noise model", f"{type(model.noise).__name__}, {noise_source}: {', '.join(values)}"),
         ("Linear algebra", fit.form),
         ("Converged", "yes" if fit.converged else "no"),

@@ -9,7 +9,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayesreg.estimators.base import RobustMixin
-from bayesreg.estimators.facts import glossed
+from bayesreg.estimators.effects import Effects, require_probability
+from bayesreg.estimators.facts import glossed, summarised
+from bayesreg.estimators.reporting import explained
 from bayesreg.fitting.intervals import half_widths
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 REPORT_PROB = 0.9
 
 
-class Predictive(RobustMixin):
+class Predictive(Effects, RobustMixin):
     """The user-facing methods, on top of three that take encoded rows.
 
     `_moments`, `_interval` and `_proba` are the fit's, and the first two are on the response's scale; a posterior replaces them with averages over draws.
@@ -94,8 +96,13 @@ class Predictive(RobustMixin):
         self._require_fit()
         return read_new(self, self.table_.encoder, X)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The good rows' median at X and, with ``return_std``, its sd."""
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """The good rows' median at X and, if asked, its sd or its covariance between the rows."""
+        if return_cov:
+            if return_std:
+                raise ValueError("Ask for return_std or return_cov, not both: the sds are the roots of the diagonal.")
+            mean, sd = self.predict(X, return_std=True)
+            return mean, self._covariance(self._encoded(X), sd)
         columns = self._on_rows(lambda rows: self._moments(rows, return_std), self._encoded(X))
         if not return_std:
             return self._in_units(columns[:, 0])
@@ -108,8 +115,7 @@ class Predictive(RobustMixin):
         """The central interval, with shape (rows, 2), of the ``"curve"`` or of a new, good ``"observation"``."""
         if kind not in ("observation", "curve"):
             raise ValueError(f"kind must be 'observation' or 'curve'; got {kind!r}.")
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must lie between 0 and 1; got {prob!r}.")
+        require_probability(prob)
         encoded = self._encoded(X)
         if kind == "curve":
             if sigma is not None:
@@ -165,9 +171,7 @@ class Predictive(RobustMixin):
     def summary(self) -> "Summary":
         """What was chosen and learned, how many rows are flagged, and whether the fit converged."""
         self._require_fit()
-        lines = [*self._facts(), *(("Warning", warning) for warning in self.warnings_)]
-        width = max(len(name) for name, _ in lines)
-        return Summary("\n".join(f"{name:{width}}  {text}" for name, text in lines))
+        return Summary(summarised(self._facts(), self.warnings_))
 
     def _require_fit(self) -> None:
         if not hasattr(self, "fit_"):
@@ -191,7 +195,7 @@ class Predictive(RobustMixin):
             size = np.where(np.isfinite(missed), missed, far) / (
                 np.ptp(ends, axis=1) / (2 * ndtri(0.5 + REPORT_PROB / 2))
             )
-        return Findings(
+        found = Findings(
             inputs=table.inputs,
             outlier_proba=proba,
             y=table.y,
@@ -209,6 +213,7 @@ class Predictive(RobustMixin):
             warnings=self.warnings_,
             negatives=self._negatives(),
         )
+        return explained(found, self, table, self._scales)
 
     def _bands(self, frame: pd.DataFrame) -> tuple[Array, Array, Array]:
         X = self.table_.encoder.encode(frame)

@@ -24,6 +24,8 @@ def fit_groups(
     x: Hashable | Sequence[Hashable],
     by: Hashable | list[Hashable],
     sigma: Hashable | None = None,
+    censored: Hashable | None = None,
+    known: Hashable | None = None,
     estimator: Any = None,
     sample: bool | Mapping[str, Any] = False,
     n_jobs: int | None = None,
@@ -32,8 +34,8 @@ def fit_groups(
 
     Parameters
     ----------
-    y, x, by, sigma
-        Names of columns. ``x`` and ``by`` may be lists.
+    y, x, by, sigma, censored, known
+        Names of columns. ``x`` and ``by`` may be lists. The last three are as in `RobustRegressor.fit`.
     estimator
         What to fit to each group; by default ``RobustRegressor()``.
     sample
@@ -58,6 +60,8 @@ def fit_groups(
         x=as_names(x),
         by=by,
         sigma=sigma,
+        censored=censored,
+        known=known,
         estimator=RobustRegressor(progress=False) if estimator is None else clone(estimator),
         sampling={"random_state": 0} | dict(sample) if isinstance(sample, Mapping) else None,
     )
@@ -73,6 +77,6 @@ def fit_groups(
         rows = split(frame, by)
         parts = {label: frame.iloc[positions] for label, positions in rows.items()}
         outcomes = run_on_cluster(client, job.fit, parts) if client else run_locally(job.fit, parts, n_jobs)
-        fits = GroupFits.of(outcomes, job, rows, frame.index)
+        fits = GroupFits.of(outcomes, job, rows, frame[y])
     warn_of(fits.summary)
     return fits

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.predictive import Predictive
 from bayesreg.groups.job import Failure, Job, as_names, split, summary_line
+from bayesreg.inputs.frames import in_pandas
 from bayesreg.reports import CombinedReport, Report
 from bayesreg.terms import Array
 
@@ -30,19 +31,22 @@ class GroupedReport(CombinedReport):
         failures: Mapping[Hashable, str],
         by: str,
         rows: Mapping[Hashable, Array],
-        index: pd.Index,
+        observed: pd.Series,
     ) -> None:
         super().__init__(reports, failures, by=by)
-        self._rows, self._index = rows, index
+        self._rows, self._index, self._observed = rows, observed.index, observed
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """Every row, in input order and under its own label."""
         tables = [report.table.set_axis(self._rows[label]) for label, report in self.reports.items()]
-        table = pd.concat(tables) if tables else unjudged(pd.RangeIndex(0))
+        table = pd.concat(tables) if tables else unjudged(self._observed[:0])
         flags = table.select_dtypes(bool).columns
         table = table.astype(dict.fromkeys(flags, "boolean")).reindex(range(len(self._index)))
         table[flags] = table[flags].fillna(False).astype(bool)
+        if "fault" in table:
+            failed, blank = table["fault"].isna().to_numpy(), unjudged(self._observed.reset_index(drop=True))
+            table.loc[failed, ["fault", "cleaned"]] = blank.loc[failed, ["fault", "cleaned"]]
         owners = np.empty(len(table), dtype=int)
         for number, positions in enumerate(self._rows.values()):
             owners[positions] = number
@@ -69,24 +73,26 @@ class GroupFits(Mapping[Hashable, Any]):
         x: Hashable | list[Hashable],
         by: Hashable | list[Hashable],
         sigma: Hashable | None = None,
+        censored: Hashable | None = None,
+        known: Hashable | None = None,
     ) -> None:
         self.fits = dict(fits)
         self.failures: dict[Hashable, str] = {}
-        self._job = Job(y, as_names(x), by, sigma)
+        self._job = Job(y, as_names(x), by, sigma, censored=censored, known=known)
         # Until the frame is known, the groups' rows follow one another.
         ends = np.cumsum([0, *(len(fit.outlier_proba_) for fit in self.fits.values())])
         self._rows = {label: np.arange(ends[number], ends[number + 1]) for number, label in enumerate(self.fits)}
-        self._index: pd.Index = pd.RangeIndex(ends[-1])
+        self._observed = pd.Series(np.nan, pd.RangeIndex(ends[-1]))
 
     @classmethod
-    def of(cls, outcomes: Mapping[Hashable, Any], job: Job, rows: dict[Hashable, Array], index: pd.Index) -> Self:
-        """From each group's fit or failure, and the positions of its rows in a frame with this index."""
+    def of(cls, outcomes: Mapping[Hashable, Any], job: Job, rows: dict[Hashable, Array], observed: pd.Series) -> Self:
+        """From each group's fit or failure, and the positions of its rows in the frame whose y is ``observed``."""
         if not outcomes:
             raise ValueError("The frame has no rows.")
         fits = {label: outcome for label, outcome in outcomes.items() if not isinstance(outcome, Failure)}
-        self = cls(fits, y=job.y, x=job.x, by=job.by, sigma=job.sigma)
+        self = cls(fits, y=job.y, x=job.x, by=job.by, **job.optional)
         self.failures = {label: outcome.reason for label, outcome in outcomes.items() if label not in fits}
-        self._rows, self._index = rows, index
+        self._rows, self._observed = rows, observed
         return self
 
     def __getitem__(self, label: Hashable) -> Any:
@@ -114,7 +120,7 @@ class GroupFits(Mapping[Hashable, Any]):
     @property
     def outlier_proba_(self) -> Array:
         """One for each row of the frame; NaN where the row was not used or its group failed."""
-        proba = np.full(len(self._index), np.nan)
+        proba = np.full(len(self._observed), np.nan)
         for label, fit in self.fits.items():
             proba[self._rows[label]] = fit.outlier_proba_
         return proba
@@ -137,10 +143,11 @@ class GroupFits(Mapping[Hashable, Any]):
         job = self._job
         if frame is None:
             reports = {label: fit.report().with_fdr(fdr) for label, fit in self.fits.items()}
-            return GroupedReport(reports, self.failures, job.name, self._rows, self._index)
+            return GroupedReport(reports, self.failures, job.name, self._rows, self._observed)
         for fit in self.fits.values():
             if not isinstance(fit, Predictive):
                 raise TypeError(f"A {type(fit).__name__} reports only on the rows that it fitted: call report().")
+        job = job.for_new(frame := in_pandas(frame))
         frame, reports, failures = job.select(frame), {}, {}
         rows = split(frame, job.by)
         for label, positions in rows.items():
@@ -149,7 +156,7 @@ class GroupFits(Mapping[Hashable, Any]):
                 reports[label] = self.fits[label].report(part[job.x], part[job.y], **job.arguments(part)).with_fdr(fdr)
             else:
                 failures[label] = self.failures.get(label, "No fit was made for this group.")
-        return GroupedReport(reports, failures, job.name, rows, frame.index)
+        return GroupedReport(reports, failures, job.name, rows, frame[job.y])
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write every fit to one file, which `bayesreg.load` reads as a dict by label."""
@@ -158,9 +165,10 @@ class GroupFits(Mapping[Hashable, Any]):
         save(self.fits, path)
 
 
-def unjudged(index: pd.Index) -> pd.DataFrame:
-    """The table of rows that have no fit."""
-    return pd.DataFrame(np.nan, index, RESULTS).assign(outlier=False, used=False)
+def unjudged(observed: pd.Series) -> pd.DataFrame:
+    """The table of rows that have no fit. Their values stand, since nothing is known against them."""
+    cleaned = pd.to_numeric(observed.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    return pd.DataFrame(np.nan, observed.index, RESULTS).assign(outlier=False, used=False, fault="", cleaned=cleaned)
 
 
 def summary_of(lines: Mapping[Hashable, Mapping[str, Any]], job: Job) -> pd.DataFrame:

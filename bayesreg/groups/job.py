@@ -1,7 +1,7 @@
 """What is done to each group, wherever it runs."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class Job:
     sigma: Hashable | None = None
     estimator: Any = None
     sampling: Mapping[str, Any] | None = None
+    censored: Hashable | None = None
+    known: Hashable | None = None
 
     @property
     def keys(self) -> list[Hashable]:
@@ -44,23 +46,31 @@ class Job:
     def name(self) -> str:
         return ", ".join(map(str, self.keys))
 
+    @property
+    def optional(self) -> dict[str, Any]:
+        """The columns that are arguments of ``fit`` beside X and y, by the argument's name."""
+        return {role: name for role in ("sigma", "censored", "known") if (name := getattr(self, role)) is not None}
+
+    def for_new(self, frame: Any) -> "Job":
+        """The job for new rows, on which nobody has given a verdict, and of which none need be censored."""
+        return replace(self, known=None, censored=self.censored if self.censored in frame.columns else None)
+
     def select(self, frame: Any, *, observed: bool = True) -> Any:
         """The columns that the job reads."""
         frame = in_pandas(frame)
         names = [*self.keys, *self.x, *([self.y] if observed else [])]
-        names += [self.sigma] if observed and self.sigma is not None else []
+        names += self.optional.values() if observed else []
         if not self.x or not self.keys:
             raise ValueError("x and by must each name at least one column.")
         for name in names:
             if name not in frame.columns:
                 raise ValueError(f"There is no column {name!r}. The columns are {', '.join(map(repr, frame.columns))}.")
             if names.count(name) > 1:
-                raise ValueError(f"The column {name!r} is named twice among y, x, by and sigma.")
+                raise ValueError(f"The column {name!r} is named twice among y, x, by, sigma, censored and known.")
         return frame[names]
 
     def arguments(self, rows: pd.DataFrame) -> dict[str, Any]:
-        """The error bars, as a keyword that is absent if there are none."""
-        return {} if self.sigma is None else {"sigma": rows[self.sigma]}
+        return {role: rows[name] for role, name in self.optional.items()}
 
     def fit(self, rows: pd.DataFrame) -> Any:
         """One group's fit, or a `Failure`."""

@@ -62,7 +62,7 @@ class PartitionedFits(Mapping[Hashable, Any]):
     def table(self, *, fdr: float | None = None) -> dd.DataFrame:
         """A Dask frame of every row under its own label, with its results: a partition for each group."""
         tables = [
-            self._client.submit(_table, self._rows[label], None if label in self.failures else fit, fdr)
+            self._client.submit(_table, self._rows[label], self._job.y, None if label in self.failures else fit, fdr)
             for label, fit in self._fits.items()
         ]
         meta = self._client.submit(operator.methodcaller("head", 0), tables[0]).result()
@@ -106,7 +106,9 @@ def _report(fit: Any, fdr: float | None) -> Any:
     return fit.report().with_fdr(fdr)
 
 
-def _table(rows: pd.DataFrame, fit: Any, fdr: float | None) -> pd.DataFrame:
-    results = unjudged(rows.index)
-    results = results if fit is None else _report(fit, fdr).table[results.columns]
+def _table(rows: pd.DataFrame, y: Hashable, fit: Any, fdr: float | None) -> pd.DataFrame:
+    results = unjudged(rows[y])
+    if fit is not None:
+        table = _report(fit, fdr).table
+        results = results.assign(**{name: table[name].array for name in results if name in table})
     return with_results(rows, results.drop(columns="observed"))

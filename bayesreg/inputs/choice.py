@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs import cells
-from bayesreg.inputs.encoding import MAX_LEVELS
+from bayesreg.inputs.encoding import MAX_CODES, MAX_LEVELS
 from bayesreg.inputs.files import Sheet
 from bayesreg.inputs.numbers import TEXT, plain
 
-MOST_BLANK = 0.2  # a blank input costs its whole row, so a column with more blanks takes more than it gives
+MOST_BLANK = 0.2  # where a blank input costs its whole row, a column with more blanks takes more than it gives
+MOST_BLANK_COMPACT = 0.8  # where it does not, a column with more is a remark on a few rows, perhaps the bad ones
 ROWS_PER_LEVEL = 3  # with fewer, a bad row would be explained by its own level
 PROSE_WORDS = 4  # a level's name is seldom longer than this
 
@@ -22,10 +23,10 @@ _IDENTIFIER = re.compile(
 )
 _AMBIGUOUS_NAMES = re.compile(r".* (?:index|no)|no")  # a refractive index and nitric oxide are measurements
 _REMARK = re.compile(
-    r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag|label)"
+    r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag|label|known|verdict)"
 )
 _ERROR_BAR = r"(?:sigma|sd|std|stdev|se|stderr|err|error|unc|uncertainty)"
-_RESULT = re.compile(r"(?:fitted|lower|upper|residual|outlier|used|outside range)(?: proba.*)?(?: \d+)?")
+_RESULT = re.compile(r"(?:fitted|lower|upper|residual|outlier|used|fault|cleaned|outside range)( proba.*)?( \d+)?")
 IDENTIFIES = "it identifies rows"
 
 
@@ -39,21 +40,24 @@ class Choice:
     """A column that names each row, if there is one."""
 
 
-def choose_inputs(sheet: Sheet, y: pd.Series, taken: Collection[str]) -> Choice:
-    """Take every column but those ``taken``, identifiers, free text, and any that would hide the bad rows."""
+def choose_inputs(sheet: Sheet, y: pd.Series, taken: Collection[str], compact: bool = True) -> Choice:
+    """Take every column but those ``taken``, identifiers, free text, and any that would hide the bad rows.
+
+    A ``compact`` model, such as the default, takes blank inputs and categories with many levels.
+    """
     choice, harmful = Choice(), {}
     is_result = "outlier_proba" in sheet.data
     for name in (name for name in sheet.data.columns if name not in taken):
         if is_result and _RESULT.fullmatch(_in_words(name)):
             choice.left_out[name] = "it is an earlier result"
             continue
-        values = _as_input(sheet, name, str(y.name))
+        values = _as_input(sheet, name, str(y.name), MAX_CODES if compact else MAX_LEVELS)
         if isinstance(values, str):
             choice.left_out[name] = values
         else:
             choice.inputs[name] = values
     for name, values in choice.inputs.items():
-        if (blank := values[y.notna()].isna().mean()) > MOST_BLANK:
+        if (blank := values[y.notna()].isna().mean()) > (MOST_BLANK_COMPACT if compact else MOST_BLANK):
             harmful[name] = f"it is blank in {blank:.0%} of the rows"
         elif _is_copy(values, y):
             harmful[name] = f"it repeats {y.name}"
@@ -65,7 +69,7 @@ def choose_inputs(sheet: Sheet, y: pd.Series, taken: Collection[str]) -> Choice:
     return choice
 
 
-def _as_input(sheet: Sheet, name: str, y_name: str) -> pd.Series | str:
+def _as_input(sheet: Sheet, name: str, y_name: str, most_levels: int) -> pd.Series | str:
     """The column's values, or the reason to leave it out."""
     column, called = sheet.data[name], _in_words(name)
     if sheet.is_opaque(name):
@@ -88,7 +92,7 @@ def _as_input(sheet: Sheet, name: str, y_name: str) -> pd.Series | str:
     distinct = values.nunique()
     if distinct < 2:
         return "it never varies"
-    if (coded or kind == "category") and distinct > min(MAX_LEVELS, values.count() / ROWS_PER_LEVEL):
+    if (coded or kind == "category") and distinct > min(most_levels, values.count() / ROWS_PER_LEVEL):
         if text.str.count(" ").mean() + 1 > PROSE_WORDS:
             return "it is free text"
         return IDENTIFIES if distinct > values.count() / 2 else f"it has too many levels ({distinct:,})"

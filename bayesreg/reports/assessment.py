@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,22 @@ from bayesreg.reports.findings import Findings
 from bayesreg.reports.flags import flag, worst_first
 from bayesreg.reports.scales import Scale
 from bayesreg.reports.sketch import Sketch, sketch
+from bayesreg.reports.wording import labels
 from bayesreg.terms import Array
 
 CROWDED = 1000  # rows; past about one a pixel, single rows can be told apart only in a close-up
 SQUEEZED = 0.05  # of the axis; if most rows share less, a few far inputs have crushed the picture
-CLOSE_UPS = 6
+CLOSE_UPS = 12
 CONTEXT_ROWS = 60  # shown on each side of an event in its close-up
+
+
+class CloseUp(NamedTuple):
+    """A stretch of the axis and, if it is there to show an event, that event's rank and its worst row."""
+
+    low: float
+    high: float
+    rank: int | None = None
+    position: int | None = None
 
 
 class Assessment:
@@ -43,9 +53,21 @@ class Assessment:
             "outlier_proba": found.outlier_proba,
             "outlier": self.flagged,
             "used": self.used,
+            "fault": None if found.fault is None else np.where(self.flagged, found.fault, ""),
+            "cleaned": self.cleaned,
             **{name: np.asarray(values) for name, values in found.extra.items()},
         }
         return pd.DataFrame({k: values for k, values in columns.items() if values is not None}, found.inputs.index)
+
+    @cached_property
+    def cleaned(self) -> Array | None:
+        """y, with a slip or a sign restored, and the fitted value for any other flagged or blank row."""
+        found = self.findings
+        if found.fault is None or found.y is None or found.fitted is None:
+            return None
+        restored = np.full(len(found.y), np.nan) if found.restored is None else found.restored
+        mended = np.where(np.isnan(restored), found.fitted, restored)
+        return np.where(self.flagged | np.isnan(found.y), mended, found.y)
 
     @cached_property
     def suspects(self) -> pd.DataFrame:
@@ -88,7 +110,7 @@ class Assessment:
     def __getstate__(self) -> dict[str, Any]:
         """The evaluated curves stand in for the model, which may be large or may not pickle."""
         kept = {name: getattr(self, name) for name in ("fdr", "flagged", "used", "sketch")}
-        return {**kept, "findings": replace(self.findings, predict=None)}
+        return {**kept, "findings": replace(self.findings, predict=None, seasons=None)}
 
     @cached_property
     def size(self) -> Array:
@@ -107,7 +129,24 @@ class Assessment:
 
     @cached_property
     def lineup(self) -> Lineup:
-        return Lineup.of(self.scales, self.used)
+        return Lineup.of(self.scales, self.used, self.findings.time)
+
+    @property
+    def timeline(self) -> Scale | None:
+        """The input along which the rows form one or more series, if there is one."""
+        lineup, axis = self.lineup, self.lineup.axis
+        if axis is None or not (axis.kind == "date" or axis.name == self.findings.time or lineup.in_turn):
+            return None
+        return axis
+
+    @property
+    def long(self) -> bool:
+        """Whether there are so many rows in time that events matter more than single rows."""
+        return self.timeline is not None and self.lineup.in_turn and bool(self.used.sum() > CROWDED)
+
+    def series_name(self, position: int) -> str:
+        """Of the series that this row belongs to; empty if there is only one."""
+        return " / ".join(labels(key.column.iloc[position] for key in self.lineup.keys))
 
     @cached_property
     def ranked_events(self) -> pd.DataFrame:
@@ -116,28 +155,28 @@ class Assessment:
         return self.events.iloc[np.argsort(-np.add.reduceat(np.abs(self.size[rows]), begins), kind="stable")]
 
     @cached_property
-    def close_ups(self) -> list[tuple[float, float]]:
-        """Stretches of a single input that the main picture makes too small to read."""
-        axis = self.lineup.axis
-        if axis is None or len(self.scales) > 1:
+    def close_ups(self) -> list[CloseUp]:
+        """What the main picture makes too small to read: the bulk of the rows beside a far one, and the top events."""
+        lineup, axis = self.lineup, self.lineup.axis if len(self.scales) == 1 else self.timeline
+        if axis is None or not (lineup.series >= 0).any():
             return []
-        seen = np.unique(axis.positions[self.lineup.order])
+        seen = np.unique(axis.positions[lineup.series >= 0])
         low, high = np.quantile(seen, [0.1, 0.9], method="nearest")
-        windows: list[tuple[float, float]] = []
-        if 0 < high - low < SQUEEZED * np.ptp(seen):
+        windows: list[CloseUp] = []
+        if 0 < high - low < SQUEEZED * np.ptp(seen) and axis.bend is None:
             bulk = seen[np.abs(seen - (low + high) / 2) <= 1.5 * (high - low)]
-            windows.append((bulk[0] - 0.03 * (high - low), bulk[-1] + 0.03 * (high - low)))
-        if len(seen) <= CROWDED:
+            windows.append(CloseUp(bulk[0] - 0.03 * (high - low), bulk[-1] + 0.03 * (high - low)))
+        if len(seen) < 2 or len(seen) <= CROWDED and not (lineup.in_turn and lineup.series.max() > 0):
             return windows
-        first_event = len(windows)
-        for event in self.ranked_events.head(10 * CLOSE_UPS).itertuples():
-            start, end = axis.positions[[event.first_position, event.last_position]]
-            if not any(low <= start and end <= high for low, high in windows[first_event:]):
-                first, last = np.searchsorted(seen, [start, end])
-                context = max(CONTEXT_ROWS, last - first)
-                windows.append((seen[max(first - context, 0)], seen[min(last + context, len(seen) - 1)]))
-        return sorted(windows[:CLOSE_UPS])
+        for rank, event in enumerate(self.ranked_events.head(CLOSE_UPS - len(windows)).itertuples(), 1):
+            if lineup.series[event.worst_position] >= 0:
+                first, last = np.searchsorted(seen, axis.positions[[event.first_position, event.last_position]])
+                context = max(CONTEXT_ROWS, (last - first) // 2)
+                low, high = seen[max(first - context, 0)], seen[min(last + context, len(seen) - 1)]
+                margin = 0.02 * (high - low)
+                windows.append(CloseUp(low - margin, high + margin, rank, event.worst_position))
+        return windows
 
     @cached_property
     def sketch(self) -> Sketch:
-        return sketch(self.findings, self.scales, self.close_ups)
+        return sketch(self.findings, self.scales, [close_up[:2] for close_up in self.close_ups])

@@ -31,10 +31,20 @@ class CombinedAssessment[One: Assessment]:
     def groups(self) -> pd.DataFrame:
         """A line for each group that has a report, those with most flags first."""
         counts = [
-            (len(report.used), report.used.sum(), report.flagged.sum(), report.expected_false_flags)
+            (
+                len(report.used),
+                report.used.sum(),
+                report.flagged.sum(),
+                report.expected_false_flags if report.findings.calibrated else np.nan,
+            )
             for report in self.reports.values()
         ]
         return pd.DataFrame(counts, self._labels, ["rows", "used", "flagged", "expected_false_flags"]).iloc[self.order]
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether every group's model fits well enough to promise a count of false flags."""
+        return all(report.findings.calibrated for report in self.reports.values())
 
     @cached_property
     def order(self) -> list[int]:

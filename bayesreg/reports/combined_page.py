@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from bayesreg.reports import page, plots
+from bayesreg.reports import faults, page, plots
 from bayesreg.reports.combined_assessment import CombinedAssessment
 from bayesreg.reports.figures import picture
 from bayesreg.reports.listings import Column, Listing, event_listing, row_listing
-from bayesreg.reports.wording import counted, labels, listed, shortened
+from bayesreg.reports.wording import counted, labels, listed, measured, shortened
 
 MAX_GROUPS = 5000  # lines in the table of groups, at about 150 bytes each
 MAX_SUSPECTS = 300
@@ -49,7 +49,7 @@ def _groups(combined: CombinedAssessment) -> Listing:
         Column("Rows", [f"{count:,}" for count in groups["rows"]], True),
         Column("Not used", [f"{count:,}" for count in groups["rows"] - groups["used"]], True),
         Column("Suspect", [f"{count:,}" for count in groups["flagged"]], True),
-        Column("Expected false flags", [f"{count:,.1f}" for count in groups["expected_false_flags"]], True),
+        Column("Expected false flags", [measured(count, 1.0) for count in groups["expected_false_flags"]], True),
     ]
     return Listing(columns, len(combined.groups))
 
@@ -74,7 +74,8 @@ def render(combined: CombinedAssessment) -> str:
         which = listed(labels(affected[: page.NAMED]), len(affected))
         answer.append(f"Suspect rows were found in {len(affected):,} of {counted(len(groups), 'group')}: {which}.")
     if reports:
-        answer += page.sureness(proba, sum(report.expected_missed for report in reports.values()))
+        promise = page.sureness(proba, sum(report.expected_missed for report in reports.values()))
+        answer += [*faults.tally(list(reports.values())), *(promise if combined.calibrated else [page.NO_PROMISE])]
     if unused := int((groups["rows"] - groups["used"]).sum()):
         answer.append(f"{counted(unused, 'further row')} could not be judged.")
     cautions = _shared([(label, text) for label, one in reports.items() for text in page.cautions(one)], len(reports))
@@ -88,9 +89,8 @@ def render(combined: CombinedAssessment) -> str:
         title = labels([label])[0]
         verdict = page.headline(int(report.flagged.sum()), int(report.used.sum()))
         drawn = picture(f"{title}: {verdict}.", [partial(plots.plot_overview, report)], 4, limit=PICTURE_BYTES)
-        details.append(
-            {"title": title, "picture": drawn, "found": report.findings, "events": event_listing(report, 10)}
-        )
+        listings = {"events": event_listing(report, 10), "faults": page.fault_lines(report)}
+        details.append({"title": title, "picture": drawn, "found": report.findings, **listings})
     failed = list(failures.items())[: page.MAX_SUSPECTS]
     reasons = [
         Column(shortened(combined.by), labels(label for label, _ in failed)),

@@ -1,5 +1,6 @@
 """Events: flagged rows that lie next to each other, taken as one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from bayesreg.terms import Array
 MAX_BRIDGE = 3  # a curve that cuts across a peak or a step passes through a few of its rows, which go unflagged
 ROWS_PER_BRIDGE = 3  # flagged rows needed on the two sides for each such row, so that chance neighbours stay apart
 LONG_PAUSE = 20  # readings this many usual intervals apart are not neighbours, though nothing lies between them
+TIED = 0.1  # the share of a series' rows that may repeat a time
+TIME = re.compile(r"time|date|(year|month|week|day|hour|minute|second)s?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,29 +26,48 @@ class Lineup:
     order: Array
     stretch: Array
     """For each place in that order, a number that changes at a long pause and between two series."""
+    series: Array
+    """For each row of the table, the number of its series; −1 if it has no place."""
+    keys: tuple[Scale, ...] = ()
+    """The categories that tell the series apart."""
+    in_turn: bool = False
+    """Whether each series' rows follow one another along the axis, and are not many items at each place on it."""
 
     @classmethod
-    def of(cls, scales: Sequence[Scale], used: Array) -> "Lineup":
-        """By the date, or else by the only ordered input; within each category, if the categories form series."""
-        rows = np.flatnonzero(used)
+    def of(cls, scales: Sequence[Scale], used: Array, time: str | None = None) -> "Lineup":
+        """By time, or else by the only ordered input; within each category, if the categories form series."""
         ordered = [scale for scale in scales if scale.kind != "category"]
-        candidates = [scale for scale in ordered if scale.kind == "date"] or (ordered if len(ordered) == 1 else [])
+        timed = [scale for scale in ordered if scale.name == time] or [one for one in ordered if one.kind == "date"]
+        candidates = timed or (ordered if len(ordered) == 1 else [one for one in ordered if TIME.fullmatch(one.name)])
+        rows = np.flatnonzero(used)
+        as_given = cls(None, rows, np.zeros(len(rows), dtype=int), np.where(used, 0, -1))
         if not candidates or len(rows) < 2:
-            return cls(None, rows, np.zeros(len(rows), dtype=int))
-        axis = candidates[0]
-        categories = [scale.positions for scale in scales if scale.kind == "category"]
-        if not pd.Series(axis.positions[rows]).duplicated().mean() > 0.1:
-            categories = []  # one series, in which a category such as the weekday merely describes each reading
+            return as_given
+        axis, keys = candidates[0], tuple(scale for scale in scales if scale.kind == "category")
+        if not pd.Series(axis.positions[rows]).duplicated().mean() > TIED:
+            keys = ()  # one series, in which a category such as the weekday merely describes each reading
+        categories = [np.nan_to_num(key.positions, nan=-1) for key in keys]
         order = rows[np.lexsort([key[rows] for key in (axis.positions, *categories)])]
-        steps = np.diff(axis.positions[order])
-        if categories and axis.kind != "date" and np.mean(steps == 0) > 0.5:
-            return cls(None, rows, np.zeros(len(rows), dtype=int))  # many items of each size, not readings in turn
-        breaks = np.zeros(len(steps), dtype=bool)
+        steps, changes = np.diff(axis.positions[order]), np.zeros(len(rows) - 1, dtype=bool)
         for key in categories:
-            breaks |= np.diff(key[order]) != 0
+            changes |= np.diff(key[order]) != 0
+        tied = np.mean((steps == 0) & ~changes)
+        in_turn = bool(tied <= TIED and changes.mean() < 0.5)
+        if not timed and (keys and np.mean(steps == 0) > 0.5 or len(ordered) > 1 and not in_turn):
+            return as_given  # many items of each size, not readings in turn
+        breaks, series = changes | np.isnan(steps), np.full(len(used), -1)
         if axis.kind == "date" and np.any(steps > 0):
             breaks |= steps > LONG_PAUSE * np.median(steps[steps > 0])
-        return cls(axis, order, np.concatenate([[0], np.cumsum(breaks)]))
+        series[order] = np.where(np.isnan(axis.positions[order]), -1, np.r_[0, np.cumsum(changes)])
+        return cls(axis, order, np.r_[0, np.cumsum(breaks)], series, keys, in_turn)
+
+    def runs(self, chosen: Array, least: int) -> list[Array]:
+        """The rows of each unbroken run of at least so many that this mask chooses."""
+        places = np.flatnonzero(chosen[self.order])
+        starts = np.flatnonzero(np.r_[True, (np.diff(places) > 1) | (np.diff(self.stretch[places]) != 0)])
+        ends = np.r_[starts[1:], len(places)]
+        long = ends - starts >= least
+        return [self.order[places[start:end]] for start, end in zip(starts[long], ends[long], strict=True)]
 
     def events(self, flagged: Array) -> tuple[Array, Array]:
         """The flagged rows in this order, and the places in that list at which the events begin."""
@@ -76,9 +98,14 @@ def event_table(lineup: Lineup, table: pd.DataFrame, size: Array) -> pd.DataFram
         above = np.bincount(event, residual[rows] > 0, len(begins))
         events["size"] = residual[largest(residual)]
         events["direction"] = np.select([above == counts, above == 0], ["above", "below"], "both")
+    if "fault" in table:
+        codes, names = pd.factorize(table["fault"].to_numpy()[rows])
+        votes = np.zeros((len(begins), len(names) or 1))
+        np.add.at(votes, (event, codes), 1)
+        events["fault"] = names[votes.argmax(axis=1)]
     return events.assign(
         outlier_proba=np.maximum.reduceat(table["outlier_proba"].to_numpy()[rows], begins),
-        possibly_real=counts > 1,
+        possibly_real=(counts > 1) & (events["fault"].isin(["shift", "spike"]) if "fault" in events else True),
         first_position=first,
         last_position=last,
         worst_position=largest(size),

@@ -16,12 +16,15 @@ from PIL import Image
 
 from bayesreg.quiet import ignoring
 from bayesreg.reports import plots
-from bayesreg.reports.assessment import Assessment
-from bayesreg.reports.wording import shortened
+from bayesreg.reports.assessment import Assessment, CloseUp
+from bayesreg.reports.faults import NAMES
+from bayesreg.reports.marks import plain
+from bayesreg.reports.wording import counted, listed, shortened
 
 WIDTH = 9.6  # inches, at which the plots' text is about as large as the page's
 MAX_EFFECTS = 9  # panels; the inputs with the weakest effects are left out
-MAX_BYTES = 800_000  # an image; one that is larger is drawn again more coarsely, so that no page passes 5 MB
+MAX_SEASONS = 4
+MAX_BYTES = 700_000  # an image; one that is larger is drawn again more coarsely, so that no page passes 5 MB
 MANY_ROWS = 300  # from here on, marks are too small for a row's distance from the curve to be read off the main picture
 # The browser sets the text, so labels in any script are legible. The salt makes the same report the same bytes.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"]}
@@ -63,50 +66,90 @@ def _renderings(figure: Figure) -> Iterator[tuple[str, bytes]]:
         yield "png", image.getvalue()
 
 
+def _marks(report: Assessment) -> str:
+    noun = report.findings.noun
+    return f"Each dot is a {noun}; diamonds are the suspect ones, and the darker a mark, the likelier it is an outlier."
+
+
 def pictures(report: Assessment) -> Iterator[Picture]:
+    """The rows and the fit, the picture that suits them best coming first."""
     if not report.used.any():
         return
     found, sketch, name = report.findings, report.sketch, shortened(report.findings.y_name)
-    noun = found.noun
-    marks = (
-        f"Each dot is a {noun}; diamonds are the suspect ones, and the darker a mark, the likelier it is an outlier."
-    )
+    noun, marks, first = found.noun, _marks(report), [partial(plots.plot_overview, report)]
     if found.residual is None:
-        yield picture(f"How likely each {noun} is to be an outlier. {marks}", [partial(plots.plot_overview, report)], 4)
+        yield picture(f"How likely each {noun} is to be an outlier. {marks}", first, 4)
         return
     single = len(report.scales) == 1 and bool(sketch.curves)
     if single:
         caption = f"{name} against {shortened(report.scales[0].name)}, with the curve that the good {noun}s follow."
         if found.sigma is not None:
             caption += f" The pale band is for a {noun} with a typical error bar; each is judged by its own."
-        yield picture(f"{caption} {marks}", [partial(plots.plot_curve, report)], 5)
+        yield picture(f"{caption} {marks}", first, 5)
     else:
-        if sketch.surface is not None:
+        if sketch.family and found.time is None:
+            yield picture(f"{name}, with a curve for each group and the band in which it lies. {marks}", first, 5)
+        elif report.timeline is not None:
+            caption = f"{name} against {shortened(report.timeline.name)}, with what all the inputs lead us to expect."
+            yield picture(f"{caption} {marks}", first, 5)
+        elif sketch.surface is not None:
             caption = f"The fitted {name} as a map over the two inputs, with each {noun} at its place."
-            yield picture(f"{caption} {marks}", [partial(plots.plot_surface, report)], 6.4)
-        caption = f"Each {noun}'s {name} against the value that we expect of it. Good {noun}s lie near the line."
-        yield picture(f"{caption} {marks}", [partial(plots.plot_observed, report)], 5)
-    if report.lineup.axis is not None and (report.used.sum() > MANY_ROWS or not single):
+            yield picture(f"{caption} {marks}", first, 6.4)
+        if not report.long or report.lineup.keys:
+            caption = f"Each {noun}'s {name} against the value that we expect of it. Good {noun}s lie near the line."
+            yield picture(f"{caption} {marks}", [partial(plots.plot_observed, report)], 5)
+    if report.lineup.axis is not None and not report.lineup.keys and (report.used.sum() > MANY_ROWS or not single):
         caption = f"How far each {noun} lies above or below its fitted value."
         yield picture(caption, [partial(plots.plot_residuals, report)], 3.4)
-    if single and report.close_ups:
-        panels = [partial(plots.plot_curve, report, window=window, key=False) for window in report.close_ups]
+
+
+def close_up_picture(report: Assessment) -> Picture | None:
+    if report.findings.residual is None or not report.close_ups or not report.sketch.curves and not report.timeline:
+        return None
+    panels = [partial(_close_up, report, close_up) for close_up in report.close_ups]
+    caption = "A closer look at what the main picture makes too small to see. Events are numbered from the largest."
+    return picture(caption, panels, 2.6, min(2, len(panels)))
+
+
+def _close_up(report: Assessment, close_up: CloseUp, ax: Axes) -> None:
+    if len(report.scales) == 1 and report.sketch.curves:
+        plots.plot_curve(report, ax, window=close_up[:2], key=False)
+    else:
+        plots.plot_series(report, ax, close_up=close_up, key=False)
+    if close_up.rank is not None and close_up.position is not None:
+        event = report.ranked_events.iloc[close_up.rank - 1]
+        words = [report.series_name(close_up.position), NAMES.get(event.get("fault"), "")]
+        title = ", ".join(filter(None, [*words, counted(event["rows"], report.findings.noun)]))
+        ax.set_title(plain(f"Event {close_up.rank}: {title}"), loc="left", fontsize="medium")
+
+
+def effect_pictures(report: Assessment) -> Iterator[Picture]:
+    """The seasons, and the effect of each input but time."""
+    if not report.used.any():
+        return
+    found, sketch, name = report.findings, report.sketch, shortened(report.findings.y_name)
+    if sketch.cycles:
+        panels = [partial(plots.plot_season, report, number) for number in range(len(sketch.cycles))[:MAX_SEASONS]]
         yield picture(
-            "A closer look where the rows crowd together, and the largest events are hard to see.",
-            panels,
-            2.7,
-            min(2, len(panels)),
+            f"How {name} rises and falls over each season, about a typical value.", panels, 2.6, min(len(panels), 2)
         )
-    if not single and sketch.curves:
-        strongest = sorted(sketch.curves, key=lambda position: -np.ptp(sketch.curves[position].mean))[:MAX_EFFECTS]
+    if len(report.scales) < 2:
+        return
+    sizes = {at: np.ptp(curve.mean) for at, curve in sketch.curves.items() if report.scales[at].name != found.time}
+    felt = sorted(
+        (at for at in sizes if sizes[at] > 1e-9 * np.abs(sketch.curves[at].mean).max()), key=lambda at: -sizes[at]
+    )
+    if felt:
         caption = (
             f"How {name} changes with each input while the others stay at typical values, strongest effect first. Each "
-            f"{noun} is drawn as far from the line as it lies from its own fitted value."
+            f"{found.noun} is drawn as far from the line as it lies from its own fitted value."
         )
-        if len(sketch.curves) > MAX_EFFECTS:
-            caption += f" These are the strongest {MAX_EFFECTS} of {len(sketch.curves)} inputs."
-        panels = [partial(plots.plot_effect, report, position, key=False) for position in strongest]
-        yield picture(caption, panels, 2.9, 2 if len(panels) in (2, 4) else 3)
+        if len(felt) > MAX_EFFECTS:
+            caption += f" These are the strongest {MAX_EFFECTS} of {len(sizes)} inputs."
+        elif idle := [shortened(report.scales[at].name, 40) for at in sizes if at not in felt]:
+            caption += f" No effect was found of {listed(idle[:MAX_EFFECTS], len(idle))}."
+        panels = [partial(plots.plot_effect, report, position, key=False) for position in felt[:MAX_EFFECTS]]
+        yield picture(caption, panels, 2.9, {1: 1, 2: 2, 4: 2}.get(len(panels), 3))
 
 
 def count_picture(report: Assessment) -> Picture | None:

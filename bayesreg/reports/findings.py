@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
 type Predictor = Callable[[pd.DataFrame], tuple[Array, Array | None, Array | None]]
@@ -21,6 +22,16 @@ class Negatives:
     margin: Array
     overruled: Array
     """Whether the data kept the curve inside the margin."""
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A season, as the ``values`` of y ``at`` one cycle of an ``input``."""
+
+    name: str
+    input: str
+    at: pd.Series
+    values: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +58,22 @@ class Findings:
     """Each row's error bar, as one sd."""
     size: Array | None = None
     """The residual in local noise sds, or any figure whose magnitude grows with how odd a row is. It breaks ties."""
+    fault: Array | None = None
+    """What each row looks like if it is flagged: decimal, sign, code, stuck, shift or spike."""
+    restored: Array | None = None
+    """The value that a slipped point or a flipped sign hides; NaN for the other rows."""
+    censored: Array | None = None
+    """−1 where the value is below y, and 1 where it is above."""
+    known: Array | None = None
+    """1 for a row that a person has found bad, 0 for one found good, and NaN for the others."""
+    time: str | None = None
+    """The input that is time. Left out, it is the first date."""
+    response: Response | None = None
+    """The scale on which y is drawn."""
+    seasons: Callable[[], Sequence[Cycle]] | None = None
+    """Called later, as ``predict`` is."""
+    calibrated: bool = True
+    """False if the model may not fit, so that no count of false flags can be promised."""
     extra: Mapping[str, Array] = field(default_factory=dict)
     """More columns for the table. The page explains ``outlier_proba_mcse``, ``outlier_proba_ess``,
     ``outlier_proba_rhat`` and ``outside_range`` (booleans: the inputs lie beyond those of the fit)."""
@@ -60,6 +87,8 @@ class Findings:
     """The end of "The probability that …"."""
     facts: Sequence[tuple[str, str]] = ()
     """What the model chose and learned, as (name, text)."""
+    details: Sequence[tuple[str, str]] = ()
+    """More facts, for a statistician. The page folds them away."""
     warnings: Sequence[str] = ()
     """Reasons to doubt the result. They stand beside the answer."""
     notes: Sequence[str] = ()
@@ -70,7 +99,8 @@ class Findings:
     """How well the sampler worked, in sentences. A bad result belongs in ``warnings`` too."""
 
     def __post_init__(self) -> None:
-        own = {name: getattr(self, name) for name in ("outlier_proba", "y", "fitted", "lower", "upper", "size")}
+        names = ("outlier_proba", "y", "fitted", "lower", "upper", "size", "fault", "restored", "censored", "known")
+        own = {name: getattr(self, name) for name in names}
         for name, values in {**self.extra, **own}.items():
             if values is not None and np.shape(values) != (len(self.inputs),):
                 raise ValueError(f"{name} has shape {np.shape(values)}, but there are {len(self.inputs)} rows.")

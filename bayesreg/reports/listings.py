@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.reports.assessment import Assessment
-from bayesreg.reports.wording import labels, measured, percent, shortened
+from bayesreg.reports.faults import NAMES, looks_like
+from bayesreg.reports.wording import exact, labels, measured, percent, shortened
 from bayesreg.terms import Array
 
 MAX_INPUTS = 4  # columns of inputs beside a row's label; more would push the verdict off the page
@@ -75,14 +76,23 @@ def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
         def numbers(values: Array, sign: str = "") -> list[str]:
             return [measured(value, step, sign) for value, step in zip(values[rows], resolution, strict=True)]
 
-        columns.append(Column(f"Observed {name}", numbers(found.y), True))
+        sides = np.zeros(len(rows), dtype=int) if found.censored is None else found.censored[rows]
+        observed = [("", "> ", "< ")[side] + text for side, text in zip(sides, numbers(found.y), strict=True)]
+        columns.append(Column(f"Observed {name}", observed, True))
         if found.lower is None or found.upper is None:
             columns.append(Column("Expected", numbers(found.fitted), True))
         else:
             ranges = [f"{low} to {high}" for low, high in zip(numbers(found.lower), numbers(found.upper), strict=True)]
             columns.append(Column("Expected range", ranges, True))
-        columns.append(Column("Off by", numbers(found.residual, "+"), True))
-        columns.append(Column("Direction", [ARROWS["above" if value > 0 else "below"] for value in residual]))
+        directions = [ARROWS["above" if value > 0 else "below"] for value in residual]
+        if report.cleaned is not None and found.fault is not None and report.flagged[rows].all():
+            slips = np.isin(found.fault[rows], ["decimal", "sign"])
+            cleaned = zip(slips, report.cleaned[rows], numbers(report.cleaned), strict=True)
+            kinds = [f"{arrow[0]} {kind}" for arrow, kind in zip(directions, looks_like(report, rows), strict=True)]
+            columns.append(Column("Looks like", kinds))
+            columns.append(Column("Cleaned", [exact(value) if slip else text for slip, value, text in cleaned], True))
+        else:
+            columns += [Column("Off by", numbers(found.residual, "+"), True), Column("Direction", directions)]
     else:
         classes = {f"Observed {name}": found.y, "Nearest" if found.y is None else "Expected": found.fitted}
         columns += [Column(title, labels(values[rows])) for title, values in classes.items() if values is not None]
@@ -96,23 +106,34 @@ def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
 
 
 def event_listing(report: Assessment, limit: int) -> Listing:
-    """The largest events, in their own order. Single rows join the longer ones only in time, as incidents."""
+    """The largest events: by rank where they have close-ups, and otherwise in their own order.
+
+    Single rows join the longer ones only in time, as incidents.
+    """
     axis, events = report.lineup.axis, report.ranked_events
-    if axis is None or axis.kind != "date" or not events["possibly_real"].any():
+    ranked = any(close_up.rank for close_up in report.close_ups)
+    if not ranked and (axis is None or axis.kind != "date" or events["rows"].max() == 1):
         events = events[events["rows"] > 1]
-    total, events = len(events), events.head(limit).sort_index()
+    total, events = len(events), events.head(limit) if ranked else events.head(limit).sort_index()
     name, ends = "row" if axis is None else shortened(axis.name, 40), labels([*events["start"], *events["end"]])
     worst = events["worst_position"].to_numpy()
     columns = [Column(f"From {name}", ends[: len(events)]), Column("To", ends[len(events) :])]
-    if axis is not None:
-        series = [scale for scale in report.scales if scale.kind == "category"][:MAX_INPUTS]
-        columns += [Column(shortened(scale.name, 40), labels(scale.column.iloc[worst])) for scale in series]
+    columns = [Column("Event", [str(rank + 1) for rank in range(len(events))], True)] * ranked + columns
+    columns += [
+        Column(shortened(key.name, 40), labels(key.column.iloc[worst])) for key in report.lineup.keys[:MAX_INPUTS]
+    ]
     columns.append(Column(f"Suspect {report.findings.noun}s", [f"{count:,}" for count in events["rows"]], True))
     if "size" in events:
         sizes = zip(events["size"], _resolution(report, worst), strict=True)
         columns.append(Column("Off by up to", [measured(size, step, "+") for size, step in sizes], True))
         columns.append(Column("Direction", [ARROWS[direction] for direction in events["direction"]]))
-    columns.append(Column("Reading", ["possibly real" if real else "single row" for real in events["possibly_real"]]))
+    if "fault" in events:
+        kinds = zip(events["fault"], events["possibly_real"], strict=True)
+        columns.append(Column("Looks like", [NAMES[fault] + ", possibly real" * real for fault, real in kinds]))
+    else:
+        columns.append(
+            Column("Reading", ["possibly real" if real else "single row" for real in events["possibly_real"]])
+        )
     return Listing(columns, total)
 
 

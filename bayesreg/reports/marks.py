@@ -9,7 +9,9 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
+from bayesreg.model.response import Response
 from bayesreg.reports.assessment import Assessment
+from bayesreg.reports.axes import IMPOSSIBLE, bend, named
 from bayesreg.reports.scales import Scale
 from bayesreg.reports.sketch import Curve
 from bayesreg.reports.wording import labels, shortened
@@ -27,14 +29,18 @@ DATE_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]  # a bare day of t
 CALENDAR = (-719160.0, 2932896.0)  # the years 1 to 9999, in days since 1970
 NAMES_PER_TICK = 4  # slanted category names take this much less room than numbers do
 REACH = 2.0  # flagged rows stretch an axis by at most this many ranges of the good rows; the rest sit at its edge
+WIDE_REACH = 8.0  # where the good rows span little but their noise, and the suspects are the subject
+RESTORED = "#00795c"
 
 
-def new_axes(ax: Axes | None) -> Axes:
+def new_axes(ax: Axes | None, response: Response | None = None) -> Axes:
+    """Axes whose y is on this scale."""
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(9, 4.8), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
+    bend(ax.yaxis, response)
     return ax
 
 
@@ -44,7 +50,7 @@ def plain(text: object, limit: int = 60) -> str:
 
 
 def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
-    axis.set_label_text(plain(scale.name) + (f" ({scale.unit})" if scale.unit else ""))
+    axis.set_label_text(named(plain(scale.name), scale.bend) + (f" ({scale.unit})" if scale.unit else ""))
     if scale.kind == "date":
         locator = dates.AutoDateLocator(scale.zone, minticks=2 if ticks < 6 else 3, maxticks=ticks + 1)
         axis.axis_date(scale.zone)
@@ -60,6 +66,10 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
         slanted = axis is axis.axes.xaxis and len(names) * max(map(len, names), default=0) > 7 * ticks
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         axis.set_ticks(codes, names, **slant)
+    elif scale.bend:
+        bend(axis, scale.bend, ticks)
+        if axis is axis.axes.xaxis and axis.axes.get_autoscalex_on():
+            axis.axes.set_xlim(limits(scale.positions, np.zeros(len(scale.positions), dtype=bool), axis=axis))
     else:
         axis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
 
@@ -71,8 +81,16 @@ def spread_out(scale: Scale, seed: int = 0) -> Array:
     return scale.positions + np.random.default_rng(seed).uniform(-0.3, 0.3, len(scale.positions))
 
 
-def limits(values: Array, flagged: Array, *also: Array | None, reach: float = REACH) -> tuple[float, float]:
+def limits(
+    values: Array, flagged: Array, *also: Array | None, reach: float = REACH, axis: Axis | None = None
+) -> tuple[float, float]:
     """A range that holds the good rows, anything else given, and the flagged rows that would not flatten them."""
+    if axis is not None and axis.get_scale() != "linear":
+        scale = axis.get_transform()
+        placed = [scale.transform(np.ravel(own).astype(float)) for own in (values, *also) if own is not None]
+        values, *others = (np.where(np.abs(own) == IMPOSSIBLE, np.nan, own) for own in placed)
+        low, high = scale.inverted().transform(np.array(limits(values, flagged, *others, reach=reach)))
+        return float(low), float(high)
     core = np.concatenate([values[~flagged], *(np.ravel(more) for more in also if more is not None)])
     core = core[np.isfinite(core)]
     if not len(core):
@@ -88,14 +106,15 @@ def draw_rows(ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[floa
     """Mark each row at (x, y), on a y axis of this ``span``. A row beyond it becomes an arrowhead at the edge."""
     proba, flagged = report.findings.outlier_proba, report.flagged
     shown = np.isfinite(x) & np.isfinite(y) & report.used
-    inset = 0.02 * (span[1] - span[0])
+    scale = ax.yaxis.get_transform()
+    bottom, top = scale.inverted().transform(np.array([[0.98, 0.02], [0.02, 0.98]]) @ scale.transform(np.array(span)))
     above, below = y > span[1], y < span[0]
     beyond = np.flatnonzero(shown & (above | below))
     for row in beyond if len(beyond) <= (LABELLED // 3 if small else LABELLED) else ():
-        side, edge = (-1, span[1] - inset) if above[row] else (1, span[0] + inset)
+        side, edge = (-1, top) if above[row] else (1, bottom)
         value = f"{y[row]:.4g}".replace("-", "−")
         ax.annotate(value, (x[row], edge), (0, 11 * side), textcoords="offset points", **VALUE_STYLE)
-    y = np.where(above, span[1] - inset, np.where(below, span[0] + inset, y))
+    y = np.where(above, top, np.where(below, bottom, y))
     area = float(np.clip(400 / np.sqrt(shown.sum() + 1), 3, 26)) * (0.6 if small else 1)
     flag_area = float(np.clip(1500 / (np.sum(shown & flagged) + 1) ** 0.75, 1, 18 if small else 34))
     flag_style = {"s": flag_area, "edgecolors": "white", "linewidths": 0.5 * (flag_area > 10), "zorder": 5}
@@ -113,10 +132,40 @@ def draw_rows(ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[floa
     for chosen, label, style in kinds:
         rows = np.flatnonzero(chosen & shown)
         if len(rows):
-            rows = _visible(rows[np.argsort(proba[rows], kind="stable")], x, y)
+            rows = _visible(rows[np.argsort(proba[rows], kind="stable")], x, scale.transform(y))
             colours = PROBABILITY(proba[rows])
             ax.scatter(x[rows], y[rows], c=colours, label=label, rasterized=len(rows) > MANY, **style)
     ax.set_ylim(span)
+
+
+def draw_measurements(
+    ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[float, float], small: bool = False
+) -> None:
+    """`draw_rows` where y is the observed value, so that the restored ones have a place too."""
+    draw_rows(ax, report, x, y, span, small)
+    if (restored := report.findings.restored) is not None:
+        rows = np.flatnonzero(report.flagged & np.isfinite(restored + y))
+        if len(rows):
+            style: dict[str, Any] = {"facecolors": "none", "edgecolors": RESTORED, "rasterized": len(rows) > MANY}
+            ax.scatter(x[rows], restored[rows], 18 if small else 34, label="Restored value", zorder=4, **style)
+
+
+def finished(
+    ax: Axes,
+    scale: Scale | None,
+    y_label: str | None,
+    key: bool,
+    ticks: int | None = None,
+    response: Response | None = None,
+) -> Axes:
+    """With the axes' labels and, if asked, the key."""
+    if scale is not None:
+        label_axis(ax.xaxis, scale, ticks or (8 if key else 5))
+    if y_label is not None:
+        ax.set_ylabel(named(plain(y_label), response) if key else plain(y_label))
+    if key:
+        add_key(ax)
+    return ax
 
 
 def _visible(rows: Array, x: Array, y: Array) -> Array:

@@ -8,11 +8,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from bayesreg.reports import listings
+from bayesreg.reports import faults, listings
 from bayesreg.reports.assessment import Assessment
-from bayesreg.reports.figures import count_picture, pictures
+from bayesreg.reports.figures import close_up_picture, count_picture, effect_pictures, pictures
 from bayesreg.reports.flags import DOUBTFUL
-from bayesreg.reports.skew import skew_caution
 from bayesreg.reports.wording import about, counted, labels, listed, percent, shortened
 
 MAX_SUSPECTS = 500  # rows listed; the table has them all
@@ -20,6 +19,7 @@ MAX_OTHERS = 100  # entries in each of the other tables
 MAX_SENTENCES = 200
 NAMED = 6  # rows named in the opening sentence
 SURE = 0.99
+NO_PROMISE = "The model may not fit these data, so we cannot say how many of the flags are false."
 
 
 @cache
@@ -76,7 +76,12 @@ def answer(report: Assessment) -> list[str]:
     """The opening sentences: which rows, how sure, and what was left out."""
     found, ranked = report.findings, report.ranked(report.flagged)
     sentences = []
-    if len(ranked):
+    if len(ranked) and report.long and len(report.events) < len(ranked):
+        largest = report.ranked_events.iloc[0]
+        start, end = labels([largest["start"], largest["end"]])
+        when = f"is at {start}" if start == end else f"runs from {start} to {end}"
+        sentences.append(f"They form {counted(len(report.events), 'event')}. The largest {when}.")
+    elif len(ranked):
         column = listings.row_labels(report, ranked[:NAMED])
         noun = "" if column.title != "Row" else "row " if len(ranked) == 1 else "rows "
         names, axis = list(column.cells), report.lineup.axis
@@ -86,8 +91,9 @@ def answer(report: Assessment) -> list[str]:
         which = listed(names, len(ranked))
         sentences.append(f"{'It is' if len(ranked) == 1 else 'Worst first, they are'} {noun}{which}.")
     if report.used.any():
-        sentences += sureness(found.outlier_proba[ranked], report.expected_missed, found.noun)
-    if found.outlier_counts is not None:
+        promise = sureness(found.outlier_proba[ranked], report.expected_missed, found.noun)
+        sentences += promise if found.calibrated else [NO_PROMISE]
+    if found.outlier_counts is not None and found.calibrated:
         low, high = np.quantile(found.outlier_counts, [0.05, 0.95], method="inverted_cdf")
         count = f"{low:,.0f}" if low == high else f"between {low:,.0f} and {high:,.0f}"
         sentences.append(f"Counting those too, we are at least 90% sure that the number of outliers is {count}.")
@@ -99,6 +105,11 @@ def answer(report: Assessment) -> list[str]:
             f"{sum(together):,} suspect {found.noun}s lie side by side in {counted(len(together), 'event')}, possibly "
             f"real: see Events below.{caveat}"
         )
+    if found.known is not None:
+        bad, good = (int(np.sum(found.known[report.used] == verdict)) for verdict in (1, 0))
+        sentences.append(
+            f"You marked {counted(bad, found.noun)} as bad and {good:,} as good, and those verdicts stand."
+        )
     if unused := int(np.sum(~report.used)):
         heading = f"{found.noun.capitalize()}s not used"
         sentences.append(f"{counted(unused, f'further {found.noun}')} could not be judged: see {heading} below.")
@@ -106,7 +117,7 @@ def answer(report: Assessment) -> list[str]:
 
 
 def cautions(report: Assessment) -> list[str]:
-    found, sentences = report.findings, [*report.findings.warnings, *skew_caution(report)]
+    found, sentences = report.findings, list(report.findings.warnings)
     if outside := int(np.sum(found.extra.get("outside_range", 0))):
         sentences.append(
             f"The inputs of {counted(outside, 'row')} lie outside the range that the model was fitted to. What it "
@@ -115,6 +126,16 @@ def cautions(report: Assessment) -> list[str]:
     if found.negatives is not None and (overruled := int(np.sum(found.negatives.overruled))):
         sentences.append(f"The data overruled {counted(overruled, 'negative example')}.")
     return sentences
+
+
+def fault_lines(report: Assessment) -> list[str]:
+    """A sentence for each group of alike faults, with its first rows."""
+    lines = []
+    for group in faults.alike(report):
+        column = listings.row_labels(report, group.rows[:NAMED])
+        noun = "" if column.title != "Row" else "row " if len(group.rows) == 1 else "rows "
+        lines.append(group.sentence + f" See {noun}{listed(column.cells, len(group.rows))}." * (not report.long))
+    return lines
 
 
 def rule(fdr: float | None, noun: str = "row") -> str:
@@ -141,6 +162,10 @@ def render(report: Assessment) -> str:
             rule=rule(report.fdr, found.noun),
             from_zero=isinstance(found.inputs.index, pd.RangeIndex) and found.inputs.index.start == 0,
             pictures=list(pictures(report)),
+            close_ups=close_up_picture(report),
+            effects=list(effect_pictures(report)),
+            faults=fault_lines(report),
+            long=report.long,
             count_picture=count_picture(report),
             suspects=listings.row_listing(report, report.ranked(report.flagged), MAX_SUSPECTS),
             doubtful=listings.row_listing(report, doubtful, MAX_OTHERS),

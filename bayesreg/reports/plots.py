@@ -11,10 +11,24 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from bayesreg.model.response import Response
 from bayesreg.reports import marks
 from bayesreg.reports.assessment import Assessment
-from bayesreg.reports.marks import add_key, draw_curve, draw_rows, label_axis, limits, new_axes, plain, spread_out
-from bayesreg.reports.scales import Scale
+from bayesreg.reports.axes import bend, named
+from bayesreg.reports.marks import (
+    WIDE_REACH,
+    add_key,
+    draw_curve,
+    draw_measurements,
+    draw_rows,
+    finished,
+    label_axis,
+    limits,
+    new_axes,
+    plain,
+    spread_out,
+)
+from bayesreg.reports.series_plots import plot_family, plot_season, plot_series
 from bayesreg.reports.sketch import Curve, Surface
 from bayesreg.reports.wording import shortened
 from bayesreg.terms import Array
@@ -22,16 +36,18 @@ from bayesreg.terms import Array
 __all__ = [
     "plot_curve",
     "plot_effect",
+    "plot_family",
     "plot_observed",
     "plot_outlier_count",
     "plot_overview",
     "plot_probabilities",
     "plot_residuals",
+    "plot_season",
+    "plot_series",
     "plot_surface",
 ]
 
 LATITUDE = re.compile(r"(?<![a-z])(?:lat|latitude|northing)(?![a-z])", re.IGNORECASE)
-WIDE_REACH = 8.0  # where the good rows span little but their noise, and the suspects are the subject
 HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#e2f1e4", "#9fcfdf"])  # pale, under dark marks
 
 
@@ -41,6 +57,10 @@ def plot_overview(report: Assessment, ax: Axes | None = None) -> Axes:
         return plot_probabilities(report, ax)
     if len(report.scales) == 1 and report.sketch.curves:
         return plot_curve(report, ax)
+    if report.sketch.family and report.findings.time is None:
+        return plot_family(report, ax)
+    if report.timeline is not None:
+        return plot_series(report, ax)
     return plot_observed(report, ax) if report.sketch.surface is None else plot_surface(report, ax)
 
 
@@ -50,7 +70,8 @@ def plot_curve(
     """For one input: the curve, both bands and the rows. ``window`` limits x, with dates as matplotlib's numbers."""
     if len(report.scales) != 1 or not report.sketch.curves:
         raise ValueError("plot_curve needs a curve over one input; for several, use plot_effect or plot_observed.")
-    ax, found, scale, curve = new_axes(ax), report.findings, report.scales[0], report.sketch.curves[0]
+    found, scale, curve = report.findings, report.scales[0], report.sketch.curves[0]
+    ax = new_axes(ax, found.response)
     x, y = spread_out(scale), np.asarray(found.y, dtype=float)
     if window is not None:
         y = np.where((x >= window[0]) & (x <= window[1]), y, np.nan)
@@ -62,11 +83,11 @@ def plot_curve(
     bands = [None if band is None else band[np.isfinite(y)] for band in (found.lower, found.upper)]
     forbidden = _draw_negatives(ax, report, 0)
     reach = marks.REACH if window is None else WIDE_REACH
-    span = limits(y, report.flagged | ~report.used, curve.mean, forbidden, *bands, reach=reach)
+    span = limits(y, report.flagged | ~report.used, curve.mean, forbidden, *bands, reach=reach, axis=ax.yaxis)
     if found.sigma is not None and np.isfinite(y).sum() <= marks.MANY:
         ax.vlines(x, y - found.sigma, y + found.sigma, colors=marks.ERROR_BAR, lw=0.8, label="Error bar", zorder=1.5)
-    draw_rows(ax, report, x, y, span, small=not key)
-    return _finished(ax, scale, found.y_name, key)
+    draw_measurements(ax, report, x, y, span, small=not key)
+    return finished(ax, scale, found.y_name, key, response=found.response)
 
 
 def plot_surface(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
@@ -84,31 +105,35 @@ def plot_surface(report: Assessment, ax: Axes | None = None, *, key: bool = True
         heights = ax.contourf(surface.across, surface.up, surface.mean, 12, cmap=HEIGHTS)  # type: ignore[assignment]
         lines = ax.contour(heights, colors=marks.CURVE, linewidths=0.4, linestyles="solid")
         ax.clabel(lines, list(lines.levels)[::2], fontsize="x-small")
-    ax.set_xlim(limits(spread_out(across), ~report.used, surface.across))
+    bend(ax.xaxis, across.bend)
+    bend(ax.yaxis, up.bend)
+    ax.set_xlim(limits(spread_out(across), ~report.used, surface.across, axis=ax.xaxis))
     y = spread_out(up, seed=1)
     forbidden = None
     if negatives is not None:
         forbidden = _negative_positions(report, second)
         places = _negative_positions(report, first)
         ax.scatter(places, forbidden, c="black", marker="x", label="Negative example", zorder=4)
-    draw_rows(ax, report, spread_out(across), y, limits(y, ~report.used, surface.up, forbidden))
+    draw_rows(ax, report, spread_out(across), y, limits(y, ~report.used, surface.up, forbidden, axis=ax.yaxis))
     label_axis(ax.yaxis, up)
     if key:
         label = f"Fitted {plain(report.findings.y_name)}"
         ax.figure.colorbar(heights, ax=ax, label=label, location="bottom", fraction=0.04, aspect=45)
-    return _finished(ax, across, None, key)
+    return finished(ax, across, None, key)
 
 
 def plot_observed(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
     """Each row's observed value against its fitted one. Good rows lie along the diagonal."""
-    ax, found = new_axes(ax), report.findings
+    ax, found = new_axes(ax, report.findings.response), report.findings
+    bend(ax.xaxis, found.response)
     fitted, y = _measurements(report)
     known = fitted[np.isfinite(fitted + y)]
     ends = np.array([known.min(), known.max()] if len(known) else [])
     ax.plot(ends, ends, color=marks.CURVE, linewidth=1.2, label="Observed equals fitted", zorder=3)
-    draw_rows(ax, report, fitted, y, limits(y, report.flagged, ends), small=not key)
-    ax.set_xlabel(f"Fitted {plain(found.y_name)}")
-    return _finished(ax, None, f"Observed {found.y_name}", key)
+    draw_measurements(ax, report, fitted, y, limits(y, report.flagged, ends, axis=ax.yaxis), small=not key)
+    ax.set_xlim(limits(fitted, ~report.used, axis=ax.xaxis))
+    ax.set_xlabel(named(f"Fitted {plain(found.y_name)}", found.response))
+    return finished(ax, None, f"Observed {found.y_name}", key, response=found.response)
 
 
 def plot_effect(report: Assessment, name: str | int, ax: Axes | None = None, *, key: bool = True) -> Axes:
@@ -122,14 +147,18 @@ def plot_effect(report: Assessment, name: str | int, ax: Axes | None = None, *, 
         raise ValueError(f"There is no input {name!r}; the inputs are {', '.join(names)}.")
     if position not in report.sketch.curves:
         raise ValueError("This report's model has no curve to draw along its inputs; use plot_observed.")
-    ax, scale, curve = new_axes(ax), report.scales[position], report.sketch.curves[position]
+    response = report.findings.response or Response()
+    ax, scale, curve = new_axes(ax, response), report.scales[position], report.sketch.curves[position]
     fitted, y = _measurements(report)
-    y = np.interp(scale.positions, curve.at, curve.mean) + (y - fitted)
+    with np.errstate(invalid="ignore"):
+        heights = np.interp(scale.positions, curve.at, response.forward(curve.mean))
+        heights += response.forward(y) - response.forward(fitted)
+    y = np.where(np.isfinite(heights) | np.isnan(scale.positions), response.inverse(heights), y)
     if scale.kind == "category":
         y[~np.isin(scale.positions, curve.at)] = np.nan
     draw_curve(ax, replace(curve, observation_band=None), scale, report.findings.prob)
-    draw_rows(ax, report, spread_out(scale), y, limits(y, report.flagged, curve.mean), small=not key)
-    return _finished(ax, scale, report.findings.y_name, key)
+    draw_rows(ax, report, spread_out(scale), y, limits(y, report.flagged, curve.mean, axis=ax.yaxis), small=not key)
+    return finished(ax, scale, report.findings.y_name, key, response=response)
 
 
 def plot_residuals(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
@@ -139,7 +168,7 @@ def plot_residuals(report: Assessment, ax: Axes | None = None, *, key: bool = Tr
     ax.axhline(0, color=marks.CURVE, linewidth=1, zorder=3)
     span = limits(y - fitted, report.flagged, reach=WIDE_REACH)
     draw_rows(ax, report, _along(report, ax), y - fitted, span, small=not key)
-    return _finished(ax, report.lineup.axis, f"{shortened(found.y_name, 24)} minus fitted", key)
+    return finished(ax, report.lineup.axis, f"{shortened(found.y_name, 24)} minus fitted", key)
 
 
 def plot_probabilities(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
@@ -149,7 +178,7 @@ def plot_probabilities(report: Assessment, ax: Axes | None = None, *, key: bool 
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     if key:
         add_key(ax, colour_bar=False)
-    return _finished(ax, report.lineup.axis, "Probability of being an outlier", False, ticks=8)
+    return finished(ax, report.lineup.axis, "Probability of being an outlier", False, ticks=8)
 
 
 def plot_outlier_count(report: Assessment, ax: Axes | None = None) -> Axes:
@@ -177,16 +206,6 @@ def _along(report: Assessment, ax: Axes) -> Array:
         return report.lineup.axis.positions
     ax.set_xlabel(f"{report.findings.noun.capitalize()}s, in the order given")
     return np.arange(len(report.used), dtype=float)
-
-
-def _finished(ax: Axes, scale: Scale | None, y_label: str | None, key: bool, ticks: int | None = None) -> Axes:
-    if scale is not None:
-        label_axis(ax.xaxis, scale, ticks or (8 if key else 5))
-    if y_label is not None:
-        ax.set_ylabel(plain(y_label))
-    if key:
-        add_key(ax)
-    return ax
 
 
 def _negative_positions(report: Assessment, position: int) -> Array:

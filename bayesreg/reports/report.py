@@ -17,7 +17,7 @@ class Report(Assessment, Document):
     """
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The main picture: the curve for one input, the surface for two, and observed against fitted for more."""
+        """The main picture: y along time or its one input, a surface over two, or observed against fitted."""
         from bayesreg.reports.plots import plot_overview
 
         return plot_overview(self, ax)
@@ -28,7 +28,8 @@ class Report(Assessment, Document):
         return render(self)
 
     def __repr__(self) -> str:
+        found, promise = self.findings, f"{self.expected_false_flags:.1f} of them expected to be false flags"
         return (
-            f"<Report on {self.findings.y_name}: {self.flagged.sum():,} of {self.used.sum():,} {self.findings.noun}s "
-            f"flagged, {self.expected_false_flags:.1f} of them expected to be false flags>"
+            f"<Report on {found.y_name}: {self.flagged.sum():,} of {self.used.sum():,} {found.noun}s flagged, "
+            f"{promise if found.calibrated else 'but the model may not fit'}>"
         )

@@ -1,15 +1,18 @@
 """An input of any kind as positions along an axis, and back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.encoding import as_floats, kind_of, zone_of
+from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
 PER_DAY = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400}
+CROWDED_LOW = 0.15  # of an input's range: if half its values lie within, as doses do, it is drawn on a log scale
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,17 @@ class Scale:
         longest = np.nanmax(np.abs(positions), initial=0.0)
         unit = next((unit for unit, count in PER_DAY.items() if longest * count >= 3), "seconds")
         return cls(name, kind, column, positions * PER_DAY[unit], unit=unit)
+
+    @cached_property
+    def bend(self) -> Response | None:
+        """A log scale, for numbers from 0 up that crowd at their low end."""
+        seen = np.unique(self.positions[~np.isnan(self.positions)]) if self.kind == "number" else np.zeros(0)
+        if len(seen) < 5 or seen[0] < 0:
+            return None
+        middle, high = np.quantile(seen, [0.5, 0.95], method="lower") if len(seen) > 20 else (np.median(seen), seen[-1])
+        if middle - seen[0] > CROWDED_LOW * (high - seen[0]):
+            return None
+        return Response("log", 0.0 if seen[0] > 0 else float(np.quantile(seen[1:], 0.05)) / 2)
 
     @property
     def zone(self) -> Any:
@@ -71,6 +85,9 @@ class Scale:
         if self.kind == "category":
             codes, counts = np.unique(seen, return_counts=True)
             return np.sort(codes[np.argsort(-counts, kind="stable")[:points]])
+        if self.bend:
+            spaced = self.bend.inverse(np.linspace(*self.bend.forward(np.array([seen.min(), seen.max()])), points))
+            return np.unique(np.clip(spaced, seen.min(), seen.max()))
         return np.unique(np.linspace(seen.min(), seen.max(), points))
 
     def typical(self, rows: Array) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.encoding import MAX_LEVELS
-from bayesreg.reports.findings import Findings
+from bayesreg.reports.findings import Cycle, Findings
 from bayesreg.reports.scales import Scale
 from bayesreg.terms import Array
 
@@ -15,6 +15,7 @@ CURVE_POINTS = 400  # evenly spaced, to bridge gaps in the data
 CURVE_ROWS = 12_000  # the rows' own positions are added, up to ten a pixel, so that a short season is not aliased
 EFFECT_POINTS = 120
 SURFACE_POINTS = 48
+FAMILY = 8  # levels that can each have a curve in one picture
 MAX_EFFECTS = 100  # inputs; past this, the effects cost more than the fit and nobody reads them
 
 
@@ -41,6 +42,9 @@ class Sketch:
     curves: dict[int, Curve] = field(default_factory=dict)
     """By the input's position."""
     surface: Surface | None = None
+    family: dict[float, Curve] = field(default_factory=dict)
+    """For one ordered input and one category: the curve of each level, by its code."""
+    cycles: Sequence[Cycle] = ()
 
 
 def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[float, float]] = ()) -> Sketch:
@@ -55,7 +59,7 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
     if not len(rows):
         return Sketch()
     if findings.predict is None:
-        return Sketch({0: _through_rows(findings, scales[0], rows)} if len(scales) == 1 else {})
+        return Sketch({0: through_rows(findings, scales[0], rows)} if len(scales) == 1 else {})
 
     grids = [scale.grid(rows, MAX_LEVELS if scale.kind == "category" else EFFECT_POINTS) for scale in scales]
     if len(scales) == 1 and scales[0].kind != "category":
@@ -64,6 +68,10 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
     blocks = [np.tile(typical, (len(grid), 1)) for grid in grids]
     for position, (block, grid) in enumerate(zip(blocks, grids, strict=True)):
         block[:, position] = grid
+    kinds, codes = [scale.kind == "category" for scale in scales], np.zeros(0)
+    if len(scales) == 2 and sum(kinds) == 1 and len(grids[kinds.index(True)]) <= FAMILY:
+        codes, ordered = grids[kinds.index(True)], kinds.index(False)
+        blocks += [np.where(kinds, code, blocks[ordered]) for code in codes]
     if len(scales) == 2:
         across, up = (scale.grid(rows, MAX_LEVELS if scale.kind == "category" else SURFACE_POINTS) for scale in scales)
         blocks.append(np.column_stack([mesh.ravel() for mesh in np.meshgrid(across, up)]))
@@ -74,7 +82,9 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
     means = np.split(np.asarray(results[0]), ends)
     bands, outer = ([None] * len(blocks) if band is None else np.split(np.asarray(band), ends) for band in results[1:])
     curves = {i: Curve(grid, means[i], bands[i], outer[i]) for i, grid in enumerate(grids)}
-    return Sketch(curves, Surface(across, up, means[-1].reshape(len(up), -1)) if len(scales) == 2 else None)
+    family = {code: Curve(grids[ordered], means[i], bands[i], outer[i]) for i, code in enumerate(codes, len(grids))}
+    surface = Surface(across, up, means[-1].reshape(len(up), -1)) if len(scales) == 2 else None
+    return Sketch(curves, surface, family, findings.seasons() if findings.seasons else ())
 
 
 def _thinned(values: Array, limit: int) -> Array:
@@ -91,7 +101,8 @@ def _fine_grid(scale: Scale, rows: Array, findings: Findings, windows: Sequence[
     return np.unique(np.concatenate(parts))
 
 
-def _through_rows(findings: Findings, scale: Scale, rows: Array) -> Curve:
+def through_rows(findings: Findings, scale: Scale, rows: Array) -> Curve:
+    """The line through these rows' fitted values."""
     assert findings.fitted is not None
     rows = _thinned(rows[np.unique(scale.positions[rows], return_index=True)[1]], CURVE_ROWS)
     lower, upper = findings.lower, findings.upper

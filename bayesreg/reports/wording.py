@@ -60,6 +60,11 @@ def measured(number: float, resolution: float, sign: str = "") -> str:
     return f"{number:{sign}z,.{decimals}f}".replace("-", "−")
 
 
+def exact(number: float) -> str:
+    """A recorded value, with all its digits."""
+    return f"{number:z,.12g}".replace("-", "−")
+
+
 def labels(values: Iterable[Any]) -> list[str]:
     """Row labels or input values, as they would be typed. The time of day is left out if it is midnight in all."""
     values = list(values)

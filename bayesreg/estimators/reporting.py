@@ -1,0 +1,43 @@
+"""What a regression adds to its findings beyond the curve: the faults' names, its time, its scale and its seasons."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.estimators.components import time_of
+from bayesreg.estimators.diagnosis import diagnosed
+from bayesreg.estimators.effects import Effects
+from bayesreg.estimators.facts import TECHNICAL
+from bayesreg.estimators.misfit import MISFIT
+from bayesreg.inputs.table import Table
+from bayesreg.reports.events import Lineup
+from bayesreg.reports.findings import Findings
+from bayesreg.reports.flags import DOUBTFUL
+from bayesreg.reports.scales import Scale
+from bayesreg.terms import Array
+
+
+def explained(found: Findings, model: Effects, table: Table, scales: Callable[..., Array]) -> Findings:
+    """``scales`` gives the factor on the noise sd at some rows with their error bars."""
+    fit, proba = model.fit_, found.outlier_proba
+    time, suspect, factors = time_of(fit.model.kernel, table.encoder), proba >= DOUBTFUL, np.ones(len(proba))
+    if suspect.any():
+        factors[suspect] = scales(table.X[suspect], None if table.sigma is None else table.sigma[suspect])
+    inputs = [Scale.of(name, column) for name, column in table.inputs.items()] if suspect.any() else []
+    positions = getattr(model, "positions_", None) if table is model.table_ else None
+    fault, restored = diagnosed(fit, table, proba, factors, Lineup.of(inputs, ~np.isnan(proba), time), positions)
+    return replace(
+        found,
+        fault=fault,
+        restored=restored,
+        censored=table.censored,
+        known=table.known,
+        time=time,
+        response=fit.problem.response,
+        seasons=copy.copy(model)._cycles,
+        calibrated=not any(warning.startswith(MISFIT) for warning in found.warnings),
+        facts=[fact for fact in found.facts if not TECHNICAL.match(fact[0])],
+        details=[fact for fact in found.facts if TECHNICAL.match(fact[0])],
+    )

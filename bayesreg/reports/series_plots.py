@@ -1,0 +1,98 @@
+"""Pictures of y along one input when there are others: along time, for each level of a category, and over a season."""
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from bayesreg.reports import marks
+from bayesreg.reports.assessment import Assessment, CloseUp
+from bayesreg.reports.marks import draw_curve, draw_measurements, finished, limits, new_axes, plain
+from bayesreg.reports.sketch import through_rows
+from bayesreg.reports.wording import labels
+
+# Okabe and Ito's, without those that could be taken for a suspect row's.
+LINES = ("#0072b2", "#009e73", "#cc79a7", "#000000", "#56b4e9", "#999933", "#332288", "#777777")
+MOST_LINES = 300  # series; those with flagged rows are drawn first
+CYCLE_TICKS = {"season (day)": "%H:%M", "season (week)": "%a", "season (year)": "%b"}
+
+
+def plot_series(
+    report: Assessment, ax: Axes | None = None, *, close_up: CloseUp | None = None, key: bool = True
+) -> Axes:
+    """y against time, however many other inputs there are, with a line through each series' fitted values."""
+    found, lineup, scale = report.findings, report.lineup, report.timeline
+    if scale is None or found.fitted is None:
+        raise ValueError("plot_series needs an input that is time; use plot_curve, plot_effect or plot_observed.")
+    ax, x, shown = new_axes(ax, found.response), scale.positions, lineup.series >= 0
+    if close_up is not None:
+        shown &= (x >= close_up.low) & (x <= close_up.high)
+        if close_up.position is not None:
+            shown &= lineup.series == lineup.series[close_up.position]
+        ax.set_xlim(close_up.low, close_up.high)
+    order = lineup.order[shown[lineup.order]]
+    series = np.split(order, np.flatnonzero(np.diff(lineup.series[order])) + 1)
+    if not lineup.in_turn:
+        style = {"color": marks.CURVE, "markersize": 4, "zorder": 3, "rasterized": len(order) > marks.MANY}
+        ax.plot(x[order], found.fitted[order], "_", label="Fitted value", **style)  # type: ignore[arg-type]
+    elif len(series) == 1:
+        draw_curve(ax, through_rows(found, scale, order), scale, found.prob)
+    elif len(series) <= len(LINES):
+        for rows, colour in zip(series, LINES, strict=False):
+            curve, label = through_rows(found, scale, rows), _literal(report.series_name(rows[0]))
+            ax.plot(
+                curve.at, curve.mean, color=colour, lw=1.1, label=label, zorder=3, rasterized=len(rows) > marks.MANY
+            )
+    else:
+        series = sorted(series, key=lambda rows: not report.flagged[rows].any())[:MOST_LINES]
+        curves = [through_rows(found, scale, rows) for rows in series]
+        lines = LineCollection([np.column_stack([curve.at, curve.mean]) for curve in curves], colors=marks.CURVE)
+        lines.set(linewidth=0.6, alpha=0.45, label="Each series' fitted values", rasterized=len(order) > marks.MANY)
+        ax.add_collection(lines)
+    y, reach = np.where(shown, found.y, np.nan), marks.REACH if close_up is None else marks.WIDE_REACH  # type: ignore[arg-type]
+    span = limits(y, report.flagged, found.fitted[order], reach=reach, axis=ax.yaxis)
+    draw_measurements(ax, report, x, y, span, small=not key)
+    return finished(ax, scale, found.y_name, key, response=found.response)
+
+
+def plot_family(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
+    """For one ordered input and one category with few levels: a curve for each level, and the rows."""
+    found, family = report.findings, report.sketch.family
+    if not family:
+        raise ValueError("plot_family needs one ordered input and one category; use plot_curve or plot_effect.")
+    ax, (scale, category) = new_axes(ax, found.response), sorted(report.scales, key=lambda one: one.kind == "category")
+    y = np.asarray(found.y, dtype=float)
+    for (code, curve), colour in zip(family.items(), LINES, strict=False):
+        label = _literal(f"{category.name} {labels(category.values(np.array([code])))[0]}")
+        ax.plot(curve.at, curve.mean, color=colour, linewidth=1.6, label=label, zorder=3)
+        if curve.band is not None:
+            ax.fill_between(curve.at, *curve.band.T, color=colour, alpha=0.15, linewidth=0, zorder=1)
+        if len(y) <= marks.MANY:
+            own = (category.positions == code) & ~report.flagged
+            ax.scatter(
+                scale.positions[own], y[own], 30, facecolors="none", edgecolors=colour, linewidths=0.8, zorder=2.5
+            )
+    span = limits(y, report.flagged | ~report.used, *(curve.mean for curve in family.values()), axis=ax.yaxis)
+    draw_measurements(ax, report, scale.positions, y, span, small=not key)
+    return finished(ax, scale, found.y_name, key, response=found.response)
+
+
+def plot_season(report: Assessment, number: int = 0, ax: Axes | None = None) -> Axes:
+    """One cycle of one of the fit's seasons, about a typical value of y."""
+    if not 0 <= number < len(report.sketch.cycles):
+        raise ValueError(f"There is no season {number}; the fit has {len(report.sketch.cycles)}, counted from 0.")
+    ax, cycle = new_axes(ax), report.sketch.cycles[number]
+    scale = next(scale for scale in report.scales if scale.name == cycle.input)
+    ax.plot(scale.locate(cycle.at), cycle.values, color=marks.CURVE, linewidth=1.6)
+    ax.set_title(plain(cycle.name.capitalize()), loc="left", fontsize="medium")
+    finished(ax, scale, report.findings.y_name, False, ticks=7 if cycle.name in CYCLE_TICKS else None)
+    if scale.kind == "date" and cycle.name in CYCLE_TICKS:
+        ax.xaxis.set_major_formatter(dates.DateFormatter(CYCLE_TICKS[cycle.name], scale.zone))
+        ax.set_xlabel("")
+    ax.margins(x=0)
+    return ax
+
+
+def _literal(text: str) -> str:
+    """A legend leaves out a label that starts with an underscore."""
+    return plain(text, 30).replace("_", " _", text.startswith("_"))
