@@ -8,7 +8,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_
 .PHONY: demo test lint notebooks benchmark wheel setup
 
 demo: setup
-	$(BIN)/bayesreg report bayesreg/data/stackloss.csv --y stack_loss --label day --out demo-report
+	$(BIN)/bayesreg report bayesreg/data/river.csv --y conductance --x time --out demo-report
 
 test: setup
 	$(ONE_THREAD) $(BIN)/pytest -q -rs -n auto --dist worksteal
@@ -32,6 +32,7 @@ METHODS := $(subst /,.,$(patsubst benchmarks/%.py,%,$(wildcard benchmarks/*super
 benchmark: | $(UV)
 	$(UV) sync --locked --inexact --group bench
 	$(BENCHMARK).speed --peers "$(PEERS)"
+	$(BENCHMARK).answers
 	$(BENCHMARK).accuracy --peers "$(PEERS)" $(WITH_DATA)
 	for name in $(METHODS); do $(BENCHMARK).$$name || exit 1; done
 	for part in exact sbc real sizes hsgp200 hsgp2000 latent; do $(BENCHMARK).posterior $$part $(WITH_DATA) || exit 1; done

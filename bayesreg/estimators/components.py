@@ -39,9 +39,15 @@ def time_of(kernel: Kernel, encoder: Encoder) -> str | None:
 
 
 def season_name(name: str, period: float, encoder: Encoder) -> str:
-    dated = encoder.kinds[encoder.names.index(name)] in ("date", "duration")
-    words = [word for word, days in CALENDAR.items() if dated and period == days]
-    return f"season ({words[0] if words else f'{period:.5g}' + ' days' * dated})"
+    return f"season ({period_in_words(name, period, encoder).removeprefix('one ')})"
+
+
+def period_in_words(name: str, period: float, encoder: Encoder) -> str:
+    """A length along this input."""
+    if encoder.kinds[encoder.names.index(name)] not in ("date", "duration"):
+        return f"{period:.5g}"
+    words = [f"one {word}" for word, days in CALENDAR.items() if period == days]
+    return words[0] if words else f"{24 * period:.4g} hours" if period < 1 else f"{period:.5g} days"
 
 
 def components(curve: Curve | AdditiveCurve, kernel: Kernel, encoder: Encoder, X: Array) -> dict[str, Array]:

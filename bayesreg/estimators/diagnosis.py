@@ -8,7 +8,7 @@ import numpy as np
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.model import likelihood
-from bayesreg.model.likelihood import CODE, DECIMAL, SIGN, Sites
+from bayesreg.model.likelihood import CODE, DECIMAL, SIGN, SPIKE, Sites
 from bayesreg.model.readings import Readings
 from bayesreg.model.recording import Recording
 from bayesreg.noise import Faults
@@ -37,35 +37,23 @@ def diagnosed(
     if not len(rows):
         return faults, restored
     problem, y, own = fit.problem, table.y[rows], None if positions is None else positions[rows]
-    mean, variance = _cavities(fit, table.X[rows], own)
+    mean, variance = fit.curve.mean(table.X[rows]) + problem.offset, fit.curve.variance(table.X[rows])
     recording = problem.recording or Recording.of(problem.in_units(problem.y + problem.offset))
     readings = Readings.of(y, None if table.censored is None else table.censored[rows], recording, problem.response)
     readings = replace(readings, code=np.maximum(readings.code, CUSTOMARY_SHARE * _customary(y)))
-    sites = _judged(fit, readings, mean, variance, scales[rows], proba[rows])
-    kinds = [sites.shares[kind] > CLEARLY for kind in (CODE, DECIMAL, SIGN)]
+    shares, factor = _kinds(fit, _judged(fit, readings, mean, variance, scales[rows], proba[rows]), own)
+    kinds = [shares[kind] > CLEARLY for kind in (CODE, DECIMAL, SIGN)]
     faults[rows], factors = np.select(kinds, ["code", "decimal", "sign"], "spike"), np.ones(len(proba))
-    factors[rows] = np.where(kinds[1] | kinds[2], sites.factor, 1.0)
+    factors[rows] = np.where(kinds[1] | kinds[2], factor, 1.0)
 
-    shifted, stuck, residuals = np.zeros(len(proba), dtype=bool), np.zeros(len(proba), dtype=bool), proba * np.nan
+    residuals = np.full(len(proba), np.nan)
     residuals[rows] = (readings.centres - mean) / (fit.model.noise.good_sd * scales[rows])
-    if own is not None and fit.events:
-        events = fit.events
-        in_run = (events.shifted + events.stuck)[own] > 0.5 * fit.proba[own]
-        stuck[rows] = in_run & (events.stuck > events.shifted)[own]
-        shifted[rows] = in_run & ~stuck[rows]
-    elif own is not None:
-        stuck[rows] = np.isin(own, fit.stuck)
-    for run in lineup.runs(proba > 0.5, LEAST_RUN) if lineup.in_turn else ():
-        same = np.diff(table.y[run]) == 0
-        held = same[1:] & same[:-1]
-        stuck[run] |= np.convolve(held, np.ones(LEAST_RUN)) > 0
-        if own is None or not fit.events:
-            shifted[run] = _shifts(residuals[run])
-    for run in lineup.runs(shifted, 1):
-        if factors[run[0]] != 1 and np.mean(factors[run] == factors[run[0]]) >= ALIKE:
-            shifted[run[factors[run] != 1]] = False
-    for name, chosen in (("shift", shifted), ("stuck", stuck)):
-        faults[chosen & (faults != "code")] = name
+    shifted, stuck = _runs(fit, table.y, proba, residuals, lineup, positions)
+    shifted &= faults != "code"
+    for run in lineup.runs(shifted, 1) if lineup.in_turn else ():
+        if len(run) == 1 or factors[run[0]] != 1 and np.mean(factors[run] == factors[run[0]]) >= ALIKE:
+            shifted[run] = False
+    faults[shifted], faults[stuck & (faults != "code")] = "shift", "stuck"
 
     slipped = np.isin(faults, ["decimal", "sign"])
     # By way of its digits, so that 12.3 × 0.1 is the 1.23 that was meant and not the float beside it.
@@ -73,18 +61,41 @@ def diagnosed(
     return faults, restored
 
 
+def _runs(
+    fit: Fit, y: Array, proba: Array, residuals: Array, lineup: Lineup, positions: Array | None
+) -> tuple[Array, Array]:
+    """Which rows are in a shifted stretch, and which are stuck. Where the fit has no word on runs, the flags show them."""
+    (shifted, stuck), events = np.zeros((2, len(y)), dtype=bool), fit.events if positions is not None else None
+    if events:
+        in_run = ((events.shifted + events.stuck)[positions] > 0.5 * fit.proba[positions]) & (proba >= DOUBTFUL)
+        stuck = in_run & (events.stuck > events.shifted)[positions]
+        shifted = in_run & ~stuck
+    elif positions is not None:
+        stuck = np.isin(positions, fit.stuck) & (proba >= DOUBTFUL)
+    for run in lineup.runs(proba > 0.5, LEAST_RUN) if lineup.in_turn else ():
+        same = np.diff(y[run]) == 0
+        stuck[run] |= np.convolve(same[1:] & same[:-1], np.ones(LEAST_RUN)) > 0
+        shifted[run] |= not events and _shifts(residuals[run])
+    return shifted, stuck
+
+
 def _customary(y: Array) -> Array:
     values, owners = np.unique(y, return_inverse=True)
     return np.array([bool(CUSTOMARY.fullmatch(f"{value:z.10g}")) for value in values])[owners]
 
 
-def _cavities(fit: Fit, X: Array, positions: Array | None) -> tuple[Array, Array]:
-    """The curve's mean and variance at these rows, without their own pull: a slip would otherwise vouch for itself."""
-    mean, variance = fit.curve.mean(X), fit.curve.variance(X)
-    if positions is not None:
-        pull = np.minimum(variance * fit.weights()[positions], 0.99)
-        mean, variance = (mean - pull * fit.targets[positions]) / (1 - pull), variance / (1 - pull)
-    return mean + fit.problem.offset, variance
+def _kinds(fit: Fit, sites: Sites, positions: Array | None) -> tuple[Array, Array]:
+    """The probability of each kind, given that the row is bad, and the restoring factors.
+
+    A fit's own sites come first: they judge a row by the curve without it, so that a slip cannot vouch for itself.
+    """
+    if positions is None or fit.sites is None:
+        return sites.shares, sites.factor
+    own = fit.sites.shares[:, positions].astype(float)
+    bad = own[SPIKE:].sum(axis=0)
+    judged = (bad > 0) & (sites.shares[CODE] <= CLEARLY)  # the fit knows only the codes that are repeated
+    shares = np.where(judged, own / np.maximum(bad, 1e-300), sites.shares)
+    return shares, np.where(judged, fit.sites.factor[positions], sites.factor)
 
 
 def _judged(fit: Fit, readings: Readings, mean: Array, variance: Array, scales: Array, proba: Array) -> Sites:

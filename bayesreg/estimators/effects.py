@@ -63,8 +63,10 @@ class Effects:
         """
         self._require_fit()
         require_probability(prob)
+        return self._effect(self._position(name), at, prob, slopes=True)
+
+    def _effect(self, position: int, at: Any, prob: float, slopes: bool = False) -> pd.DataFrame:
         fit, problem, encoder = self.fit_, self.fit_.problem, self.table_.encoder
-        position = self._position(name)
         columns, kind = np.flatnonzero(encoder.owners == position), encoder.kinds[position]
         at = self._points(position) if at is None else pd.Series(at if np.ndim(at) else [at]).reset_index(drop=True)
         if at.empty or at.isna().any():
@@ -77,7 +79,7 @@ class Effects:
         shares, slope = np.tile(others.shares, (len(at), 1)), np.full((3, len(at)), np.nan)
         with one_thread():
             found = averaging.averaged(problem, curves, factor, others.at(columns, values), shares, others.gaps)
-            if kind != "category":
+            if slopes and kind != "category":
                 steps = self._steps(columns[0], values)
                 ends = (0 * values, 0 * values + 1) if kind == "boolean" else (values - steps, values + steps)
                 X, weights = np.hstack([others.at(columns, end) for end in ends]), shares / (ends[1] - ends[0])

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayesreg.estimators.components import period_in_words
 from bayesreg.fitting.network import is_plane, plane_of
 from bayesreg.fitting.result import Fit
-from bayesreg.fitting.seasons import CALENDAR
 from bayesreg.inputs.encoding import Encoder
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import (
@@ -69,17 +69,9 @@ def _source(learned: bool) -> str:
 
 
 def _lengths(kernel: Kernel, name: str, encoder: Encoder) -> str:
-    texts = []
-    for value, owner in zip(getattr(kernel, name), kernel.names, strict=True):
-        dated = encoder.kinds[encoder.names.index(owner)] in ("date", "duration")
-        seasons = [f"one {season}" for season, days in CALENDAR.items() if dated and value == days]
-        texts.append(f"{seasons[0] if seasons else f'{value:.4g}' + ' days' * dated} in {owner}")
+    pairs = zip(getattr(kernel, name), kernel.names, strict=True)
+    texts = [f"{period_in_words(owner, value, encoder)} in {owner}" for value, owner in pairs]
     return f"{name} {', '.join(texts)} ({_source(name in kernel.learned)})"
-
-
-def _period(days: float, dated: bool) -> str:
-    named = [f"one {season}" for season, length in CALENDAR.items() if dated and days == length]
-    return named[0] if named else f"{days:.5g}" + " days" * dated
 
 
 def _parts(kernel: Additive, encoder: Encoder) -> str:
@@ -94,12 +86,12 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
         texts.append(text + ", restless in spells" * bool(walk.volatility and walk.volatility.varies))
     for part in kernel.blocks:
         if isinstance(part, Season) and not part.changes:
-            dated = encoder.kinds[encoder.names.index(part.names[0])] in ("date", "duration")
             changing = any(
                 isinstance(own, Season) and own.changes and own.period == part.period for own in kernel.blocks
             )
             texts.append(
-                f"a season of {_period(part.period, dated)} in {part.names[0]}" + ", slowly changing" * changing
+                f"a season of {period_in_words(part.names[0], part.period, encoder)} in {part.names[0]}"
+                + ", slowly changing" * changing
             )
     groups = {
         "smooth in {}": names(Smooth),
@@ -178,12 +170,12 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
         share = f"about {_roughly(100 * noise.good_sd)}% of the value: " * (
             problem.response == Response("log", low=0.0)
         )
-        return f"{share}sd from {low:.3g} to {high:.3g}, depending on the curve's height"
+        return f"{share}sd from {_roughly(low, 3)} to {_roughly(high, 3)}, depending on the curve's height"
     names = [encoder.names[owner] for owner in encoder.owners]
     names = [name.split("=")[0] for name in level.source.covariates(fit.problem.X[:1])[1]] if level.source else names
-    names.append("the curve's height")
+    names = ["the season" if name.startswith("season(") else name for name in names] + ["the curve's height"]
     drivers = ", ".join(dict.fromkeys(names[covariate] for covariate in level.drivers())) or "the inputs"
-    return f"uneven: sd from {low:.3g} to {high:.3g}, varying with {drivers}"
+    return f"uneven: sd from {_roughly(low, 3)} to {_roughly(high, 3)}, varying with {drivers}"
 
 
 def _bad_rows(fit: Fit) -> list[tuple[str, str]]:
@@ -207,9 +199,9 @@ def _bad_rows(fit: Fit) -> list[tuple[str, str]]:
     return [("Bad rows", f"{text}, and to scatter {size}")]
 
 
-def _roughly(number: float) -> str:
-    rounded = float(f"{number:.2g}")
-    return f"{rounded:,.0f}" if 10 <= rounded < 1e9 else f"{rounded:g}"
+def _roughly(number: float, digits: int = 2) -> str:
+    rounded = float(f"{number:.{digits}g}")
+    return f"{rounded:,.0f}" if 1000 <= rounded < 1e9 else f"{rounded:g}"
 
 
 def summarised(lines: Sequence[tuple[str, str]], warnings: Sequence[str]) -> str:
@@ -282,7 +274,7 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
         bad, good = (np.sum(table.known[table.used] == verdict) for verdict in (1, 0))
         rows += f"; {bad:,} known to be bad and {good:,} known to be good"
     return [
-        ("Flagged", f"{np.sum(proba > 0.5):,} of {used:,} rows are probably bad (outlier probability above 0.5)"),
+        ("Flagged", f"{np.sum(proba > 0.5):,} of {used:,} rows, with an outlier probability above 0.5"),
         ("Rows", rows),
         ("Curve", f"{_shape(model.kernel, table.encoder)}; {kernel_source}"),
         *_equation(fit, table),

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +29,7 @@ def explained(found: Findings, model: Effects, table: Table, scales: Callable[..
     inputs = [Scale.of(name, column) for name, column in table.inputs.items()] if suspect.any() else []
     positions = getattr(model, "positions_", None) if table is model.table_ else None
     fault, restored = diagnosed(fit, table, proba, factors, Lineup.of(inputs, ~np.isnan(proba), time), positions)
+    kept = copy.copy(model)  # which a later refit does not change
     return replace(
         found,
         fault=fault,
@@ -36,7 +38,8 @@ def explained(found: Findings, model: Effects, table: Table, scales: Callable[..
         known=table.known,
         time=time,
         response=fit.problem.response,
-        seasons=copy.copy(model)._cycles,
+        effect=partial(kept._effect, prob=found.prob),
+        seasons=kept._cycles,
         calibrated=not any(warning.startswith(MISFIT) for warning in found.warnings),
         facts=[fact for fact in found.facts if not TECHNICAL.match(fact[0])],
         details=[fact for fact in found.facts if TECHNICAL.match(fact[0])],

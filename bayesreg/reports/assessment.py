@@ -110,7 +110,7 @@ class Assessment:
     def __getstate__(self) -> dict[str, Any]:
         """The evaluated curves stand in for the model, which may be large or may not pickle."""
         kept = {name: getattr(self, name) for name in ("fdr", "flagged", "used", "sketch")}
-        return {**kept, "findings": replace(self.findings, predict=None, seasons=None)}
+        return {**kept, "findings": replace(self.findings, predict=None, effect=None, seasons=None)}
 
     @cached_property
     def size(self) -> Array:
@@ -142,7 +142,10 @@ class Assessment:
     @property
     def long(self) -> bool:
         """Whether there are so many rows in time that events matter more than single rows."""
-        return self.timeline is not None and self.lineup.in_turn and bool(self.used.sum() > CROWDED)
+        lineup = self.lineup
+        return (
+            self.timeline is not None and lineup.in_turn and bool(self.used.sum() > CROWDED * (lineup.series.max() + 1))
+        )
 
     def series_name(self, position: int) -> str:
         """Of the series that this row belongs to; empty if there is only one."""
@@ -166,7 +169,8 @@ class Assessment:
         if 0 < high - low < SQUEEZED * np.ptp(seen) and axis.bend is None:
             bulk = seen[np.abs(seen - (low + high) / 2) <= 1.5 * (high - low)]
             windows.append(CloseUp(bulk[0] - 0.03 * (high - low), bulk[-1] + 0.03 * (high - low)))
-        if len(seen) < 2 or len(seen) <= CROWDED and not (lineup.in_turn and lineup.series.max() > 0):
+        panel = lineup.in_turn and lineup.series.max() > 0
+        if len(seen) < 2 or not (panel or len(seen) > CROWDED and (lineup.in_turn or len(self.scales) == 1)):
             return windows
         for rank, event in enumerate(self.ranked_events.head(CLOSE_UPS - len(windows)).itertuples(), 1):
             if lineup.series[event.worst_position] >= 0:

@@ -53,6 +53,8 @@ class Lineup:
             changes |= np.diff(key[order]) != 0
         tied = np.mean((steps == 0) & ~changes)
         in_turn = bool(tied <= TIED and changes.mean() < 0.5)
+        if timed and axis.kind == "number" and not in_turn and len(ordered) > 1:
+            return as_given
         if not timed and (keys and np.mean(steps == 0) > 0.5 or len(ordered) > 1 and not in_turn):
             return as_given  # many items of each size, not readings in turn
         breaks, series = changes | np.isnan(steps), np.full(len(used), -1)
@@ -101,7 +103,7 @@ def event_table(lineup: Lineup, table: pd.DataFrame, size: Array) -> pd.DataFram
     if "fault" in table:
         codes, names = pd.factorize(table["fault"].to_numpy()[rows])
         votes = np.zeros((len(begins), len(names) or 1))
-        np.add.at(votes, (event, codes), 1)
+        np.add.at(votes, (event, codes), 1 + 0.5 * np.isin(rows, largest(size)))  # the worst row settles a tie
         events["fault"] = names[votes.argmax(axis=1)]
     return events.assign(
         outlier_proba=np.maximum.reduceat(table["outlier_proba"].to_numpy()[rows], begins),

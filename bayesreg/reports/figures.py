@@ -98,7 +98,8 @@ def pictures(report: Assessment) -> Iterator[Picture]:
         if not report.long or report.lineup.keys:
             caption = f"Each {noun}'s {name} against the value that we expect of it. Good {noun}s lie near the line."
             yield picture(f"{caption} {marks}", [partial(plots.plot_observed, report)], 5)
-    if report.lineup.axis is not None and not report.lineup.keys and (report.used.sum() > MANY_ROWS or not single):
+    one_series = report.lineup.axis is not None and not report.lineup.keys
+    if one_series and not report.long and (report.used.sum() > MANY_ROWS or not single):
         caption = f"How far each {noun} lies above or below its fitted value."
         yield picture(caption, [partial(plots.plot_residuals, report)], 3.4)
 
@@ -120,7 +121,7 @@ def _close_up(report: Assessment, close_up: CloseUp, ax: Axes) -> None:
         event = report.ranked_events.iloc[close_up.rank - 1]
         words = [report.series_name(close_up.position), NAMES.get(event.get("fault"), "")]
         title = ", ".join(filter(None, [*words, counted(event["rows"], report.findings.noun)]))
-        ax.set_title(plain(f"Event {close_up.rank}: {title}"), loc="left", fontsize="medium")
+        ax.set_title(plain(f"Event {close_up.rank}: {title}", 50), loc="left", fontsize="medium")
 
 
 def effect_pictures(report: Assessment) -> Iterator[Picture]:
@@ -135,13 +136,15 @@ def effect_pictures(report: Assessment) -> Iterator[Picture]:
         )
     if len(report.scales) < 2:
         return
-    sizes = {at: np.ptp(curve.mean) for at, curve in sketch.curves.items() if report.scales[at].name != found.time}
+    drawn = None if report.lineup.keys and not sketch.cycles else report.timeline  # as the first picture shows it
+    sizes = {at: np.ptp(curve.mean) for at, curve in sketch.curves.items() if report.scales[at] is not drawn}
     felt = sorted(
         (at for at in sizes if sizes[at] > 1e-9 * np.abs(sketch.curves[at].mean).max()), key=lambda at: -sizes[at]
     )
     if felt:
+        others = "averaged over the others" if sketch.averaged else "while the others stay at typical values"
         caption = (
-            f"How {name} changes with each input while the others stay at typical values, strongest effect first. Each "
+            f"How {name} changes with each input, {others}, strongest effect first. Each "
             f"{found.noun} is drawn as far from the line as it lies from its own fitted value."
         )
         if len(felt) > MAX_EFFECTS:

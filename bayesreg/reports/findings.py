@@ -70,8 +70,10 @@ class Findings:
     """The input that is time. Left out, it is the first date."""
     response: Response | None = None
     """The scale on which y is drawn."""
+    effect: Callable[[int, pd.Series], pd.DataFrame] | None = None
+    """An input's position and values → y's ``value``, ``lower`` and ``upper`` there, averaged over the other inputs."""
     seasons: Callable[[], Sequence[Cycle]] | None = None
-    """Called later, as ``predict`` is."""
+    """It and ``effect`` are called later, as ``predict`` is."""
     calibrated: bool = True
     """False if the model may not fit, so that no count of false flags can be promised."""
     extra: Mapping[str, Array] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from bayesreg.reports.wording import exact, labels, measured, percent, shortened
 from bayesreg.terms import Array
 
 MAX_INPUTS = 4  # columns of inputs beside a row's label; more would push the verdict off the page
+INPUTS_WIDTH = 40  # characters, for the same reason
 ARROWS = {"above": "▲ too high", "below": "▼ too low", "both": "▲▼ both ways"}
 EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
     "outlier_proba_mcse": ("Monte Carlo error", lambda error: f"±{error:.1%}"),
@@ -51,9 +52,11 @@ def _identity(report: Assessment, rows: Array) -> list[Column]:
     label = row_labels(report, rows)
     inputs = [
         Column(shortened(scale.name, 40), labels(scale.column.iloc[rows]), scale.kind == "number")
-        for scale in report.scales[:MAX_INPUTS]
+        for scale in sorted(report.scales, key=lambda scale: scale is not report.timeline)[:MAX_INPUTS]
     ]
-    return [label, *(column for column in inputs if (column.title, column.cells) != (label.title, label.cells))]
+    inputs = [column for column in inputs if (column.title, column.cells) != (label.title, label.cells)]
+    widths = np.cumsum([2 + max(map(len, [column.title, *column.cells])) for column in inputs])
+    return [label, *inputs[: max(np.searchsorted(widths, INPUTS_WIDTH, side="right"), 1)]]
 
 
 def _resolution(report: Assessment, rows: Array) -> Array:

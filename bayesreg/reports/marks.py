@@ -23,7 +23,8 @@ CURVE, BAND, OBSERVATION_BAND = "#0b4f8a", "#8dbbe3", "#dcebf7"
 ERROR_BAR = "#6b7783"
 MANY = 1500  # marks; more than this are drawn as an image, which keeps a page small
 CELLS = 400  # along each axis; of the rows that share a cell, one hides the others
-LABELLED = 12  # rows off the scale that get their value written beside them
+LABELLED = 14  # values of rows off the scale that fit side by side
+OUTLINED = 40  # suspect rows; the outlines of more would run together and bleach them
 VALUE_STYLE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
 DATE_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]  # a bare day of the month would pass for an hour
 CALENDAR = (-719160.0, 2932896.0)  # the years 1 to 9999, in days since 1970
@@ -71,7 +72,8 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
         if axis is axis.axes.xaxis and axis.axes.get_autoscalex_on():
             axis.axes.set_xlim(limits(scale.positions, np.zeros(len(scale.positions), dtype=bool), axis=axis))
     else:
-        axis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+        wide = np.nanmax(np.abs(scale.positions), initial=0.0) >= 1e4
+        axis.set_major_locator(ticker.MaxNLocator(ticks - 2 * wide, steps=[1, 2, 5, 10]))
 
 
 def spread_out(scale: Scale, seed: int = 0) -> Array:
@@ -102,22 +104,41 @@ def limits(
     return float(low - margin), float(high + margin)
 
 
-def draw_rows(ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[float, float], small: bool = False) -> None:
-    """Mark each row at (x, y), on a y axis of this ``span``. A row beyond it becomes an arrowhead at the edge."""
+def draw_rows(
+    ax: Axes,
+    report: Assessment,
+    x: Array,
+    y: Array,
+    span: tuple[float, float],
+    small: bool = False,
+    values: bool = True,
+) -> None:
+    """Mark each row at (x, y), on a y axis of this ``span``.
+
+    A row beyond it becomes an arrowhead at the edge, with its value if ``values`` are wanted and there is room.
+    """
     proba, flagged = report.findings.outlier_proba, report.flagged
     shown = np.isfinite(x) & np.isfinite(y) & report.used
     scale = ax.yaxis.get_transform()
     bottom, top = scale.inverted().transform(np.array([[0.98, 0.02], [0.02, 0.98]]) @ scale.transform(np.array(span)))
     above, below = y > span[1], y < span[0]
     beyond = np.flatnonzero(shown & (above | below))
-    for row in beyond if len(beyond) <= (LABELLED // 3 if small else LABELLED) else ():
+    room = np.ptp(x[shown]) / (LABELLED // 2 if small else LABELLED) if len(beyond) else 0.0
+    while values and len(beyond):
+        row = beyond[0]
+        beyond = beyond[(np.abs(x[beyond] - x[row]) > room) | (above[beyond] != above[row])]
         side, edge = (-1, top) if above[row] else (1, bottom)
-        value = f"{y[row]:.4g}".replace("-", "−")
+        value = (f"{y[row]:,.0f}" if 1e3 <= abs(y[row]) < 1e9 else f"{y[row]:.4g}").replace("-", "−")
         ax.annotate(value, (x[row], edge), (0, 11 * side), textcoords="offset points", **VALUE_STYLE)
     y = np.where(above, top, np.where(below, bottom, y))
     area = float(np.clip(400 / np.sqrt(shown.sum() + 1), 3, 26)) * (0.6 if small else 1)
     flag_area = float(np.clip(1500 / (np.sum(shown & flagged) + 1) ** 0.75, 1, 18 if small else 34))
-    flag_style = {"s": flag_area, "edgecolors": "white", "linewidths": 0.5 * (flag_area > 10), "zorder": 5}
+    flag_style = {
+        "s": flag_area,
+        "edgecolors": "white",
+        "linewidths": 0.5 * (np.sum(shown & flagged) <= OUTLINED),
+        "zorder": 5,
+    }
     inside = ~above & ~below
     kinds: list[tuple[Array, str, dict[str, Any]]] = [
         (

@@ -80,7 +80,8 @@ def answer(report: Assessment) -> list[str]:
         largest = report.ranked_events.iloc[0]
         start, end = labels([largest["start"], largest["end"]])
         when = f"is at {start}" if start == end else f"runs from {start} to {end}"
-        sentences.append(f"They form {counted(len(report.events), 'event')}. The largest {when}.")
+        which = "one event, which" if len(report.events) == 1 else f"{len(report.events):,} events. The largest"
+        sentences.append(f"They form {which} {when}.")
     elif len(ranked):
         column = listings.row_labels(report, ranked[:NAMED])
         noun = "" if column.title != "Row" else "row " if len(ranked) == 1 else "rows "

@@ -137,7 +137,7 @@ def plot_observed(report: Assessment, ax: Axes | None = None, *, key: bool = Tru
 
 
 def plot_effect(report: Assessment, name: str | int, ax: Axes | None = None, *, key: bool = True) -> Axes:
-    """The curve along one input, given by name or position, with the others held at typical values.
+    """The curve along one input, given by name or position, with the others averaged or at typical values.
 
     Each row is drawn as far from this curve as it lies from its own fitted value.
     """
@@ -157,7 +157,10 @@ def plot_effect(report: Assessment, name: str | int, ax: Axes | None = None, *, 
     if scale.kind == "category":
         y[~np.isin(scale.positions, curve.at)] = np.nan
     draw_curve(ax, replace(curve, observation_band=None), scale, report.findings.prob)
-    draw_rows(ax, report, spread_out(scale), y, limits(y, report.flagged, curve.mean, axis=ax.yaxis), small=not key)
+    # Where the rows are sparse the band may be vast; only its narrower half has to fit.
+    band = None if curve.band is None else curve.band[np.argsort(np.ptp(curve.band, axis=1))[: len(curve.at) // 2 + 1]]
+    span = limits(y, report.flagged, curve.mean, band, reach=marks.REACH if key else 0.5, axis=ax.yaxis)
+    draw_rows(ax, report, spread_out(scale), y, span, small=not key, values=key)
     return finished(ax, scale, report.findings.y_name, key, response=response)
 
 

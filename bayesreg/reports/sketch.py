@@ -16,12 +16,13 @@ CURVE_ROWS = 12_000  # the rows' own positions are added, up to ten a pixel, so 
 EFFECT_POINTS = 120
 SURFACE_POINTS = 48
 FAMILY = 8  # levels that can each have a curve in one picture
+MAX_AVERAGED = 30  # inputs; an average costs a hundred times as much as a curve at typical values
 MAX_EFFECTS = 100  # inputs; past this, the effects cost more than the fit and nobody reads them
 
 
 @dataclass(frozen=True)
 class Curve:
-    """The fit along one input, with the others at typical values."""
+    """The fit along one input, with the others averaged or at typical values."""
 
     at: Array
     mean: Array
@@ -45,6 +46,8 @@ class Sketch:
     family: dict[float, Curve] = field(default_factory=dict)
     """For one ordered input and one category: the curve of each level, by its code."""
     cycles: Sequence[Cycle] = ()
+    averaged: bool = False
+    """Whether the curves average over the other inputs."""
 
 
 def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[float, float]] = ()) -> Sketch:
@@ -84,7 +87,12 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
     curves = {i: Curve(grid, means[i], bands[i], outer[i]) for i, grid in enumerate(grids)}
     family = {code: Curve(grids[ordered], means[i], bands[i], outer[i]) for i, code in enumerate(codes, len(grids))}
     surface = Surface(across, up, means[-1].reshape(len(up), -1)) if len(scales) == 2 else None
-    return Sketch(curves, surface, family, findings.seasons() if findings.seasons else ())
+    averaged = findings.effect is not None and 1 < len(scales) <= MAX_AVERAGED
+    for position, curve in curves.items() if averaged and findings.effect else ():
+        if np.ptp(curve.mean) > 0:
+            found = findings.effect(position, scales[position].values(curve.at))  # type: ignore[misc]
+            curves[position] = Curve(curve.at, found["value"].to_numpy(), found[["lower", "upper"]].to_numpy(), None)
+    return Sketch(curves, surface, family, findings.seasons() if findings.seasons else (), averaged)
 
 
 def _thinned(values: Array, limit: int) -> Array:
