@@ -1,14 +1,16 @@
 """What went wrong in each suspect row: its most probable kind of fault, and the value that a slip hides."""
 
-import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit
 
+from bayesreg.estimators import digits
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.model import likelihood
-from bayesreg.model.likelihood import CODE, DECIMAL, SIGN, SPIKE, Sites
+from bayesreg.model.likelihood import CODE, DECIMAL, SPIKE, Sites
 from bayesreg.model.readings import Readings
 from bayesreg.model.recording import Recording
 from bayesreg.noise import Faults
@@ -17,12 +19,29 @@ from bayesreg.reports.flags import DOUBTFUL
 from bayesreg.terms import Array
 
 CLEARLY = 0.5  # the probability, given that the row is bad, that a kind needs for its name to replace "spike"
-CUSTOMARY = re.compile(r"0|-?9{3,}(\.9+)?|-99(\.9+)?|99\.9+|-9\.9{2,}|-?(7777|8888|32767|32768)|65535")
 CUSTOMARY_SHARE = 0.05  # of the codes, for each of those that loggers and surveys write, even if it appears only once
+TAIL, TAIL_SHARE = 2.5, 0.15  # a slip may hide a good value from the tails: how much wider they are, and how common
 LEAST_RUN = 3  # rows; two neighbours are often bad by chance
-ALIKE = 0.9  # the share of a run's rows that must have slipped in one way for that to explain the run
+ALIKE = 0.9  # the share of a run's rows, or of a code's, that must have slipped in one way for that to explain them
 AGAINST_SHIFT = 3.0  # prior log odds
 STEPS = 8  # of learning how common each kind is
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The rows that could be flagged, with the curve's mean and variance and the factor on the noise sd at each."""
+
+    y: Array
+    censored: Array | None
+    proba: Array
+    mean: Array
+    variance: Array
+    scales: Array
+
+    def judged(self, readings: Readings, noise: Faults, widened: float = 1.0) -> Sites:
+        """Given that they are bad. ``widened`` multiplies a good row's sd, but not a spike's."""
+        noise, variance = noise.replace(beta1=noise.beta1 / widened**2), self.variance * widened**2
+        return likelihood.judge(readings, noise, self.mean, variance, self.scales, np.ones(len(self.y)))
 
 
 def diagnosed(
@@ -32,22 +51,17 @@ def diagnosed(
 
     ``positions`` are the rows' places in the fit, or None if they are new. ``scales`` are the factors on the noise sd.
     """
-    faults, restored = np.full(len(proba), "", dtype="U7"), np.full(len(proba), np.nan)
-    rows = np.flatnonzero(proba >= DOUBTFUL)
+    faults, rows = np.full(len(proba), "", dtype="U7"), np.flatnonzero(proba >= DOUBTFUL)
+    factors, (residuals, restored) = np.ones(len(proba)), np.full((2, len(proba)), np.nan)
     if not len(rows):
         return faults, restored
-    problem, y, own = fit.problem, table.y[rows], None if positions is None else positions[rows]
-    mean, variance = fit.curve.mean(table.X[rows]) + problem.offset, fit.curve.variance(table.X[rows])
-    recording = problem.recording or Recording.of(problem.in_units(problem.y + problem.offset))
-    readings = Readings.of(y, None if table.censored is None else table.censored[rows], recording, problem.response)
-    readings = replace(readings, code=np.maximum(readings.code, CUSTOMARY_SHARE * _customary(y)))
-    shares, factor = _kinds(fit, _judged(fit, readings, mean, variance, scales[rows], proba[rows]), own)
-    kinds = [shares[kind] > CLEARLY for kind in (CODE, DECIMAL, SIGN)]
-    faults[rows], factors = np.select(kinds, ["code", "decimal", "sign"], "spike"), np.ones(len(proba))
-    factors[rows] = np.where(kinds[1] | kinds[2], factor, 1.0)
+    X, censored = table.X[rows], None if table.censored is None else table.censored[rows]
+    mean = fit.curve.mean(X) + fit.problem.offset
+    suspects = Suspects(table.y[rows], censored, proba[rows], mean, fit.curve.variance(X), scales[rows])
+    coded, factors[rows] = _alone(fit, suspects)
+    faults[rows] = np.select([coded, factors[rows] < 0, factors[rows] != 1], ["code", "sign", "decimal"], "spike")
 
-    residuals = np.full(len(proba), np.nan)
-    residuals[rows] = (readings.centres - mean) / (fit.model.noise.good_sd * scales[rows])
+    residuals[rows] = (fit.problem.response.forward(suspects.y) - mean) / (fit.model.noise.good_sd * suspects.scales)
     shifted, stuck = _runs(fit, table.y, proba, residuals, lineup, positions)
     shifted &= faults != "code"
     for run in lineup.runs(shifted, 1) if lineup.in_turn else ():
@@ -56,15 +70,58 @@ def diagnosed(
     faults[shifted], faults[stuck & (faults != "code")] = "shift", "stuck"
 
     slipped = np.isin(faults, ["decimal", "sign"])
-    # By way of its digits, so that 12.3 × 0.1 is the 1.23 that was meant and not the float beside it.
-    restored[slipped] = [float(f"{value:.15g}") for value in (table.y * factors)[slipped]]
+    restored[slipped] = digits.restored(table.y[slipped], factors[slipped])
     return faults, restored
+
+
+def _alone(fit: Fit, suspects: Suspects) -> tuple[Array, Array]:
+    """Taking each row on its own: whether it is a code, and the factor that restores it, or 1 if it is no slip."""
+    problem, y, customary = fit.problem, suspects.y, digits.customary_codes(suspects.y)
+    fitted_y = problem.readings.y if problem.readings else problem.in_units(problem.y + problem.offset)
+    recording = problem.recording or Recording.of(fitted_y)
+    readings = Readings.of(y, suspects.censored, recording, problem.response)
+    readings = replace(readings, code=np.maximum(readings.code, CUSTOMARY_SHARE * customary))
+    noise = _kinds_of_noise(fit, suspects, readings)
+    coded = suspects.judged(readings, noise).shares[CODE] > CLEARLY
+
+    # A slip can leave a value that is finer than the table's rounding, or that falls on a floor or a ceiling. So it is
+    # weighed as an exact value, and the rounding goes into the variance.
+    exact = Recording(recording.centre, recording.spread, finest=1e-9 * recording.spread)
+    readings = Readings.of(y, suspects.censored, exact, problem.response)
+    slopes = np.exp(np.nan_to_num(problem.response.log_slope(problem.in_units(suspects.mean)), posinf=0.0))
+    suspects = replace(suspects, variance=suspects.variance + (recording.step * slopes) ** 2 / 12)
+    near, far = (suspects.judged(readings, noise, widened) for widened in (1.0, TAIL))
+    odds = np.logaddexp(np.log1p(-TAIL_SHARE) + _slip_log_odds(near), np.log(TAIL_SHARE) + _slip_log_odds(far))
+    factors = np.where(near.factor != 1, near.factor, far.factor)
+    tried = factors != 1
+    odds[tried] += np.log(digits.slip_odds(y[tried], factors[tried], fitted_y[fit.proba < 0.5]))
+    slipped = tried & (expit(odds) > CLEARLY)
+    # A value that is repeated far from all others passes for a code, but equal values that slip alike do that too.
+    coded &= customary | (pd.Series(slipped).groupby(y).transform("mean").to_numpy() < ALIKE)
+    return coded, np.where(slipped & ~coded, factors, 1.0)
+
+
+def _slip_log_odds(sites: Sites) -> Array:
+    shares = sites.shares.astype(float) + 1e-30
+    return np.log(shares[DECIMAL:].sum(axis=0) / shares[SPIKE:CODE].sum(axis=0))
+
+
+def _kinds_of_noise(fit: Fit, suspects: Suspects, readings: Readings) -> Faults:
+    """The fit's noise model or, if that knows no kinds of fault, one whose shares are learned from the suspects."""
+    if isinstance(noise := fit.model.noise, Faults):
+        return noise
+    sd, proba = max(noise.good_sd, 1e-12 * fit.problem.spread), suspects.proba
+    noise = Faults(0.05, 0.5 / sd**2, tails=0.1, leverage=1.0).bind(fit.problem.spread, sd)
+    for _ in range(STEPS):
+        sites = suspects.judged(readings, noise)
+        noise = noise.stepped(sites.shares * proba, sites.squares * proba, np.zeros(len(proba), dtype=bool), 0.0)
+    return noise
 
 
 def _runs(
     fit: Fit, y: Array, proba: Array, residuals: Array, lineup: Lineup, positions: Array | None
 ) -> tuple[Array, Array]:
-    """Which rows are in a shifted stretch, and which are stuck. Where the fit has no word on runs, the flags show them."""
+    """Which rows are in a shifted stretch, and which are stuck. Where the fit has no runs, the flags show them."""
     (shifted, stuck), events = np.zeros((2, len(y)), dtype=bool), fit.events if positions is not None else None
     if events:
         in_run = ((events.shifted + events.stuck)[positions] > 0.5 * fit.proba[positions]) & (proba >= DOUBTFUL)
@@ -77,38 +134,6 @@ def _runs(
         stuck[run] |= np.convolve(same[1:] & same[:-1], np.ones(LEAST_RUN)) > 0
         shifted[run] |= not events and _shifts(residuals[run])
     return shifted, stuck
-
-
-def _customary(y: Array) -> Array:
-    values, owners = np.unique(y, return_inverse=True)
-    return np.array([bool(CUSTOMARY.fullmatch(f"{value:z.10g}")) for value in values])[owners]
-
-
-def _kinds(fit: Fit, sites: Sites, positions: Array | None) -> tuple[Array, Array]:
-    """The probability of each kind, given that the row is bad, and the restoring factors.
-
-    A fit's own sites come first: they judge a row by the curve without it, so that a slip cannot vouch for itself.
-    """
-    if positions is None or fit.sites is None:
-        return sites.shares, sites.factor
-    own = fit.sites.shares[:, positions].astype(float)
-    bad = own[SPIKE:].sum(axis=0)
-    judged = (bad > 0) & (sites.shares[CODE] <= CLEARLY)  # the fit knows only the codes that are repeated
-    shares = np.where(judged, own / np.maximum(bad, 1e-300), sites.shares)
-    return shares, np.where(judged, fit.sites.factor[positions], sites.factor)
-
-
-def _judged(fit: Fit, readings: Readings, mean: Array, variance: Array, scales: Array, proba: Array) -> Sites:
-    """The rows' kinds, given that they are bad. Under a noise model that knows no kinds, their shares are learned."""
-    noise, bad, steps = fit.model.noise, np.ones(len(mean)), 0
-    if not isinstance(noise, Faults):
-        sd = max(noise.good_sd, 1e-12 * fit.problem.spread)
-        noise, steps = Faults(0.05, 0.5 / sd**2, tails=0.1, leverage=1.0).bind(fit.problem.spread, sd), STEPS
-    sites = likelihood.judge(readings, noise, mean, variance, scales, bad)
-    for _ in range(steps):
-        noise = noise.stepped(sites.shares * proba, sites.squares * proba, bad == 0, 0.0)
-        sites = likelihood.judge(readings, noise, mean, variance, scales, bad)
-    return sites
 
 
 def _shifts(residuals: Array) -> bool:
