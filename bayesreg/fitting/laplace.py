@@ -8,7 +8,7 @@ from scipy.special import softmax
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.model import Model
 from bayesreg.linalg.forms import MAX_DENSE
-from bayesreg.noise import NoiseModel
+from bayesreg.noise import NoiseModel, StudentT
 from bayesreg.terms import Array, Beta
 
 CERTAIN_ROWS = 500  # from here on the noise is known well enough to take at its best value
@@ -79,7 +79,10 @@ def variance_factor(attempt: Attempt) -> float:
 
     nudge = 0.3 * model.noise.good_sd * scales
     claimed = np.sum(scales**2 / (variance + 1 / weights[rows]))
-    factor = float(np.clip(claimed / max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-300), 1.0, 1.5))
+    information = max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-300)
+    factor = float(np.clip(claimed / information, 1.0, 1.5))
+    if isinstance(model.noise, StudentT):  # Huber's sandwich: a t that outliers have made heavy has too sharp a peak
+        factor = float(np.clip(claimed * np.sum((pull(0.0) / scales) ** 2) / information**2, factor, 5.0))
     freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
     factor *= 1 + 2 / residual_freedom(attempt)  # Student's t
     costly = not attempt.form.resolved or (attempt.form.name == "dense" and len(weights) > MAX_DENSE // 2)
