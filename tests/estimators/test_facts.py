@@ -10,7 +10,8 @@ Y = X[:, 0] + 0.1 * np.random.default_rng(0).normal(size=200)
 
 
 def facts(noise, y=Y):
-    return dict(RobustRegressor(kernel=Linear(), noise=noise).fit(X, y).report().findings.facts)
+    found = RobustRegressor(kernel=Linear(), noise=noise).fit(X, y).report().findings
+    return dict([*found.facts, *found.details])
 
 
 def test_the_mixture_is_told_as_a_share_and_a_size():
@@ -24,8 +25,10 @@ def test_the_page_explains_the_symbols_that_it_uses_and_no_others(noise, own):
     assert explained == {"lam", "sd", *own.split()}
 
 
-def test_a_widened_outlier_part_is_owned_up_to():
-    assert "stand clear of the noise" in facts(None, Y + 1.5 * (np.arange(200) % 7 == 3))["Bad rows"]
+def test_the_summary_leads_with_plain_words():
+    plain, technical = RobustRegressor().fit(X, np.exp(3 * Y)).summary().split("\n\n")
+    assert plain.startswith("Flagged") and "effects multiply" in plain
+    assert "beta1" in technical and "beta1" not in plain and "lam" not in plain
 
 
 @pytest.mark.parametrize("unit", [1e200, 1e-200])

@@ -75,3 +75,17 @@ def test_classifiers_predict_by_group_and_names_may_come_in_any_collection():
     assert list(again.predict(frame)) == list(frame["kind"])
     with pytest.raises(TypeError, match="only on the rows that it fitted"):
         fits.report(frame)
+
+
+def test_faults_are_named_and_a_failed_groups_values_stand(sensors, local):
+    table = local.report().table
+    assert list(table["fault"] != "") == list(sensors["bad"])
+    assert list(table["cleaned"][~sensors["bad"]]) == list(sensors["y"][~sensors["bad"]])
+
+
+def test_limits_and_verdicts_are_columns(sensors):
+    frame = sensors[2:].assign(side=-sensors["bad"].astype(int), checked=None)
+    frame.loc[frame.index[0], "checked"] = True
+    fits = fit_groups(frame, y="y", x="t", by="sensor", censored="side", known="checked", n_jobs=1)
+    assert list(np.flatnonzero(fits.outliers_)) == [0]
+    assert fits.report(sensors[2:]).table["outlier"][sensors["bad"]].all()

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from bayesreg.model.response import Response
 from bayesreg.reports import Negatives, Report, plots
 from bayesreg.reports.marks import PROBABILITY
 
@@ -49,7 +52,38 @@ def test_the_surface_is_the_right_way_round(findings, ax):
     report = Report(findings(pd.DataFrame({"a": np.linspace(0, 1, 30), "b": ["u", "v", "w"] * 10})))
     surface = report.sketch.surface
     np.testing.assert_allclose(surface.mean, np.sin(5 * surface.across) + np.sin(2.5 * surface.up)[:, None])
-    assert [label.get_text() for label in report.plot(ax).get_yticklabels()] == ["u", "v", "w"]
+    assert [label.get_text() for label in plots.plot_surface(report, ax).get_yticklabels()] == list("uvw")
+
+
+def test_a_dose_and_a_category_give_a_curve_for_each_level_on_a_log_axis(findings, ax):
+    inputs = pd.DataFrame({"dose": np.repeat([0, 1, 3, 10, 30, 100, 300.0], 6), "drug": ["_u", "v"] * 21})
+    parts = drawn(Report(findings(inputs)).plot(ax))
+    assert {"drug _u", "drug v"} <= set(parts) and ax.get_xlabel() == "dose (log scale)"
+    assert 0 in ax.get_xticks() and ax.get_xlim()[0] < 0
+
+
+def test_time_comes_first_however_many_inputs_there_are(findings, ax):
+    inputs = pd.DataFrame({"heat": np.sin(np.arange(50) ** 2), "when": pd.date_range("2024", periods=50)})
+    Report(findings(inputs)).plot(ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("when", "y")
+
+
+def test_a_panels_close_up_shows_one_series(findings, ax):
+    inputs = pd.DataFrame({"site": np.repeat(list("abcdefghijkl"), 10), "year": np.tile(np.arange(10.0), 12)})
+    report = Report(findings(inputs, {25: 3}))
+    (close_up,) = report.close_ups
+    assert report.series_name(close_up.position) == "c"
+    assert len(drawn(plots.plot_series(report, ax, close_up=close_up))["Row"].get_offsets()) == 9
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log", "logit"])
+def test_y_is_drawn_on_the_responses_scale_with_a_place_for_impossible_values(findings, ax, name):
+    found = findings(40, {20: -9999})
+    y, fitted = 50 + 40 * found.y, 50 + 40 * found.fitted
+    found = replace(found, y=y, fitted=fitted, lower=None, upper=None, predict=None, response=Response.named(name, y))
+    parts = drawn(Report(found).plot(ax))
+    assert len(parts["Off the scale, below"].get_offsets()) == 1 and len(parts["Row"].get_offsets()) == 39
+    assert "scale" in ax.get_ylabel() and -5 < ax.get_ylim()[0] < 10 and len(ax.get_yticks()) >= 3
 
 
 def test_a_crowd_is_thinned_but_a_lone_row_is_not(findings, ax):
@@ -59,9 +93,9 @@ def test_a_crowd_is_thinned_but_a_lone_row_is_not(findings, ax):
 
 
 def test_close_ups_show_a_long_series_events_and_rows_crushed_by_a_far_input(findings):
-    ((low, high),) = Report(findings(5001, {2500: 2, 2501: 2})).close_ups
+    ((low, high, *_),) = Report(findings(5001, {2500: 2, 2501: 2})).close_ups
     assert 4.8 < low < 5 < high < 5.2
-    ((low, high),) = Report(findings(pd.DataFrame({"x": [*range(30), 1e6]}))).close_ups
+    ((low, high, *_),) = Report(findings(pd.DataFrame({"x": [*range(30), 1e6]}))).close_ups
     assert -2 < low < 0 and 29 < high < 31
 
 

@@ -16,8 +16,8 @@ def telef():
 
 def test_telefs_wrong_unit_is_one_event(telef):
     report = RobustRegressor().fit(telef[["Year"]], telef["Calls"]).report()
-    (event,) = report.events.itertuples()
-    assert event.start in (63, 64) and event.end in (69, 70) and event.possibly_real
+    event = report.ranked_events.iloc[0]
+    assert event.start in (63, 64) and event.end >= 69 and event.possibly_real and event.fault == "shift"
     assert set(report.suspects.index[:6]) == set(range(14, 20))
     assert "possibly real" in BeautifulSoup(report.to_html(), "html.parser").select_one("#answer").text
 

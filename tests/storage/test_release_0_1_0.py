@@ -1,5 +1,6 @@
 """Files that release 0.1.0 saved give the answers that they gave then, and can be saved again."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -22,11 +23,27 @@ def own_kernel(monkeypatch):
     register(release["OwnKernel"])
 
 
+def figures(summary):
+    """The numbers in each line of a summary, by the line's name. Its wording and order are free to change."""
+    pairs = [re.split(r"  +", line, maxsplit=1) for line in summary if line]
+    return {name: np.array(re.findall(r"\d+\.?\d*(?:e[-+]\d+)?", text.replace(",", "")), float) for name, text in pairs}
+
+
+def same_figures(found, expected):
+    found = figures(found)
+    return all(
+        name in found and np.isclose(numbers[:, None], found[name], rtol=0.01).any(axis=1).all()
+        for name, numbers in figures(expected).items()
+    )
+
+
 def differences(loaded, expected):
     """The answers that have changed. A later release may add others, such as a column of the report."""
     found = answers(loaded)
 
     def same(key):
+        if key.endswith("summary") and key in found:
+            return same_figures(listed(found[key]), expected[key])
         if key not in found or np.shape(found[key]) != np.shape(expected[key]):
             return False
         if np.asarray(expected[key]).dtype.kind == "f":
