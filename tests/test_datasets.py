@@ -13,9 +13,9 @@ def test_the_tables_equal_their_sources():
     np.testing.assert_array_equal(load_stackloss(), source[["AIRFLOW", "WATERTEMP", "ACIDCONC", "STACKLOSS"]])
 
 
-def test_the_rivers_faults_are_found_and_its_storm_is_spared():
+def test_the_rivers_faults_are_found_and_its_real_peak_is_spared():
     river = load_river()
     table = RobustRegressor().fit(river[["time"]], river["conductance"]).report().table
     assert table["outlier"][river["marked"]].mean() > 0.9 and table["outlier"][~river["marked"]].mean() < 0.02
-    assert {"code", "stuck"} <= set(table["fault"])
+    assert table["fault"][river["marked"]].mode()[0] == "stuck"
     assert not table["outlier"][river["conductance"][river["time"].dt.day == 22].idxmax()]

@@ -24,6 +24,7 @@ TAIL, TAIL_SHARE = 2.5, 0.15  # a slip may hide a good value from the tails: how
 LEAST_RUN = 3  # rows; two neighbours are often bad by chance
 ALIKE = 0.9  # the share of a run's rows, or of a code's, that must have slipped in one way for that to explain them
 AGAINST_SHIFT = 3.0  # prior log odds
+AGAINST_NEAR_ZERO = 4.0
 STEPS = 8  # of learning how common each kind is
 
 
@@ -68,6 +69,10 @@ def diagnosed(
         if len(run) == 1 or factors[run[0]] != 1 and np.mean(factors[run] == factors[run[0]]) >= ALIKE:
             shifted[run] = False
     faults[shifted], faults[stuck & (faults != "code")] = "shift", "stuck"
+    for run in lineup.runs(stuck & (faults == "code"), LEAST_RUN):  # a code comes back, or is one that is known
+        value = table.y[run[:1]]
+        if np.sum(table.y == value) == len(run) and not digits.customary_codes(value)[0]:
+            faults[run] = "stuck"
 
     slipped = np.isin(faults, ["decimal", "sign"])
     restored[slipped] = digits.restored(table.y[slipped], factors[slipped])
@@ -94,7 +99,13 @@ def _alone(fit: Fit, suspects: Suspects) -> tuple[Array, Array]:
     odds = np.logaddexp(np.log1p(-TAIL_SHARE) + _slip_log_odds(near), np.log(TAIL_SHARE) + _slip_log_odds(far))
     factors = np.where(near.factor != 1, near.factor, far.factor)
     tried = factors != 1
-    odds[tried] += np.log(digits.slip_odds(y[tried], factors[tried], fitted_y[fit.proba < 0.5]))
+    good = fitted_y[fit.proba < 0.5]
+    odds[tried] += np.log(digits.slip_odds(y[tried], factors[tried], good))
+    if problem.response.name == "identity" and np.any(good < 0):
+        # Where a good value could be 0, some power of ten brings any reading near enough, which proves little.
+        odds -= AGAINST_NEAR_ZERO * (
+            suspects.mean**2 < 9 * (suspects.variance + (noise.good_sd * suspects.scales) ** 2)
+        )
     slipped = tried & (expit(odds) > CLEARLY)
     # A value that is repeated far from all others passes for a code, but equal values that slip alike do that too.
     coded &= customary | (pd.Series(slipped).groupby(y).transform("mean").to_numpy() < ALIKE)

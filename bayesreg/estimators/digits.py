@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesreg.terms import Array
 
-CUSTOMARY = re.compile(r"0|-?9{3,}(\.9+)?|-99(\.9+)?|99\.9+|-9\.9{2,}|-?(7777|8888|32767|32768)|65535")
+CUSTOMARY = re.compile(r"0|-?9{3,}(\.9+)?|-99(\.9+)?|99\.9+|-9\.9{2,}|-?(6999|7999|7777|8888|32767|32768)|65535")
 SAMPLE = 2000  # good rows from which the table's way of writing numbers is read
 UNUSUAL_GOOD = 0.002  # the chance of a good value ending at a place where none of the table's does
 UNUSUAL_SPIKE = 0.02  # that of a spike, which may come from anywhere

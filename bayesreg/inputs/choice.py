@@ -26,7 +26,7 @@ _REMARK = re.compile(
     r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag|label|known|verdict)"
 )
 _ERROR_BAR = r"(?:sigma|sd|std|stdev|se|stderr|err|error|unc|uncertainty)"
-_RESULT = re.compile(r"(?:fitted|lower|upper|residual|outlier|used|fault|cleaned|outside range)( proba.*)?( \d+)?")
+_RESULT = re.compile(r"(fitted|lower|upper|residual|outlier|used|fault|cleaned|outside range)( proba.*)?( \d+)?")
 IDENTIFIES = "it identifies rows"
 
 

@@ -56,7 +56,7 @@ def _identity(report: Assessment, rows: Array) -> list[Column]:
     ]
     inputs = [column for column in inputs if (column.title, column.cells) != (label.title, label.cells)]
     widths = np.cumsum([2 + max(map(len, [column.title, *column.cells])) for column in inputs])
-    return [label, *inputs[: max(np.searchsorted(widths, INPUTS_WIDTH, side="right"), 1)]]
+    return [label, *inputs[: max(int(np.sum(widths <= INPUTS_WIDTH)), 1)]]
 
 
 def _resolution(report: Assessment, rows: Array) -> Array:

@@ -28,7 +28,7 @@ OUTLINED = 40  # suspect rows; the outlines of more would run together and bleac
 VALUE_STYLE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
 DATE_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]  # a bare day of the month would pass for an hour
 CALENDAR = (-719160.0, 2932896.0)  # the years 1 to 9999, in days since 1970
-NAMES_PER_TICK = 4  # slanted category names take this much less room than numbers do
+NAMES_PER_TICK = 2  # slanted category names take this much less room than numbers do
 REACH = 2.0  # flagged rows stretch an axis by at most this many ranges of the good rows; the rest sit at its edge
 WIDE_REACH = 8.0  # where the good rows span little but their noise, and the suspects are the subject
 RESTORED = "#00795c"
@@ -157,6 +157,12 @@ def draw_rows(
             colours = PROBABILITY(proba[rows])
             ax.scatter(x[rows], y[rows], c=colours, label=label, rasterized=len(rows) > MANY, **style)
     ax.set_ylim(span)
+
+
+def unrestored(report: Assessment, y: Array) -> Array:
+    """The values that an axis should try to hold. A slip need not flatten the picture: its restored value is drawn."""
+    restored = report.findings.restored
+    return y if restored is None else np.where(report.flagged & np.isfinite(restored + y), restored, y)
 
 
 def draw_measurements(

@@ -83,7 +83,15 @@ def plot_curve(
     bands = [None if band is None else band[np.isfinite(y)] for band in (found.lower, found.upper)]
     forbidden = _draw_negatives(ax, report, 0)
     reach = marks.REACH if window is None else WIDE_REACH
-    span = limits(y, report.flagged | ~report.used, curve.mean, forbidden, *bands, reach=reach, axis=ax.yaxis)
+    span = limits(
+        marks.unrestored(report, y),
+        report.flagged | ~report.used,
+        curve.mean,
+        forbidden,
+        *bands,
+        reach=reach,
+        axis=ax.yaxis,
+    )
     if found.sigma is not None and np.isfinite(y).sum() <= marks.MANY:
         ax.vlines(x, y - found.sigma, y + found.sigma, colors=marks.ERROR_BAR, lw=0.8, label="Error bar", zorder=1.5)
     draw_measurements(ax, report, x, y, span, small=not key)

@@ -86,7 +86,8 @@ class Scale:
             codes, counts = np.unique(seen, return_counts=True)
             return np.sort(codes[np.argsort(-counts, kind="stable")[:points]])
         if self.bend:
-            spaced = self.bend.inverse(np.linspace(*self.bend.forward(np.array([seen.min(), seen.max()])), points))
+            low, high = self.bend.forward(np.array([seen.min(), seen.max()]))
+            spaced = self.bend.inverse(np.linspace(low, high, points))
             return np.unique(np.clip(spaced, seen.min(), seen.max()))
         return np.unique(np.linspace(seen.min(), seen.max(), points))
 

@@ -50,7 +50,7 @@ def plot_series(
         lines.set(linewidth=0.6, alpha=0.45, label="Each series' fitted values", rasterized=len(order) > marks.MANY)
         ax.add_collection(lines)
     y, reach = np.where(shown, found.y, np.nan), marks.REACH if close_up is None else marks.WIDE_REACH  # type: ignore[arg-type]
-    span = limits(y, report.flagged, found.fitted[order], reach=reach, axis=ax.yaxis)
+    span = limits(marks.unrestored(report, y), report.flagged, found.fitted[order], reach=reach, axis=ax.yaxis)
     draw_measurements(ax, report, x, y, span, small=not key)
     return finished(ax, scale, found.y_name, key, response=found.response)
 
@@ -72,7 +72,8 @@ def plot_family(report: Assessment, ax: Axes | None = None, *, key: bool = True)
             ax.scatter(
                 scale.positions[own], y[own], 30, facecolors="none", edgecolors=colour, linewidths=0.8, zorder=2.5
             )
-    span = limits(y, report.flagged | ~report.used, *(curve.mean for curve in family.values()), axis=ax.yaxis)
+    means = [curve.mean for curve in family.values()]
+    span = limits(marks.unrestored(report, y), report.flagged | ~report.used, *means, axis=ax.yaxis)
     draw_measurements(ax, report, scale.positions, y, span, small=not key)
     return finished(ax, scale, found.y_name, key, response=found.response)
 

@@ -85,7 +85,9 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
     means = np.split(np.asarray(results[0]), ends)
     bands, outer = ([None] * len(blocks) if band is None else np.split(np.asarray(band), ends) for band in results[1:])
     curves = {i: Curve(grid, means[i], bands[i], outer[i]) for i, grid in enumerate(grids)}
-    family = {code: Curve(grids[ordered], means[i], bands[i], outer[i]) for i, code in enumerate(codes, len(grids))}
+    family = {
+        float(code): Curve(grids[ordered], means[i], bands[i], outer[i]) for i, code in enumerate(codes, len(grids))
+    }
     surface = Surface(across, up, means[-1].reshape(len(up), -1)) if len(scales) == 2 else None
     averaged = findings.effect is not None and 1 < len(scales) <= MAX_AVERAGED
     for position, curve in curves.items() if averaged and findings.effect else ():
