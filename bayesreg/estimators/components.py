@@ -38,6 +38,12 @@ def time_of(kernel: Kernel, encoder: Encoder) -> str | None:
     return next(iter(names), None)
 
 
+def group_of(kernel: Kernel) -> str | None:
+    """The input that has a level or a curve for each of its values, if there is one."""
+    walk = kernel.walk if isinstance(kernel, Additive) else None
+    return walk.names[-1] if walk and walk.group is not None else None
+
+
 def season_name(name: str, period: float, encoder: Encoder) -> str:
     return f"season ({period_in_words(name, period, encoder).removeprefix('one ')})"
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.estimators import averaging
 from bayesreg.estimators.averaging import Background, Curves, Estimates
-from bayesreg.estimators.components import TREND, components, season_name, seasons_of
+from bayesreg.estimators.components import TREND, components, group_of, season_name, seasons_of
 from bayesreg.fitting.network import is_plane, plane_contrasts
 from bayesreg.fitting.progress import one_thread
 from bayesreg.fitting.result import Fit
@@ -67,7 +67,7 @@ class Effects:
 
     def _effect(self, position: int, at: Any, prob: float, slopes: bool = False) -> pd.DataFrame:
         fit, problem, encoder = self.fit_, self.fit_.problem, self.table_.encoder
-        columns, kind = np.flatnonzero(encoder.owners == position), encoder.kinds[position]
+        columns, kind = np.flatnonzero(encoder.owners == position), self._kind(position)
         at = self._points(position) if at is None else pd.Series(at if np.ndim(at) else [at]).reset_index(drop=True)
         if at.empty or at.isna().any():
             raise ValueError("at must have at least one value, and no blank.")
@@ -99,10 +99,15 @@ class Effects:
             return int(name)
         raise ValueError(f"There is no input {name!r}; the inputs are {', '.join(names)}.")
 
+    def _kind(self, position: int) -> str:
+        """Numbers that name groups have no values between them, and so no slope."""
+        encoder = self.table_.encoder
+        return "category" if encoder.names[position] == group_of(self.fit_.model.kernel) else encoder.kinds[position]
+
     def _points(self, position: int) -> pd.Series:
         """Each level, or values that span the input: evenly, or by ratios if it crowds at its low end."""
         encoder = self.table_.encoder
-        name, kind = encoder.names[position], encoder.kinds[position]
+        name, kind = encoder.names[position], self._kind(position)
         if kind in ("category", "boolean"):
             levels = self.table_.inputs[name].dropna().drop_duplicates().to_frame()
             codes = encoder.only(position).encode(levels)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesreg.estimators.components import time_of
+from bayesreg.estimators.components import group_of, time_of
 from bayesreg.estimators.diagnosis import diagnosed
 from bayesreg.estimators.effects import Effects
 from bayesreg.estimators.facts import TECHNICAL
@@ -16,7 +16,6 @@ from bayesreg.inputs.table import Table
 from bayesreg.reports.events import Lineup
 from bayesreg.reports.findings import Findings
 from bayesreg.reports.flags import DOUBTFUL
-from bayesreg.reports.scales import Scale
 from bayesreg.terms import Array
 
 
@@ -24,9 +23,10 @@ def explained(found: Findings, model: Effects, table: Table, scales: Callable[..
     """``scales`` gives the factor on the noise sd at some rows with their error bars."""
     fit, proba = model.fit_, found.outlier_proba
     time, suspect, factors = time_of(fit.model.kernel, table.encoder), proba >= DOUBTFUL, np.ones(len(proba))
+    found = replace(found, time=time, group=group_of(fit.model.kernel))
     if suspect.any():
         factors[suspect] = scales(table.X[suspect], None if table.sigma is None else table.sigma[suspect])
-    inputs = [Scale.of(name, column) for name, column in table.inputs.items()] if suspect.any() else []
+    inputs = found.scales() if suspect.any() else []
     positions = getattr(model, "positions_", None) if table is model.table_ else None
     fault, restored = diagnosed(fit, table, proba, factors, Lineup.of(inputs, ~np.isnan(proba), time), positions)
     kept = copy.copy(model)  # which a later refit does not change
@@ -36,7 +36,6 @@ def explained(found: Findings, model: Effects, table: Table, scales: Callable[..
         restored=restored,
         censored=table.censored,
         known=table.known,
-        time=time,
         response=fit.problem.response,
         effect=partial(kept._effect, prob=found.prob),
         seasons=kept._cycles,

@@ -23,7 +23,7 @@ _IDENTIFIER = re.compile(
 )
 _AMBIGUOUS_NAMES = re.compile(r".* (?:index|no)|no")  # a refractive index and nitric oxide are measurements
 _REMARK = re.compile(
-    r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag|label|known|verdict)"
+    r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag|label|known)"
 )
 _ERROR_BAR = r"(?:sigma|sd|std|stdev|se|stderr|err|error|unc|uncertainty)"
 _RESULT = re.compile(r"(fitted|lower|upper|residual|outlier|used|fault|cleaned|outside range)( proba.*)?( \d+)?")

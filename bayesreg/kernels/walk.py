@@ -18,11 +18,13 @@ class Walk(Kernel):
     ``memory`` steps. The correlated noise has the variance ``noise``, and fades over ``scale`` steps. Each group's level
     starts with the variance ``variance``: without an input, that is all, and the part is a random intercept.
 
+    A group is a category, or whole numbers that stand for one.
+
     ``volatility`` says whether the variances vary along the input and the level jumps. Left out, the data decide.
     """
 
     origins: Array
-    """Where each group's walk starts; the last entry is for a group without rows."""
+    """Two rows: the groups, in order, and the time at which each one's walk starts."""
 
     def __init__(
         self,
@@ -66,8 +68,8 @@ class Walk(Kernel):
 
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         levels = space.levels or (0, 0)
-        if (self.input is not None and levels[0]) or (self.group is not None and not levels[-1]):
-            raise ValueError("Walk runs along a number or a date, and its group is a category.")
+        if self.input is not None and levels[0]:
+            raise ValueError(f"Walk runs along a number or a date, but {space.names[0]} is a category.")
         priors = {} if self.group is None else {"variance": VARIANCE}
         if self.input is None:
             return priors
@@ -92,14 +94,15 @@ class Walk(Kernel):
     def places(self, X: Array) -> tuple[Array, Array]:
         """Each row's group, or −1 if it has none, and its time."""
         groups, times = (np.zeros(len(X)) if c is None else X[:, c] for c in (self.group_column, self.time_column))
-        return np.where(np.isnan(groups + times), -1, groups).astype(np.intp), np.nan_to_num(times)
+        alone = np.isnan(times) | ~(groups >= 0) | (groups % 1 != 0)
+        return np.where(alone, -1, groups).astype(np.intp), np.nan_to_num(times)
 
     def started(self, X: Array) -> "Walk":
         """A copy in which each group's walk starts at the first of these rows."""
         groups, times = self.places(X)
-        origins = np.full(groups.max() + 2, np.inf)
-        np.minimum.at(origins, groups, times)
-        return self.replace(origins=np.where(np.isinf(origins), times.min(), origins))
+        order = np.argsort(times, kind="stable")
+        names, first = np.unique(groups[order], return_index=True)
+        return self.replace(origins=np.array([names, times[order[first]]]))
 
     def __call__(self, A: Array, B: Array, xp: Any = np) -> Tensor:
         """The covariance at the usual volatility, without jumps."""
@@ -113,7 +116,7 @@ class Walk(Kernel):
             a = np.abs(spans) / self.step / self.memory
             return self.drift * a * self.memory + self.bend * self.memory**3 * (a + xp.expm1(-a))
 
-        origins, apart = self.origins.take(groups, mode="clip")[:, None], times[:, None] - other_times
+        origins, apart = np.interp(groups, self.origins[0], self.origins[1])[:, None], times[:, None] - other_times
         level = first + 0.5 * (gained(times[:, None] - origins) + gained(other_times - origins) - gained(apart))
         return same * (level + self.noise * xp.exp(-np.abs(apart) / self.step / self.scale))
 

@@ -125,7 +125,7 @@ class Assessment:
 
     @cached_property
     def scales(self) -> list[Scale]:
-        return [Scale.of(name, column) for name, column in self.findings.inputs.items()]
+        return self.findings.scales()
 
     @cached_property
     def lineup(self) -> Lineup:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.model.response import Response
+from bayesreg.reports.scales import Scale
 from bayesreg.terms import Array
 
 type Predictor = Callable[[pd.DataFrame], tuple[Array, Array | None, Array | None]]
@@ -68,6 +69,8 @@ class Findings:
     """1 for a row that a person has found bad, 0 for one found good, and NaN for the others."""
     time: str | None = None
     """The input that is time. Left out, it is the first date."""
+    group: str | None = None
+    """An input that names the rows' groups, even if it holds numbers."""
     response: Response | None = None
     """The scale on which y is drawn."""
     effect: Callable[[int, pd.Series], pd.DataFrame] | None = None
@@ -111,6 +114,9 @@ class Findings:
                 object.__setattr__(self, name, np.asarray(values))
         if (self.lower is None) != (self.upper is None):
             raise ValueError("lower and upper must be given together.")
+
+    def scales(self) -> list[Scale]:
+        return [Scale.of(name, column, name == self.group) for name, column in self.inputs.items()]
 
     @property
     def residual(self) -> Array | None:

@@ -30,10 +30,11 @@ class Scale:
     """What a duration is counted in."""
 
     @classmethod
-    def of(cls, name: object, column: pd.Series) -> "Scale":
+    def of(cls, name: object, column: pd.Series, coded: bool = False) -> "Scale":
+        """Numbers that are ``coded`` only name groups."""
         name = f"x{name}" if isinstance(name, int) else str(name)
         kind = kind_of(column)
-        if kind in ("category", "boolean"):
+        if coded or kind in ("category", "boolean"):
             codes, levels = pd.factorize(column, sort=not pd.api.types.infer_dtype(column).startswith("mixed"))
             return cls(name, "category", column, np.where(codes < 0, np.nan, codes), levels)
         positions = as_floats(column, kind)
