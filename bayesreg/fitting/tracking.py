@@ -67,6 +67,12 @@ def repeats_of(y: Array, first: Array, coded: Array) -> tuple[Array, Array]:
     return repeats, np.where(coded, overall, np.maximum(by_value, by_length))
 
 
+def cliff_of(noise: Faults, variances: Array) -> float:
+    """The scale of a jump or a shift, where the narrowest good rows have these variances."""
+    typical = np.median(variances[:: 1 + len(variances) // 500])
+    return float(CLIFF * np.sqrt(typical * (1 + noise.blur / noise.core_sd**2)))
+
+
 def run_filter(
     problem: Problem, model: Model, chain: Chain, rest: Array, variances: Array, runs: Runs, volatility: Volatility
 ) -> Filtered:
@@ -80,7 +86,7 @@ def run_filter(
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order]])
-    cliff = CLIFF * np.sqrt(np.median(variances[:: 1 + len(rest) // 500]) * (1 + noise.blur / noise.core_sd**2))
+    cliff = cliff_of(noise, variances)
     rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
     start = np.zeros((1, switching.SIZE))
     start[0, switching.WEIGHT] = 1.0
@@ -185,7 +191,9 @@ def with_regimes(model: Model, runs: Runs, volatility: Volatility) -> Model:
     return replace(model, kernel=kernel.replace(parts=parts), noise=model.noise.replace(runs=runs))
 
 
-def look(attempt: Attempt, runs: Runs, volatility: Volatility, model: Model | None = None, bad: Array | None = None) -> tuple[Filtered, float]:
+def look(
+    attempt: Attempt, runs: Runs, volatility: Volatility, model: Model | None = None, bad: Array | None = None
+) -> tuple[Filtered, float]:
     """One pass of the filter under an attempt's model, and the log evidence that it gives."""
     conditioned, model = attempt.conditioned, model or attempt.model
     assert isinstance(conditioned, StateSpaceConditioned) and conditioned.form.chain

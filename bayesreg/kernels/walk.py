@@ -23,6 +23,9 @@ class Walk(Kernel):
     ``volatility`` says whether the variances vary along the input and the level jumps. Left out, the data decide.
     """
 
+    origins: Array
+    """Two rows: the groups, in order, and the time at which each one's walk starts."""
+
     def __init__(
         self,
         input: Input | None = None,
@@ -86,7 +89,36 @@ class Walk(Kernel):
     def bind(self, space: Space) -> "Walk":
         bound = super().bind(space)
         bound.step = None if self.input is None else self._step(space.select(self.inputs)[1])
-        return bound
+        return bound.started(space.sample)
+
+    def places(self, X: Array) -> tuple[Array, Array]:
+        """Each row's group, or −1 if it has none, and its time."""
+        groups, times = (np.zeros(len(X)) if c is None else X[:, c] for c in (self.group_column, self.time_column))
+        alone = np.isnan(times) | ~(groups >= 0) | (groups % 1 != 0)
+        return np.where(alone, -1, groups).astype(np.intp), np.nan_to_num(times)
+
+    def started(self, X: Array) -> "Walk":
+        """A copy in which each group's walk starts at the first of these rows."""
+        groups, times = self.places(X)
+        order = np.argsort(times, kind="stable")
+        names, first = np.unique(groups[order], return_index=True)
+        return self.replace(origins=np.array([names, times[order[first]]]))
+
+    def __call__(self, A: Array, B: Array, xp: Any = np) -> Tensor:
+        """The covariance at the usual volatility, without jumps."""
+        (groups, times), (others, other_times) = self.places(A), self.places(B)
+        same, first = (groups[:, None] == others) & (others >= 0), 1.0 if self.group is None else self.variance
+        if self.input is None:
+            return same * first
+
+        def gained(spans: Array) -> Tensor:
+            """The variance of the level's change over these spans."""
+            a = np.abs(spans) / self.step / self.memory
+            return self.drift * a * self.memory + self.bend * self.memory**3 * (a + xp.expm1(-a))
+
+        origins, apart = np.interp(groups, self.origins[0], self.origins[1])[:, None], times[:, None] - other_times
+        level = first + 0.5 * (gained(times[:, None] - origins) + gained(other_times - origins) - gained(apart))
+        return same * (level + self.noise * xp.exp(-np.abs(apart) / self.step / self.scale))
 
     def transitions(self, gaps: Array, xp: Any = np) -> Tensor:
         """For each gap in the input, and last for a group's first row: the entries T₀₀, T₀₁, T₁₁ and T₂₂ of the state's

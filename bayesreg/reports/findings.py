@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from bayesreg.model.response import Response
+from bayesreg.reports.scales import Scale
 from bayesreg.terms import Array
 
 type Predictor = Callable[[pd.DataFrame], tuple[Array, Array | None, Array | None]]
@@ -21,6 +23,16 @@ class Negatives:
     margin: Array
     overruled: Array
     """Whether the data kept the curve inside the margin."""
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A season, as the ``values`` of y ``at`` one cycle of an ``input``."""
+
+    name: str
+    input: str
+    at: pd.Series
+    values: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +59,26 @@ class Findings:
     """Each row's error bar, as one sd."""
     size: Array | None = None
     """The residual in local noise sds, or any figure whose magnitude grows with how odd a row is. It breaks ties."""
+    fault: Array | None = None
+    """What each row looks like if it is flagged: decimal, sign, code, stuck, shift or spike."""
+    restored: Array | None = None
+    """The value that a slipped point or a flipped sign hides; NaN for the other rows."""
+    censored: Array | None = None
+    """−1 where the value is below y, and 1 where it is above."""
+    known: Array | None = None
+    """1 for a row that a person has found bad, 0 for one found good, and NaN for the others."""
+    time: str | None = None
+    """The input that is time. Left out, it is the first date."""
+    group: str | None = None
+    """An input that names the rows' groups, even if it holds numbers."""
+    response: Response | None = None
+    """The scale on which y is drawn."""
+    effect: Callable[[int, pd.Series], pd.DataFrame] | None = None
+    """An input's position and values → y's ``value``, ``lower`` and ``upper`` there, averaged over the other inputs."""
+    seasons: Callable[[], Sequence[Cycle]] | None = None
+    """It and ``effect`` are called later, as ``predict`` is."""
+    calibrated: bool = True
+    """False if the model may not fit, so that no count of false flags can be promised."""
     extra: Mapping[str, Array] = field(default_factory=dict)
     """More columns for the table. The page explains ``outlier_proba_mcse``, ``outlier_proba_ess``,
     ``outlier_proba_rhat`` and ``outside_range`` (booleans: the inputs lie beyond those of the fit)."""
@@ -60,6 +92,8 @@ class Findings:
     """The end of "The probability that …"."""
     facts: Sequence[tuple[str, str]] = ()
     """What the model chose and learned, as (name, text)."""
+    details: Sequence[tuple[str, str]] = ()
+    """More facts, for a statistician. The page folds them away."""
     warnings: Sequence[str] = ()
     """Reasons to doubt the result. They stand beside the answer."""
     notes: Sequence[str] = ()
@@ -70,7 +104,8 @@ class Findings:
     """How well the sampler worked, in sentences. A bad result belongs in ``warnings`` too."""
 
     def __post_init__(self) -> None:
-        own = {name: getattr(self, name) for name in ("outlier_proba", "y", "fitted", "lower", "upper", "size")}
+        names = ("outlier_proba", "y", "fitted", "lower", "upper", "size", "fault", "restored", "censored", "known")
+        own = {name: getattr(self, name) for name in names}
         for name, values in {**self.extra, **own}.items():
             if values is not None and np.shape(values) != (len(self.inputs),):
                 raise ValueError(f"{name} has shape {np.shape(values)}, but there are {len(self.inputs)} rows.")
@@ -79,6 +114,9 @@ class Findings:
                 object.__setattr__(self, name, np.asarray(values))
         if (self.lower is None) != (self.upper is None):
             raise ValueError("lower and upper must be given together.")
+
+    def scales(self) -> list[Scale]:
+        return [Scale.of(name, column, name == self.group) for name, column in self.inputs.items()]
 
     @property
     def residual(self) -> Array | None:

@@ -9,7 +9,9 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
+from bayesreg.model.response import Response
 from bayesreg.reports.assessment import Assessment
+from bayesreg.reports.axes import IMPOSSIBLE, bend, named
 from bayesreg.reports.scales import Scale
 from bayesreg.reports.sketch import Curve
 from bayesreg.reports.wording import labels, shortened
@@ -21,20 +23,25 @@ CURVE, BAND, OBSERVATION_BAND = "#0b4f8a", "#8dbbe3", "#dcebf7"
 ERROR_BAR = "#6b7783"
 MANY = 1500  # marks; more than this are drawn as an image, which keeps a page small
 CELLS = 400  # along each axis; of the rows that share a cell, one hides the others
-LABELLED = 12  # rows off the scale that get their value written beside them
+LABELLED = 14  # values of rows off the scale that fit side by side
+OUTLINED = 40  # suspect rows; the outlines of more would run together and bleach them
 VALUE_STYLE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
 DATE_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]  # a bare day of the month would pass for an hour
 CALENDAR = (-719160.0, 2932896.0)  # the years 1 to 9999, in days since 1970
-NAMES_PER_TICK = 4  # slanted category names take this much less room than numbers do
+NAMES_PER_TICK = 2  # slanted category names take this much less room than numbers do
 REACH = 2.0  # flagged rows stretch an axis by at most this many ranges of the good rows; the rest sit at its edge
+WIDE_REACH = 8.0  # where the good rows span little but their noise, and the suspects are the subject
+RESTORED = "#00795c"
 
 
-def new_axes(ax: Axes | None) -> Axes:
+def new_axes(ax: Axes | None, response: Response | None = None) -> Axes:
+    """Axes whose y is on this scale."""
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(9, 4.8), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
+    bend(ax.yaxis, response)
     return ax
 
 
@@ -44,7 +51,7 @@ def plain(text: object, limit: int = 60) -> str:
 
 
 def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
-    axis.set_label_text(plain(scale.name) + (f" ({scale.unit})" if scale.unit else ""))
+    axis.set_label_text(named(plain(scale.name), scale.bend) + (f" ({scale.unit})" if scale.unit else ""))
     if scale.kind == "date":
         locator = dates.AutoDateLocator(scale.zone, minticks=2 if ticks < 6 else 3, maxticks=ticks + 1)
         axis.axis_date(scale.zone)
@@ -60,8 +67,13 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
         slanted = axis is axis.axes.xaxis and len(names) * max(map(len, names), default=0) > 7 * ticks
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         axis.set_ticks(codes, names, **slant)
+    elif scale.bend:
+        bend(axis, scale.bend, ticks)
+        if axis is axis.axes.xaxis and axis.axes.get_autoscalex_on():
+            axis.axes.set_xlim(limits(scale.positions, np.zeros(len(scale.positions), dtype=bool), axis=axis))
     else:
-        axis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+        wide = np.nanmax(np.abs(scale.positions), initial=0.0) >= 1e4
+        axis.set_major_locator(ticker.MaxNLocator(ticks - 2 * wide, steps=[1, 2, 5, 10]))
 
 
 def spread_out(scale: Scale, seed: int = 0) -> Array:
@@ -71,8 +83,16 @@ def spread_out(scale: Scale, seed: int = 0) -> Array:
     return scale.positions + np.random.default_rng(seed).uniform(-0.3, 0.3, len(scale.positions))
 
 
-def limits(values: Array, flagged: Array, *also: Array | None, reach: float = REACH) -> tuple[float, float]:
+def limits(
+    values: Array, flagged: Array, *also: Array | None, reach: float = REACH, axis: Axis | None = None
+) -> tuple[float, float]:
     """A range that holds the good rows, anything else given, and the flagged rows that would not flatten them."""
+    if axis is not None and axis.get_scale() != "linear":
+        scale = axis.get_transform()
+        placed = [scale.transform(np.ravel(own).astype(float)) for own in (values, *also) if own is not None]
+        values, *others = (np.where(np.abs(own) == IMPOSSIBLE, np.nan, own) for own in placed)
+        low, high = scale.inverted().transform(np.array(limits(values, flagged, *others, reach=reach)))
+        return float(low), float(high)
     core = np.concatenate([values[~flagged], *(np.ravel(more) for more in also if more is not None)])
     core = core[np.isfinite(core)]
     if not len(core):
@@ -84,21 +104,41 @@ def limits(values: Array, flagged: Array, *also: Array | None, reach: float = RE
     return float(low - margin), float(high + margin)
 
 
-def draw_rows(ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[float, float], small: bool = False) -> None:
-    """Mark each row at (x, y), on a y axis of this ``span``. A row beyond it becomes an arrowhead at the edge."""
+def draw_rows(
+    ax: Axes,
+    report: Assessment,
+    x: Array,
+    y: Array,
+    span: tuple[float, float],
+    small: bool = False,
+    values: bool = True,
+) -> None:
+    """Mark each row at (x, y), on a y axis of this ``span``.
+
+    A row beyond it becomes an arrowhead at the edge, with its value if ``values`` are wanted and there is room.
+    """
     proba, flagged = report.findings.outlier_proba, report.flagged
     shown = np.isfinite(x) & np.isfinite(y) & report.used
-    inset = 0.02 * (span[1] - span[0])
+    scale = ax.yaxis.get_transform()
+    bottom, top = scale.inverted().transform(np.array([[0.98, 0.02], [0.02, 0.98]]) @ scale.transform(np.array(span)))
     above, below = y > span[1], y < span[0]
     beyond = np.flatnonzero(shown & (above | below))
-    for row in beyond if len(beyond) <= (LABELLED // 3 if small else LABELLED) else ():
-        side, edge = (-1, span[1] - inset) if above[row] else (1, span[0] + inset)
-        value = f"{y[row]:.4g}".replace("-", "−")
+    room = np.ptp(x[shown]) / (LABELLED // 2 if small else LABELLED) if len(beyond) else 0.0
+    while values and len(beyond):
+        row = beyond[0]
+        beyond = beyond[(np.abs(x[beyond] - x[row]) > room) | (above[beyond] != above[row])]
+        side, edge = (-1, top) if above[row] else (1, bottom)
+        value = (f"{y[row]:,.0f}" if 1e3 <= abs(y[row]) < 1e9 else f"{y[row]:.4g}").replace("-", "−")
         ax.annotate(value, (x[row], edge), (0, 11 * side), textcoords="offset points", **VALUE_STYLE)
-    y = np.where(above, span[1] - inset, np.where(below, span[0] + inset, y))
+    y = np.where(above, top, np.where(below, bottom, y))
     area = float(np.clip(400 / np.sqrt(shown.sum() + 1), 3, 26)) * (0.6 if small else 1)
     flag_area = float(np.clip(1500 / (np.sum(shown & flagged) + 1) ** 0.75, 1, 18 if small else 34))
-    flag_style = {"s": flag_area, "edgecolors": "white", "linewidths": 0.5 * (flag_area > 10), "zorder": 5}
+    flag_style = {
+        "s": flag_area,
+        "edgecolors": "white",
+        "linewidths": 0.5 * (np.sum(shown & flagged) <= OUTLINED),
+        "zorder": 5,
+    }
     inside = ~above & ~below
     kinds: list[tuple[Array, str, dict[str, Any]]] = [
         (
@@ -113,10 +153,46 @@ def draw_rows(ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[floa
     for chosen, label, style in kinds:
         rows = np.flatnonzero(chosen & shown)
         if len(rows):
-            rows = _visible(rows[np.argsort(proba[rows], kind="stable")], x, y)
+            rows = _visible(rows[np.argsort(proba[rows], kind="stable")], x, scale.transform(y))
             colours = PROBABILITY(proba[rows])
             ax.scatter(x[rows], y[rows], c=colours, label=label, rasterized=len(rows) > MANY, **style)
     ax.set_ylim(span)
+
+
+def unrestored(report: Assessment, y: Array) -> Array:
+    """The values that an axis should try to hold. A slip need not flatten the picture: its restored value is drawn."""
+    restored = report.findings.restored
+    return y if restored is None else np.where(report.flagged & np.isfinite(restored + y), restored, y)
+
+
+def draw_measurements(
+    ax: Axes, report: Assessment, x: Array, y: Array, span: tuple[float, float], small: bool = False
+) -> None:
+    """`draw_rows` where y is the observed value, so that the restored ones have a place too."""
+    draw_rows(ax, report, x, y, span, small)
+    if (restored := report.findings.restored) is not None:
+        rows = np.flatnonzero(report.flagged & np.isfinite(restored + y))
+        if len(rows):
+            style: dict[str, Any] = {"facecolors": "none", "edgecolors": RESTORED, "rasterized": len(rows) > MANY}
+            ax.scatter(x[rows], restored[rows], 18 if small else 34, label="Restored value", zorder=4, **style)
+
+
+def finished(
+    ax: Axes,
+    scale: Scale | None,
+    y_label: str | None,
+    key: bool,
+    ticks: int | None = None,
+    response: Response | None = None,
+) -> Axes:
+    """With the axes' labels and, if asked, the key."""
+    if scale is not None:
+        label_axis(ax.xaxis, scale, ticks or (8 if key else 5))
+    if y_label is not None:
+        ax.set_ylabel(named(plain(y_label), response) if key else plain(y_label))
+    if key:
+        add_key(ax)
+    return ax
 
 
 def _visible(rows: Array, x: Array, y: Array) -> Array:

@@ -9,7 +9,7 @@ from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.result import Fit
 from bayesreg.kernels import Walk
 from bayesreg.linalg.additive_curve import AdditiveCurve
-from bayesreg.linalg.chain import Chain, places
+from bayesreg.linalg.chain import Chain
 from bayesreg.terms import Array
 
 RECENT = 5000  # rows that suffice to tell a series from a table
@@ -53,7 +53,7 @@ class Timeline:
 
     def _spans(self, X: Array) -> tuple[Array, Array, Array]:
         """Each row's group, and the stretch of the chain that has its group and its time."""
-        groups, times = places(self.walk, X)
+        groups, times = self.walk.places(X)
         slack = SAME_TIME * self.walk.step + 4 * np.spacing(np.abs(times))
         low, high = (np.searchsorted(self._keys, groups + 1j * (times + side * slack)) for side in (-1, 1))
         return groups, low, np.where(groups < 0, low, high)
@@ -65,7 +65,7 @@ class Timeline:
         return new, self.chain.order[low[new] + np.arange(len(new)) - np.searchsorted(new, new)]
 
     def groups_in(self, X: Array) -> int:
-        return len(np.unique(places(self.walk, X)[0]))
+        return len(np.unique(self.walk.places(X)[0]))
 
     def around(self, X: Array, reach: int, margin: int, anchors: Array) -> tuple[Array, Array]:
         """The fit's rows within ``reach`` rows of any of these, and those within a further ``margin``.
