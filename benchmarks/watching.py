@@ -117,7 +117,9 @@ def covered(name, X, y, batch, marked):
         rows = slice(origin, origin + ahead[-1])
         lower, upper = model.update(X[last:origin], y[last:origin]).predict_interval(X[rows]).T
         inside.append(np.where(marked[rows], np.nan, (lower <= y[rows]) & (y[rows] <= upper)))
-    by_lead = [100 * np.nanmean(np.array(inside)[:, low:high]) for low, high in zip(np.r_[0, ahead], ahead, strict=False)]
+    by_lead = [
+        100 * np.nanmean(np.array(inside)[:, low:high]) for low, high in zip(np.r_[0, ahead], ahead, strict=False)
+    ]
     gap = np.arange(len(y)) // batch % 5 == 2
     lower, upper = fitted(X[~gap], y[~gap]).predict_interval(X[gap]).T
     return [name, *by_lead, 100 * np.mean((lower <= y[gap]) & (y[gap] <= upper), where=~marked[gap])]

@@ -89,7 +89,8 @@ def _revisions(fit: RobustRegressor) -> list[str]:
 def cautions(found: Any, saved: Any) -> list[str]:
     """What a report on new rows warns of, beyond what the fit did."""
     if not isinstance(saved, Mapping):
-        return [text for text in found.findings.warnings if text not in saved.warnings_]
+        unsaid = found.findings.warnings if found.findings.calibrated else ()  # the verdict prints those of a misfit
+        return [text for text in unsaid if text not in saved.warnings_]
     fits = {str(label): fit for label, fit in saved.items()}
     own = [f"{shortened(at)}: {text}" for at, one in found.reports.items() for text in cautions(one, fits[at])]
     return own[:SHOWN] + [f"The report has {counted(len(own) - SHOWN, 'more such warning')}."] * (len(own) > SHOWN)

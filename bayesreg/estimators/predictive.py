@@ -22,6 +22,7 @@ from bayesreg.model.readings import Readings
 from bayesreg.noise import Faults
 from bayesreg.reports.findings import Findings, Negatives
 from bayesreg.terms import Array
+from bayesreg.watching.scoring import Scores
 
 if TYPE_CHECKING:
     from bayesreg.reports import Report
@@ -32,7 +33,8 @@ REPORT_PROB = 0.9
 class Predictive(Effects, RobustMixin):
     """The user-facing methods, on top of three that take encoded rows.
 
-    `_moments`, `_interval` and `_proba` are the fit's, and the first two are on the response's scale; a posterior replaces them with averages over draws.
+    `_moments`, `_interval` and `_proba` are the fit's, and the first two are on the response's scale; a posterior
+    replaces them with averages over draws.
     """
 
     table_: Table
@@ -179,7 +181,8 @@ class Predictive(Effects, RobustMixin):
             raise ValueError("A report on new rows needs both X and y.")
         table = read_scored(self, self.table_.encoder, X, y, sigma, censored)
         scores = scores_of(self, table, with_notes=True)
-        findings = self._findings_of(table, scores.proba, {"outside_range": self._outside(table.X)})
+        extra, shown = {"outside_range": self._outside(table.X)}, self._through(scores.fit)
+        findings = shown._findings_of(table, scores.proba, extra, scores)
         return Report(replace(findings, warnings=(*findings.warnings, *scores.notes)), fdr=fdr)
 
     def summary(self) -> "Summary":
@@ -196,7 +199,16 @@ class Predictive(Effects, RobustMixin):
     def _findings(self) -> Findings:
         return self._findings_of(self.table_, self.outlier_proba_, {})
 
-    def _findings_of(self, table: Table, proba: Array, extra: dict[str, Array]) -> Findings:
+    def _through(self, fit: Fit | None) -> "Predictive":
+        """This model with the curve of a fit that has more rows."""
+        other = copy.copy(self)
+        if fit and other is not self:  # a posterior's curves are its draws
+            other.fit_ = replace(self.fit_, curve=fit.curve)
+        return other
+
+    def _findings_of(
+        self, table: Table, proba: Array, extra: dict[str, Array], scores: Scores | None = None
+    ) -> Findings:
         fitted = self._on_rows(lambda rows: self._moments(rows, False), table.X)[:, 0]
         ends = self._on_rows(
             lambda rows, bars: self._interval(rows, REPORT_PROB, self._scales(rows, bars)), table.X, table.sigma
@@ -227,7 +239,7 @@ class Predictive(Effects, RobustMixin):
             warnings=self.warnings_,
             negatives=self._negatives(),
         )
-        return explained(found, self, table, self._scales)
+        return explained(found, self, table, self._scales, scores)
 
     def _bands(self, frame: pd.DataFrame) -> tuple[Array, Array, Array]:
         X = self.table_.encoder.encode(frame)

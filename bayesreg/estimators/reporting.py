@@ -17,10 +17,13 @@ from bayesreg.reports.events import Lineup
 from bayesreg.reports.findings import Findings
 from bayesreg.reports.flags import DOUBTFUL
 from bayesreg.terms import Array
+from bayesreg.watching.scoring import Scores
 
 
-def explained(found: Findings, model: Effects, table: Table, scales: Callable[..., Array]) -> Findings:
-    """``scales`` gives the factor on the noise sd at some rows with their error bars."""
+def explained(
+    found: Findings, model: Effects, table: Table, scales: Callable[..., Array], scores: Scores | None
+) -> Findings:
+    """``scales`` gives the factor on the noise sd at some rows with their error bars. New rows have ``scores``."""
     fit, proba = model.fit_, found.outlier_proba
     time, suspect, factors = time_of(fit.model.kernel, table.encoder), proba >= DOUBTFUL, np.ones(len(proba))
     found = replace(found, time=time, group=group_of(fit.model.kernel))
@@ -28,7 +31,8 @@ def explained(found: Findings, model: Effects, table: Table, scales: Callable[..
         factors[suspect] = scales(table.X[suspect], None if table.sigma is None else table.sigma[suspect])
     inputs = found.scales() if suspect.any() else []
     positions = getattr(model, "positions_", None) if table is model.table_ else None
-    fault, restored = diagnosed(fit, table, proba, factors, Lineup.of(inputs, ~np.isnan(proba), time), positions)
+    holder, positions = (scores.fit, scores.positions) if scores and scores.fit else (fit, positions)
+    fault, restored = diagnosed(holder, table, proba, factors, Lineup.of(inputs, ~np.isnan(proba), time), positions)
     kept = copy.copy(model)  # which a later refit does not change
     return replace(
         found,

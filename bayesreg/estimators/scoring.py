@@ -9,7 +9,7 @@ from bayesreg.reports.wording import labels, listed
 from bayesreg.terms import Array
 from bayesreg.watching import drift
 from bayesreg.watching.overlap import Overlap
-from bayesreg.watching.rows import Verdicts, joined, picked
+from bayesreg.watching.rows import joined
 from bayesreg.watching.scoring import Batch, Scores
 from bayesreg.watching.timeline import Timeline
 
@@ -30,26 +30,25 @@ def scores_of(model: "Predictive", table: Table, *, with_notes: bool = False) ->
     overlap = Overlap.of(model.table_, model.positions_, line, table, rows)
     copies = overlap.copy >= 0 if line else overlap.twin >= 0
     fresh = ~copies & (overlap.first == np.arange(len(rows)))
-    verdicts, notes = Verdicts.of_fit(fit), list[str]()
-    own = np.zeros(len(fit.proba))
-    own[model.positions_[model.table_.used]] = model.outlier_proba_[model.table_.used]  # a posterior's differ
-    places, proba = np.where(copies, overlap.twin, len(own) + np.cumsum(fresh) - 1)[overlap.first], own
+    size, notes, sites, used = len(fit.proba), list[str](), fit.sites, model.table_.used
+    proba = np.zeros(size)
+    proba[model.positions_[used]] = model.outlier_proba_[used]  # a posterior's are not its fit's
+    places = np.where(copies, overlap.twin, size + np.cumsum(fresh) - 1)[overlap.first]
     if fresh.any():
         twins, rivals = overlap.twin[fresh], overlap.rival[fresh]
         batch = Batch.of(fit, line, table, rows[fresh], twins[twins >= 0], rivals[rivals >= 0])
-        (revised, again), verdicts = batch.revisions, joined(verdicts, batch.verdicts)
-        # One by one, a posterior averages over its draws.
-        alone = line is None and not hasattr(model, "update")
-        proba = np.r_[own, model._scored(table)[rows[fresh]] if alone else batch.verdicts.proba, again.proba]
-        latest = np.arange(len(verdicts.proba))
-        latest[revised] = len(latest) + np.arange(len(revised))
-        places, verdicts = latest[places], joined(verdicts, again)
         if with_notes:
             earlier = model.update_.drift if hasattr(model, "update_") else {}
             notes = notes_on(batch, table, rows[fresh], drift.accumulated(earlier, batch.drift()))
-    verdicts, positions, spread = picked(verdicts, places), np.zeros(len(X), dtype=np.intp), np.full(len(X), np.nan)
-    positions[rows], spread[rows] = np.arange(len(rows)), proba[places]
-    return Scores(spread, positions, verdicts.sites, verdicts.events() if line else None, verdicts.fitted, tuple(notes))
+        if line:
+            fit, moved = batch.extended()
+            places, proba, sites = moved[places], fit.proba, fit.sites or sites
+        else:  # a posterior averages over its draws
+            own = model._scored(table)[rows[fresh]] if hasattr(model, "idata") else batch.verdicts.proba
+            proba, sites = np.r_[proba, own], joined(sites, batch.verdicts.sites)
+    positions, spread = np.zeros(len(X), dtype=np.intp), np.full(len(X), np.nan)
+    positions[rows], spread[rows] = places, proba[places]
+    return Scores(spread, positions, sites, fit.events if line else None, fit if line else None, tuple(notes))
 
 
 def require_like_bars(old: Table, new: Table) -> None:

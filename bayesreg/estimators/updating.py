@@ -13,10 +13,9 @@ from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.negative import NegativeExamples
 from bayesreg.terms import Array
 from bayesreg.watching import drift
-from bayesreg.watching.extension import extended
 from bayesreg.watching.overlap import Overlap, hashed
 from bayesreg.watching.record import Update
-from bayesreg.watching.rows import joined, stacked
+from bayesreg.watching.rows import stacked
 from bayesreg.watching.scoring import Batch
 from bayesreg.watching.timeline import Timeline
 
@@ -50,11 +49,7 @@ def update(model: "RobustRegressor", new: Table) -> None:
         evidence = drift.accumulated(last.drift, batch.drift())
         record = replace(record, notes=tuple(notes_on(batch, new, rows, evidence)), unlearned=unlearned, drift=evidence)
         if not (reason := _drifted(evidence, learned)):
-            revised, again = batch.revisions
-            size, (fit, moved) = (
-                len(fit.proba),
-                extended(fit, batch.problem, joined(again, batch.verdicts), revised, dropped),
-            )
+            size, (fit, moved) = len(fit.proba), batch.extended()
             successors = np.arange(size)
             successors[dropped] = size + np.flatnonzero(replaced >= 0)
             positions = moved[successors[positions]]

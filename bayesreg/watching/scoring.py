@@ -15,7 +15,8 @@ from bayesreg.model.likelihood import Sites
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
 from bayesreg.watching import drift
-from bayesreg.watching.rows import Verdicts, picked, posed_like
+from bayesreg.watching.extension import extended
+from bayesreg.watching.rows import Verdicts, joined, picked, posed_like
 from bayesreg.watching.timeline import Timeline
 from bayesreg.watching.window import Window, judge_together
 
@@ -27,12 +28,12 @@ class Scores:
     proba: Array
     """One for each row of the table; NaN where it has a blank."""
     positions: Array | None = None
-    """For each row of the table, its entry in the three that follow; 0 where it has a blank. All four are None unless
-    the noise model is `Faults`."""
+    """For each row of the table, its entry in ``sites``, ``events`` and ``fit``; 0 where it has a blank."""
     sites: Sites | None = None
+    """None unless the noise model is `Faults`."""
     events: Events | None = None
-    fitted: Array | None = None
-    """The curve given the new rows too, as in `Fit.fitted`."""
+    fit: Fit | None = None
+    """For a series: the fit with the new rows in it, whose curve runs through them."""
     notes: tuple[str, ...] = ()
     """In sentences: whether the rows have drifted from the model, or their level has jumped."""
 
@@ -45,6 +46,7 @@ class Batch:
     line: Timeline | None
     problem: Problem
     window: Window | None
+    dropped: Array
 
     @classmethod
     def of(cls, fit: Fit, line: Timeline | None, table: Table, rows: Array, dropped: Array, pinned: Array) -> "Batch":
@@ -54,9 +56,9 @@ class Batch:
         )
         problem = posed_like(fit.problem, table.X[rows], table.y[rows], sigma, censored, known)
         if line is None:
-            return cls(fit, line, problem, None)
+            return cls(fit, line, problem, None, dropped)
         together = replace(problem, X=_with_own_groups(problem.X, line, table, rows))
-        return cls(fit, line, problem, judge_together(fit, line, together, dropped, pinned))
+        return cls(fit, line, problem, judge_together(fit, line, together, dropped, pinned), dropped)
 
     @cached_property
     def _all(self) -> Verdicts:
@@ -67,11 +69,16 @@ class Batch:
         return picked(self._all, self.window.new) if self.window else self._all
 
     @property
-    def revisions(self) -> tuple[Array, Verdicts]:
+    def _revisions(self) -> tuple[Array, Verdicts]:
         """The fit's rows that were judged again, and their verdicts now."""
         if self.window is None:
             return np.zeros(0, dtype=np.intp), picked(self._all, slice(0))
         return self.window.old[self.window.revised], picked(self._all, np.flatnonzero(self.window.revised))
+
+    def extended(self) -> tuple[Fit, Array]:
+        """The fit with these rows, and the position in it of each of its old rows and then of each of these."""
+        revised, again = self._revisions
+        return extended(self.fit, self.problem, joined(again, self.verdicts), revised, self.dropped)
 
     def drift(self) -> dict[str, float]:
         """The log Bayes factor of each of `drift.CHANGES`."""

@@ -102,3 +102,13 @@ def test_a_lone_row_far_ahead_is_not_judged_by_a_curve_that_cannot_reach_it(case
     later = case.X[:1] + pd.Timedelta(hours=2 * len(case.model.outliers_))
     assert flagged(case.model, later, case.y[:1] + 1.5) == []
     assert case.model.update(later, case.y[:1] + 1.5).predict(later) == pytest.approx(case.y[0] + 1.5, abs=0.7)
+
+
+def test_a_report_names_and_mends_faults_by_the_curve_through_the_new_rows(walk):
+    X, clean, forecast = walk.X + pd.Timedelta(days=30), walk.y + 6, walk.model.predict(walk.X)
+    y = clean.copy()
+    y[5:13], y[21:31], y[40] = y[5:13] - 5, y[20], y[40] + 2.5
+    table = walk.model.report(X, y).table
+    assert table["fault"].iloc[[8, 25, 40]].tolist() == ["shift", "stuck", "spike"]
+    assert table["cleaned"].iloc[40] == pytest.approx(clean[40], abs=0.7)
+    np.testing.assert_array_equal(walk.model.predict(walk.X), forecast)
