@@ -22,7 +22,7 @@ from bayesreg.model.response import NAMES, Response
 from bayesreg.negative import NegativeExamples, Springs
 from bayesreg.noise import Faults, Mixture, NoiseModel, Normal
 from bayesreg.space import Space
-from bayesreg.terms import Array
+from bayesreg.terms import Array, robust_spread
 
 TRENDS = {None: -1, "constant": 0, "linear": 1}
 PLAIN_KERNELS = (Linear(), Gaussian(), Matern(1.5))  # to choose among, where λ or negative examples need one kernel
@@ -145,7 +145,7 @@ def posed(
     scaled = specification.lam is None and not (X.shape[1] == 1 and isinstance(estimator.kernel, Linear | Spline))
     levels = [len(own) for own in encoder.levels] if encoder.compact else []
     space = Space.of(X, encoder.names, encoder.owners, centred=specification.degree >= 0, scaled=scaled, levels=levels)
-    _require_squarable(table.y_name, float(np.median(np.abs(y[:1000] - y[0]))) or 1.0)
+    _require_squarable(table.y_name, robust_spread(y[:: 1 + len(y) // 1000]) or 1.0)
     recording = None if papers else Recording.of(y)
     far = far_rows(X, space) if specification.faults else None
     responses = _responses(

@@ -22,8 +22,10 @@ from bayesreg.linalg.curve import Curve
 from bayesreg.linalg.forms import MAX_DENSE, choose_form, too_coarse
 from bayesreg.linalg.interface import Conditioned, Form
 from bayesreg.model.likelihood import Sites
+from bayesreg.noise import NoiseModel
 from bayesreg.terms import Array
 
+EXACT_ROWS = 200
 FELT = 1e-3  # force × margin, in log probability, below which a negative example has no effect
 SLACK = 1e-7  # the weight of a row that only carries a negative example's force, as a share of 1/spread²
 
@@ -37,12 +39,14 @@ class Pull:
 class Descent:
     """The weights of `descent_weights`, but for the rows that a person has checked."""
 
-    attempt: Attempt
+    noise: NoiseModel
+    scales: Array | float
+    problem: Problem | None = None
 
     def judge(self, residual: Array, variance: Array | float) -> Pull:
-        problem, noise, scales = self.attempt.problem, self.attempt.model.noise, self.attempt.scales
+        problem, noise, scales = self.problem, self.noise, self.scales
         weights = descent_weights(noise, residual, scales)
-        if problem.known is not None:
+        if problem and problem.known is not None:
             weights = np.where(problem.known == 0, (noise.good_sd * scales) ** -2.0, weights)
             weights = np.where(problem.known == 1, ignored(problem, residual), weights)
         return Pull(weights)
@@ -102,7 +106,10 @@ def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) 
     problem, model, form = attempt.problem, attempt.model, attempt.form
     sites, factor = attempt.verdict if isinstance(attempt.verdict, Sites) else None, variance_factor(attempt)
     conditioned, forces, converged = attempt.conditioned, np.zeros(0), attempt.converged
-    if sites is None or problem.springs:
+    if sites and not problem.springs:
+        attempt, conditioned = _propagated(attempt)
+        sites = attempt.verdict if isinstance(attempt.verdict, Sites) else None
+    else:
         if problem.springs or form.name == "low-rank" and len(problem.y) <= MAX_DENSE:  # a basis for the final kernel
             form = form_for(problem, model, attempt.weights)
         solver = Solver(problem, model, form, conditioned.curve(), tick)
@@ -139,7 +146,7 @@ def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) 
 
 def _descended(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
     """Descend on H from the attempt's weights. Returns the attempt with its cavities there, and whether it got there."""
-    descent, springs = Descent(attempt), attempt.problem.springs
+    descent, springs = Descent(attempt.model.noise, attempt.scales, attempt.problem), attempt.problem.springs
     # A flagged row starts with its spring broken, or a flexible curve could creep back to it.
     weights = np.where(attempt.flagged, descent.judge(attempt.residual, 0.0).weight, attempt.weights)
     end = reweight(solver, descent, weights, tolerance=1e-2)
@@ -151,11 +158,31 @@ def _descended(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
     return attempt, end.converged
 
 
-def _repelled(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
-    """Expectation propagation among the negative examples, with the learned values held."""
+def _held(attempt: Attempt) -> RowNoise:
+    """The rows' side of the loop, with nothing left to learn."""
     model = replace(attempt.model, noise=attempt.model.noise.replace(learned=()))
     model = replace(model, level=model.level and replace(model.level, learned=False))
-    rows = RowNoise(attempt.problem, model, attempt.targets, None, attempt.events)
+    return RowNoise(attempt.problem, model, attempt.targets, None, attempt.events)
+
+
+def _propagated(attempt: Attempt) -> tuple[Attempt, Conditioned]:
+    """The curve given the final sites. Among few rows they are first taken to a fixed point, since that costs little."""
+    rows, model, y = _held(attempt), attempt.model, attempt.problem.y
+
+    def solve(weights: Array) -> Residuals:
+        targets = rows.targets_for(weights)
+        residual, variance = attempt.form.condition(model.kernel, model.lam, weights, targets).left_out()
+        return Residuals(residual + (y - targets), variance)
+
+    if len(y) <= EXACT_ROWS:
+        end = reweight(solve, rows, attempt.weights, tolerance=1e-4, max_passes=12)
+        attempt = replace(attempt, verdict=end.verdict, weights=end.verdict.weight, targets=rows.targets)
+    return attempt, attempt.form.condition(model.kernel, model.lam, attempt.weights, attempt.targets)
+
+
+def _repelled(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
+    """Expectation propagation among the negative examples, with the learned values held."""
+    rows = _held(attempt)
 
     def solve(weights: Array) -> Residuals:
         solver.targets = rows.targets

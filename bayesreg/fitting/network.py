@@ -9,6 +9,7 @@ from bayesreg.fitting.result import Fit
 from bayesreg.kernels import Additive, Blank, Kernel, Levels, Linear, Slope, Spline, monomials
 from bayesreg.linalg.curve import chunks
 from bayesreg.space import Space
+from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
 THROUGH = 1e8  # times a good row's weight, with which a curve passes through a row
@@ -30,6 +31,8 @@ class Network:
     kernel: Kernel
     origin: Array
     degree: int
+    response: Response = Response()
+    """The sum is on this scale, and a call returns it in y's units."""
 
     def green(self, X: Array) -> Array:
         """G(x; centre) for each row and centre."""
@@ -38,7 +41,7 @@ class Network:
     def __call__(self, X: Array) -> Array:
         X = np.asarray(X, dtype=float).reshape(-1, self.centres.shape[1])
         hidden = np.concatenate([self.green(X[rows]) @ self.c for rows in chunks(len(X), len(self.c))])
-        return hidden + monomials(X - self.origin, self.degree) @ self.alpha
+        return self.response.inverse(hidden + monomials(X - self.origin, self.degree) @ self.alpha)
 
 
 def network_of(fit: Fit, positions: Array) -> Network:
@@ -63,7 +66,7 @@ def network_of(fit: Fit, positions: Array) -> Network:
     terms = monomials(sample - origin, model.trend.degree)
     sizes = np.abs(terms).max(axis=0, initial=1e-300)
     alpha = np.linalg.lstsq(terms / sizes, rest)[0] / sizes
-    return Network(centres, c, alpha, fit.energy, model.kernel, origin, model.trend.degree)
+    return Network(centres, c, alpha, fit.energy, model.kernel, origin, model.trend.degree, problem.response)
 
 
 def is_plane(kernel: Kernel) -> bool:

@@ -67,7 +67,7 @@ class RowNoise:
 
     def judge(self, residual: Array, variance: Array | float) -> Verdict | Sites:
         """The verdict, once the noise has taken a step towards these residuals."""
-        if self.model.noise.learned or self.model.level:
+        if self.model.noise.learned or (self.model.level and self.model.level.learned):
             self.step(residual, np.broadcast_to(variance, residual.shape))
         return self.verdict(residual, variance)
 

@@ -84,7 +84,7 @@ class Structure:
 
     def with_inputs(self, found: Attempt) -> Attempt:
         """Among many inputs, with those that earn their place."""
-        odds = np.log(len(self.inputs.varying))
+        odds = np.log1p(len(self.inputs.varying))
         for _ in range(SCREENS if len(self.inputs.varying) > ALL_INPUTS else 0):
             gains = sorted(proposals.missing_inputs(self.inputs, found), reverse=True)
             columns = [column for gain, column in gains[:ALL_INPUTS] if gain > 0.5 * odds]

@@ -57,6 +57,7 @@ class Recording:
     @classmethod
     def of(cls, y: Array) -> "Recording":
         """``y`` is in the order of time, if there is one: a value that is held once is no heap."""
+        y = np.clip(y, -1e150, 1e150)
         values, counts = np.unique(y, return_counts=True)
         spread = spread_of(values if counts.max() > 0.1 * len(y) and len(values) > 10 else y)
         spread = spread or float(np.abs(values).max()) or 1.0
