@@ -1,7 +1,7 @@
 """What the searches for a table's model and for a series' have in common."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +12,13 @@ from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
-from bayesreg.fitting.structure import ALL_INPUTS, Structure, with_parts
+from bayesreg.fitting.structure import ALL_INPUTS, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Additive, Part, Walk
 from bayesreg.terms import Array
 
 RACE = Effort(0.3, 1.0, 4)
 AGAINST_SCALE = 2.0  # prior log odds against any scale but y's own
+RETHINK = 10.0  # nats that a fit must have gained since the race for that to be run again
 DECISIVE = 0.25  # nats a row between y and its log, beyond which the root cannot beat both
 CROWD = 0.15  # the share of flagged rows that calls for more starts
 NARROW = 0.7  # the width, in sds, of the tightest 40% of the residuals that calls for more starts; a normal's is 1.05
@@ -31,6 +32,8 @@ class Search:
     specification: Specification
     tick: Callable[[], object]
     seen: list[Attempt] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)
+    """Each scale's log evidence in the race, if that was on all the rows."""
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -55,12 +58,32 @@ class Search:
             if name == "sqrt" and "log" in found and abs(found["log"][0] - found["identity"][0]) > DECISIVE * len(rows):
                 continue
             attempt = fit(problem if whole else problem.take(rows))
-            found[name] = attempt.log_evidence - AGAINST_SCALE * (name != "identity"), attempt
+            found[name] = attempt.log_evidence - _against(problem), attempt
+        self.scores = {name: score for name, (score, _) in found.items()} if whole else {}
         return max(found.values(), key=lambda pair: pair[0])[1]
+
+    def rescaled(self, found: Attempt) -> Attempt:
+        """The race once more, if the attempt has since gained more than it won by: a curve that lacked a part, or that
+        many bad rows had spoiled, may have chosen the wrong scale."""
+        own, parts, chosen = found.problem.response.name, list(kernel_of(found).parts), found
+        gained = found.log_evidence - self.scores.get(own, np.inf)
+        events = found.events and replace(found.events, single=None)
+        for problem in self.problems:
+            name = problem.response.name
+            if name != own and gained > max(self.scores.get(own, 0.0) - self.scores.get(name, -np.inf), RETHINK):
+                starts, sd = Starts(problem, self.tick), np.median(found.sds) * problem.spread / found.problem.spread
+                other = starts.lenient(self.model(problem, parts), 2, found.flagged | starts.impossible, sd)
+                other = starts.resume(replace(other, events=events), WEIGH)
+                chosen = max(chosen, other, key=lambda one: one.log_evidence - _against(one.problem))
+        return chosen
 
     def whole(self, found: Attempt) -> Problem:
         """All the rows, on an attempt's scale."""
         return next(problem for problem in self.problems if problem.response == found.problem.response)
+
+
+def _against(problem: Problem) -> float:
+    return AGAINST_SCALE * (problem.response.name != "identity")
 
 
 def best(*attempts: Attempt) -> Attempt:

@@ -126,6 +126,8 @@ class Series:
             other = starts.retrimmed(other) if len(other.weights) <= STRETCH else other
             if np.any(other.flagged != found.flagged):
                 found = best(found, self.tracked(other, 3, walk.volatility))
+        if (other := self.search.rescaled(found)) is not found:
+            found, structure = self.tracked(other, 1), self.search.structure(other.problem)
         return self.tracked(structure.with_level(found), ROUNDS)
 
     def smoothed(self, found: Attempt) -> Attempt:

@@ -105,15 +105,14 @@ class Structure:
         )
         if other is found or other.log_evidence < found.log_evidence + 10 * AGAINST_PART:
             return other
-        *parts, joint = kernel_of(other).parts  # type: ignore[assignment]
+        return self.with_knots(other, other.log_evidence > found.log_evidence + joint.size / 2)
+
+    def with_knots(self, found: Attempt, more: bool = False) -> Attempt:
+        """With knots that suit the learned scales of the last part, a surface; and perhaps ``more`` of them."""
+        *parts, joint = kernel_of(found).parts
         assert isinstance(joint, Joint)
-        # A surface that matters this much gets knots that suit its learned scales, and more of them if it is detailed.
-        size = (
-            int(min(2 * joint.size, len(found.weights)))
-            if other.log_evidence > found.log_evidence + joint.size / 2
-            else joint.size
-        )
-        return self.tried(other, [*parts, joint.replace(size=size).reknotted(self.inputs.space)], 0.0)
+        joint = joint.replace(size=min(joint.size * (1 + more), len(found.weights))).reknotted(self.inputs.space)
+        return self.tried(found, [*parts, joint], 0.0)
 
     def with_seasons(self, found: Attempt, seasons: Seasons) -> Attempt:
         """With each season, each season's finer detail and each season's slow change that earns its place."""

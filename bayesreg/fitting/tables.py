@@ -6,9 +6,9 @@ from bayesreg.fitting import proposals
 from bayesreg.fitting.learning import SEARCH, Attempt
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
-from bayesreg.fitting.search import RACE, Search, crowded
+from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
-from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of
+from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Levels, Walk
 
 RACE_ROWS = 700  # on which the response's scales are compared
@@ -61,7 +61,23 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
         ]
         if old is None or old.group_column == walk.group_column:
             found = structure.tried(found, [walk, *parts], 3 * AGAINST_PART, SEARCH)
-    return structure.with_level(structure.with_interactions(found))
+    found = search.rescaled(_with_interactions(structure, found))
+    return search.structure(found.problem).with_level(found)
+
+
+def _with_interactions(structure: Structure, found: Attempt) -> Attempt:
+    """Where many rows are flagged, some may only be those that an interaction moves most. It is then tried on them too."""
+    starts, grown = structure.starts, structure.with_interactions(found)
+    if grown.flagged.mean() <= CROWD or starts.large:
+        return grown
+    sizes = np.abs(found.residual / found.sds)
+    gross = starts.impossible | (found.flagged & (sizes > np.quantile(sizes[found.flagged], 0.4)))
+    other = starts.lenient(found.model, 3, gross)
+    if not (joint := proposals.interactions(structure.inputs, other)):
+        return grown
+    other = starts.lenient(with_parts(found.model, [*kernel_of(found).parts, joint]), 6, gross)
+    other = starts.readmitted(starts.retrimmed(starts.resume(other, WEIGH)))
+    return starts.best(grown, structure.with_knots(other))
 
 
 def along(search: Search, found: Attempt) -> tuple[int, int | None] | None:

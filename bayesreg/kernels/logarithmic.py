@@ -20,12 +20,6 @@ def knees(space: Space) -> Array:
     return np.where(skewed, np.maximum(-origin, 1e-3 * middle), np.inf)
 
 
-def log_scale(x: Array, least: Array | float, knee: Array | float) -> Array:
-    """log(1 + (x − least)/knee), continued below ``least`` as its tangent."""
-    above = (x - least) / knee
-    return np.log1p(np.maximum(above, 0.0)) + np.minimum(above, 0.0)
-
-
 class Logarithmic(Kernel):
     """``kernel``, with each input that crowds at its low end replaced by the log of its distance from just below there.
 
@@ -40,7 +34,8 @@ class Logarithmic(Kernel):
 
     def warped(self, A: Array) -> Array:
         out, skewed = A.copy(), np.isfinite(self.knees)
-        out[:, skewed] = log_scale(A[:, skewed], self.least[skewed], self.knees[skewed])
+        above = (A[:, skewed] - self.least[skewed]) / self.knees[skewed]
+        out[:, skewed] = np.log1p(np.maximum(above, 0.0)) + np.minimum(above, 0.0)
         return out
 
     def __call__(self, A: Array, B: Array, xp: Any = np) -> Tensor:

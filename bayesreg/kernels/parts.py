@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesreg.compiled import compiled
 from bayesreg.kernels.base import Kernel
-from bayesreg.kernels.logarithmic import knees, log_scale
+from bayesreg.kernels.logarithmic import knees
 from bayesreg.space import Space
 from bayesreg.terms import Array, LogNormal, Tensor
 
@@ -35,6 +35,8 @@ class Warp:
         own = space.select([column])[1]
         assert own.limits is not None
         values, knee = own.sample[:, 0], knees(own)[0] if log else np.inf
+        low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
+        knee = knee if high - middle > 1.2 * (middle - low) else np.inf  # a far clump is no reason for a log
         plain = cls(float(values.min()), float(knee), 0.0, 1.0, float(own.centre[0]))
         inner = np.quantile(plain(values), [0.01, 0.99], method="nearest")
         reach = 0.3 * np.ptp(inner) or np.inf  # a few far values must not squeeze the others into a corner
@@ -43,7 +45,9 @@ class Warp:
 
     def __call__(self, x: Array) -> Array:
         x = np.where(np.isnan(x), self.median, x)
-        return ((x if self.knee == np.inf else log_scale(x, self.least, self.knee)) - self.middle) / self.half
+        if self.knee < np.inf:  # mirrored below the least value, where a tangent would run off
+            x = np.copysign(np.log1p(np.abs(x - self.least) / self.knee), x - self.least)
+        return (x - self.middle) / self.half
 
 
 class Part(Kernel):
