@@ -51,7 +51,7 @@ def far_rows(X: Array, space: Space) -> Array:
 
     The half is found by concentration steps from the median, so the answer involves no random draw.
     """
-    U = _measurements(X, space)
+    U = measurements(X, space)
     n, d = U.shape
     if d == 0 or n < 4 * (d + 1):
         return np.zeros(n, dtype=bool)
@@ -66,7 +66,7 @@ def far_rows(X: Array, space: Space) -> Array:
     return distances > cutoff
 
 
-def _measurements(X: Array, space: Space) -> Array:
+def measurements(X: Array, space: Space) -> Array:
     """The standardised columns that take more than a few values, and are not mostly one."""
     counts = [np.unique(column, return_counts=True)[1] for column in space.sample.T]
     columns = [index for index, count in enumerate(counts) if len(count) > 4 and count.max() < 0.5 * count.sum()]

@@ -11,7 +11,7 @@ from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.specification import Specification
-from bayesreg.fitting.starts import Starts
+from bayesreg.fitting.starts import FEW_ROWS, Starts
 from bayesreg.fitting.structure import ALL_INPUTS, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Additive, Part, Walk
 from bayesreg.terms import Array
@@ -59,6 +59,7 @@ class Search:
                 continue
             attempt = fit(problem if whole else problem.take(rows))
             found[name] = attempt.log_evidence - _against(problem), attempt
+        self.seen += [attempt for _, attempt in found.values() if whole]
         self.scores = {name: score for name, (score, _) in found.items()} if whole else {}
         return max(found.values(), key=lambda pair: pair[0])[1]
 
@@ -94,4 +95,4 @@ def crowded(found: Attempt) -> bool:
     """Whether many rows may be bad: many are flagged, or the residuals have a core much narrower than the noise."""
     sizes = np.sort((found.residual / found.sds)[~found.flagged])
     core = int(0.4 * len(sizes))
-    return bool(len(sizes) < 10 or found.flagged.mean() > CROWD or np.min(sizes[core:] - sizes[:-core]) < NARROW)
+    return bool(len(sizes) < FEW_ROWS or found.flagged.mean() > CROWD or np.min(sizes[core:] - sizes[:-core]) < NARROW)

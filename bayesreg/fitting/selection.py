@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.fitting import tables
+from bayesreg.fitting.clumps import detached
 from bayesreg.fitting.given import given, given_parts
 from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort
 from bayesreg.fitting.minimum import finished
@@ -54,7 +55,7 @@ def _default(
     along, size = search.inputs.series(), len(problems[0].y)
     if specification.kernels:
         found = given_parts(search)
-    elif along and (problems[0].dates or size <= SHORT_ROWS):
+    elif along and (problems[0].dates or size <= SHORT_ROWS and detached(problems[0]) is None):
         found = Series(search, *along).attempt()
     else:
         found = _table_or_series(search)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from bayesreg.fitting import proposals
+from bayesreg.fitting import clumps, proposals
 from bayesreg.fitting.learning import SEARCH, Attempt
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of, with_parts
-from bayesreg.kernels import Levels, Walk
+from bayesreg.kernels import Levels, Slope, Walk
 
 RACE_ROWS = 700  # on which the response's scales are compared
 
@@ -33,10 +33,24 @@ def additive(search: Search) -> Attempt:
     if not kernel_of(found).walk and (column := proposals.identifier(inputs, found)) is not None:
         offsets = Walk(group=inputs.name(column)).bind(inputs.space)
         found = structure.tried(found, [offsets, *structure.needed(found)], AGAINST_PART)
-    found = structure.pruned(found)
+    found = _with_clump(search, structure.pruned(found))
     for time in (column for column in problem.dates if column in inputs.numbers):
         found = structure.with_seasons(found, Seasons(problem, time))
     return found
+
+
+def _with_clump(search: Search, found: Attempt) -> Attempt:
+    """The better of an attempt and one in which a clump of far rows, which could bend the curve to itself, is shifted."""
+    structure = search.structure(problem := found.problem)
+    if not search.specification.faults or not search.columns or (rows := clumps.detached(problem)) is None:
+        return found
+    starts, model = structure.starts, search.model(problem, search.inputs.effects(search.columns))
+    bulk = starts.resume(starts.first(model, rows), WEIGH, rows)
+    parts = [part for part in structure.needed(bulk) if not (isinstance(part, Slope) and part.log)]
+    lines = [Slope(part.input).bind(problem.space) for part in structure.needed(bulk) if isinstance(part, Slope) and part.log]
+    parts += [line for line in lines if line.label not in [part.label for part in parts]]
+    other = clumps.with_clump(starts.resume(bulk, WEIGH, rows, with_parts(bulk.model, parts)), rows)
+    return found if other is None else starts.best(found, starts.resume(other, WEIGH))
 
 
 def robust(structure: Structure, found: Attempt, fresh: Model) -> Attempt:

@@ -37,6 +37,7 @@ class Warp:
         values, knee = own.sample[:, 0], knees(own)[0] if log else np.inf
         low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
         knee = knee if high - middle > 1.2 * (middle - low) else np.inf  # a far clump is no reason for a log
+        knee = max(knee, 0.3 * np.diff(np.unique(values)[:2]).sum())  # or the first gap would fill much of the scale
         plain = cls(float(values.min()), float(knee), 0.0, 1.0, float(own.centre[0]))
         inner = np.quantile(plain(values), [0.01, 0.99], method="nearest")
         reach = 0.3 * np.ptp(inner) or np.inf  # a few far values must not squeeze the others into a corner

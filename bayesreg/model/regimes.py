@@ -11,6 +11,7 @@ from bayesreg.terms import Array
 LEVELS = 9.0 ** np.arange(-2, 9)  # of the variance that the curve gains in a step: its sd goes up in threes
 LASTING = 0.5  # a run lasts at least n rows with probability n^−LASTING, so it may have any length
 BRIEF, LINGERING = 20.0, 200.0  # rows: a shift of d spreads of y also fades at the rate 1/(BRIEF + LINGERING·d²)
+CLUMP = 0.2  # the chance that a clump of rows far out in the inputs shares a shift
 CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
 
