@@ -9,6 +9,7 @@ from sklearn.cluster import KMeans
 from bayesreg.fitting.reweighting import Reweighted
 from bayesreg.methods.clustering.centres import CentreSolver
 from bayesreg.methods.spreads import least_sd
+from bayesreg.methods.tails import TailedMixture
 from bayesreg.noise import LongTailedMixture, NoiseModel, Normal
 from bayesreg.terms import Array, robust_spread
 
@@ -32,9 +33,15 @@ def cluster(
         seeds = KMeans(count, n_init=starts, random_state=random).fit(X).cluster_centers_
         solver, weights = _started(X, seeds, np.ones(X.shape[1]), noise, None)
         return solver, solver.run(weights, passes)
-    best = _best_start(_sample(X, count, random), count, noise, floors, starts, random)
-    placed = best.clusters.place(X, best.noise)
-    solver = CentreSolver(X, placed.membership, best.clusters.centres, best.noise, floors)
+    # Starts are compared without tails, which would let a wide cluster pass for the fringe of a narrow one.
+    tailed = isinstance(noise, TailedMixture)
+    best = _best_start(
+        _sample(X, count, random), count, LongTailedMixture() if tailed else noise, floors, starts, random
+    )
+    # The core's width is then held, or it would shrink onto tied values and leave the rest to the tails.
+    noise = noise.replace(**vars(best.noise) | {"learned": ("eps", "beta2", "tail")}) if tailed else best.noise
+    placed = best.clusters.place(X, noise)
+    solver = CentreSolver(X, placed.membership, best.clusters.centres, noise, floors)
     return solver, solver.run(placed.verdict.weight, passes)
 
 

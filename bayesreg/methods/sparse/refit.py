@@ -15,13 +15,15 @@ from bayesreg.fitting.reweighting import Reweighted, reweight
 from bayesreg.methods.choosing import nearness
 from bayesreg.methods.joint_noise import stretched
 from bayesreg.methods.sparse.lasso import LinearChoice
-from bayesreg.methods.tails import FAULT_WIDTH, TailedMixture
+from bayesreg.methods.tails import FAULT_WIDTH, STEPS, TailedMixture
 from bayesreg.noise import NoiseModel, Verdict
 from bayesreg.terms import Array, robust_spread
 
 SCORES = np.linspace(-2.5, 2.5, 21)  # the normal scores at which an input's quantiles are kept
 SLOPE_PRIOR_SD = 0.3  # of the change in the log of the noise sd, for one unit of an input's normal score
-TAIL_RATIO = 3.0  # of one variance in the tails to the last, so that the widest good sd is five times the narrowest
+TAIL_RATIO = (
+    3.0  # of one variance in the tails to the last, at most: the widest good sd is then five times the narrowest
+)
 PRICE = 5.0  # in log evidence, for a level that varies and for a learned width: the prior odds are 150 to 1 against
 BENT = 0.01  # the chance that a true line is taken for a bent one
 
@@ -108,8 +110,11 @@ def _judged(choice: LinearChoice, last: Reweighted, first: NoiseModel, *, alike:
     X, good = choice.problem.X[:, choice.columns], last.verdict.proba <= max(0.5, last.verdict.proba.min())
     level = Level(np.quantile(X[good], special.ndtr(SCORES), axis=0, method="inverted_cdf"), np.zeros(X.shape[1]))
     sd, scores = robust_spread(choice.residuals(last.weights).residual), level.scores(X)
-    tailed = TailedMixture(ratio=TAIL_RATIO).bind(first.spread, sd, first.floor)
-    tailed.beta2_ceiling = 0.5 / (FAULT_WIDTH * max(first.spread, sd)) ** 2
+    # The tails end at half the outliers' width, so that a line that explains little does not excuse them.
+    width = FAULT_WIDTH * max(first.spread, sd)
+    ratio = min((width / 2 / max(sd, first.floor)) ** (2 / STEPS[-1]), TAIL_RATIO)
+    tailed = TailedMixture(ratio=ratio).bind(first.spread, sd, first.floor)
+    tailed.beta2_ceiling = 0.5 / width**2
     trials = []
     for noise, used in itertools.product((tailed, first.restarted(sd)), (scores[:, :0], scores)):
         rows = reweight(choice.residuals, RowNoise(noise, used, np.zeros(used.shape[1]), alike), last.weights)
