@@ -20,15 +20,16 @@ from benchmarks.measuring import show
 REGRESSION = (
     "MASS/Boston medv, sklearn/diabetes target, ISLR/Auto mpg, ISLR/Hitters Salary, modeldata/concrete "
     "compressive_strength, MASS/cpus perf estperf, ISLR/Carseats Sales, MASS/UScrime y, "
-    "AER/CASchools math district read, datasets/airquality Ozone",
-    "ISLR/College Grad.Rate, ISLR/Credit Balance ID, openintro/bdims wgt, AER/HousePrices price, DAAG/ais pcBfat, "
+    "AER/CASchools math district read, datasets/airquality Ozone, ISLR/College Grad.Rate",
+    "carData/Prestige prestige, ISLR/Credit Balance ID, openintro/bdims wgt, AER/HousePrices price, DAAG/ais pcBfat, "
     "modeldata/biomass HHV, Stat2Data/FirstYearGPA GPA, modeldata/car_prices Price, datasets/quakes stations, "
     "Stat2Data/Fertility Embryos",
 )
 CLASSES = (
     "sklearn/wine target, sklearn/breast_cancer target, sklearn/iris target, MASS/fgl type, MASS/Pima.te type, "
-    "dslabs/olive area, MASS/crabs sp index, ISLR/OJ Purchase, DAAG/ais sex, ISLR/Auto origin",
-    "sklearn/digits target, MASS/biopsy class, palmerpenguins/penguins species year, ISLR/College Private, "
+    "dslabs/olive area, MASS/crabs sp index, ISLR/OJ Purchase, DAAG/ais sex, ISLR/Auto origin, "
+    "MASS/biopsy class",
+    "sklearn/digits target, DAAG/possum Pop case site, palmerpenguins/penguins species year, ISLR/College Private, "
     "openintro/bdims sex, Stat2Data/Hawks Species Month Day Year Tarsus WingPitFat KeelFat Crop StandardTail, "
     "modeldata/cells class, DAAG/frogs pres.abs, modeldata/scat Species Year, DAAG/leafshape arch",
 )

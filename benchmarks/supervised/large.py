@@ -1,6 +1,7 @@
 """RobustClassifier on 20,000 rows of 10 inputs, with 10% of the labels flipped."""
 
 import resource
+import sys
 
 import numpy as np
 from sklearn.datasets import make_classification
@@ -20,7 +21,7 @@ def main():
         bad = rng.random(ROWS) < 0.1
         model, seconds = cpu_timed(RobustClassifier(), X[:ROWS], y[:ROWS] ^ bad)
         found.append([100 * model.score(X[ROWS:], y[ROWS:]), roc_auc_score(bad, model.outlier_proba_), seconds])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     show(__doc__, ["Accuracy, %", "AUC", "Seconds", "Peak memory, GiB"], [[*np.mean(found, axis=0), peak]])
 
 

@@ -38,10 +38,10 @@ def compared(model, peer, X, y, spoiled, bad, score):
     return found | faults | {"Seconds": seconds, "Peer's seconds": peer_seconds}
 
 
-def regression(model, peer):
+def regression(model, peer, rows=600):
     def task(entry, rng):
         """held-out R², with 10% of y offered a slip."""
-        X, y = table(entry, rng, 600)
+        X, y = table(entry, rng, rows)
         return compared(model, peer, X, y.astype(float), *slipped(y.astype(float), rng, 0.1), r2_score)
 
     return task, REGRESSION
@@ -61,7 +61,7 @@ if __name__ == "__main__":
     tasks = {
         "spectral": regression(SpectralRegressor(), kernel_ridge()),
         "sparse": regression(SparseRegressor(), make_pipeline(StandardScaler(), LassoCV())),
-        "derivative": regression(DerivativeSelector(), kernel_ridge(SelectFromModel(forest, threshold="median"))),
+        "derivative": regression(DerivativeSelector(), kernel_ridge(SelectFromModel(forest, threshold="median")), 300),
         "labels": (labels, CLASSES),
     }
     run_tasks(__doc__, tasks)

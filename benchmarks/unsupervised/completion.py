@@ -4,7 +4,6 @@ import time
 import warnings
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.impute import IterativeImputer
 
 from bayesreg import MatrixCompleter
@@ -84,16 +83,7 @@ def main():
     wrong = [np.mean((MatrixCompleter().fit(X).outliers_ != bad)[~np.isnan(X)]) for _, X, bad in tasks]
     print(f"\nCells misjudged: {np.mean(wrong):.3%} on average, {np.max(wrong):.3%} at most")
 
-    rows, rng = [], generators(options)[0]
-    for name, load in {"wine": load_wine, "breast cancer": load_breast_cancer, "digits": load_digits}.items():
-        truth = load().data[:600]
-        unit = truth.std() if name == "digits" else truth.std(axis=0)
-        for share in (0.0, 0.05):
-            X, bad = spoiled(rng, truth, 0.8, share, unit)
-            flagged = MatrixCompleter().fit(X).outliers_[~np.isnan(X) & ~bad].mean()
-            rows.append([name, f"{share:.0%}", *(error for error, _ in compare(truth, X, unit)), f"{flagged:.1%}"])
-    show("Real tables, 20% hidden: RMSE in sds", ["Table", "Gross errors", *names, "Untouched cells flagged"], rows)
-
+    rng = generators(options)[0]
     rows, X = [], planted(rng, 0.0)[1]
     for tau in (1.0, 4.0, 20.0):
         model, ours = timed(MatrixCompleter(tau, noise=Normal()), X, None)
