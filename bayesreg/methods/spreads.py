@@ -38,6 +38,8 @@ def least_sd(values: Array) -> float:
     A rounded value stands for its step. A pile of one value, as at zero or at a ceiling, stands for a wider range:
     half of the column's sd if it holds half of the values, and nothing as it comes to hold none or all.
     """
+    if len(np.unique(values)) == len(values):
+        return 0.0
     bulk = bulk_of(values)
     ties = np.unique(bulk, return_counts=True)[1].max()
     pile = ties / len(bulk) * (ties >= max(COMMON_VALUE * len(bulk), FEWEST_TIES))

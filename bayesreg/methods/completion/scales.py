@@ -60,6 +60,14 @@ class Column:
         quantiles = tuple(np.quantile(bulk, QUANTILES, method="inverted_cdf").tolist())
         return replace(column, floor=float(floor), widest=widest, quantiles=quantiles)
 
+    @classmethod
+    def plain(cls, values: Array) -> "Column":
+        """The identity, for a given noise model. That needs no sketch of the column, which costs most of the time."""
+        median = float(np.median(values))
+        spread = robust_spread(values) or abs(median) or 1.0
+        floor = max(least_sd(values) / spread, NOISE_FLOOR)
+        return cls(Response(), median, spread, floor, 1.0, median, spread, 0.0, (0.0,))
+
     @property
     def bounded(self) -> Response:
         """The response, for filling gaps. An inverse that grows faster than a line must not extrapolate."""

@@ -71,7 +71,7 @@ def complete(
     plain, given = isinstance(noise, Normal), tau is not None
     searched = (
         _searched(cells, values, scales, noise, random, max_rank, max_passes, explores=not (plain and given))
-        for scales in _candidates(cells, values, response)
+        for scales in _candidates(cells, values, response, noise)
     )
     best = max(searched, key=lambda one: one.evidence)
     scales, scaled, found, tau = best.scales, best.values, best.found, best.tau if tau is None else tau
@@ -114,9 +114,13 @@ class _Searched:
     """The log density of the cells in the user's units, each under the fit made without it."""
 
 
-def _candidates(cells: Cells, values: Array, response: str | None) -> list[tuple[Column, ...]]:
+def _candidates(
+    cells: Cells, values: Array, response: str | None, noise: NoiseModel | None
+) -> list[tuple[Column, ...]]:
     """The sets of scales to try. Skewed columns may still be sums of a few factors, so the identity is always one."""
     columns = [values[own] for own in by_column(cells.columns, cells.shape[1])]
+    if noise is not None and response == "identity":
+        return [tuple(map(Column.plain, columns))]
     responses = [Response.named(response or "identity", column) for column in columns]
     if not all(map(covers, responses, columns)):
         raise ValueError(
