@@ -11,7 +11,7 @@ from bayesreg.linalg.curve import chunks
 from bayesreg.noise import MIN_CONTRAST, ContinuousNoise, NoiseModel
 from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations
 from bayesreg.posterior.parameters import Parameters
-from bayesreg.terms import Array
+from bayesreg.terms import Array, Tensor
 
 STEP = 0.3  # of the rule by which a continuous β is drawn: its error is about exp(−π²/(2·STEP)), or 1e-7
 NODES = STEP * np.arange(-27, 25)[:, None]
@@ -102,6 +102,13 @@ def _logaddexp(a: Array, b: Array) -> Array:
 FAST = SimpleNamespace(log=np.log, log1p=np.log1p, sqrt=np.sqrt, logaddexp=_logaddexp)
 
 
+def checked_sd(fitted: NoiseModel, noise: NoiseModel) -> Tensor:
+    """Of a row that is known to be good: the fit's good rows', moved with the parameter that sets the noise level."""
+    name = fitted.scale_parameter
+    power = np.log2(fitted.replace(**{name: 2 * getattr(fitted, name)}).good_sd / fitted.good_sd)
+    return fitted.good_sd * (getattr(noise, name) / getattr(fitted, name)) ** power
+
+
 class Scattered(Observations):
     """A row that is known to be good is Gaussian, with the good rows' sd."""
 
@@ -138,7 +145,8 @@ class Scattered(Observations):
     def _log_densities(self, noise: NoiseModel, z: Array) -> Array:
         found = noise.log_density(z)
         if len(self.sure):
-            found[self.sure] = -0.5 * ((z[self.sure] / noise.good_sd) ** 2 + np.log(2 * np.pi * noise.good_sd**2))
+            sd = checked_sd(self.fit.model.noise, noise)
+            found[self.sure] = -0.5 * ((z[self.sure] / sd) ** 2 + np.log(2 * np.pi * sd**2))
         return found
 
     def _noise(self, x: Array) -> NoiseModel:
@@ -150,7 +158,7 @@ class Scattered(Observations):
         weights, bad, proba = np.full(len(f), self.idle), self.held.copy(), self.held.astype(float)
         weights[rows], bad[rows], proba[rows] = 2 * betas.values / scales[rows] ** 2, betas.bad, betas.proba
         if len(self.sure):
-            weights[self.sure] = (noise.good_sd * scales[self.sure]) ** -2.0
+            weights[self.sure] = (checked_sd(self.fit.model.noise, noise) * scales[self.sure]) ** -2.0
         return Latents(weights, np.where(self.held, 0.0, self.y), bad, bad), proba
 
     def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:

@@ -57,7 +57,7 @@ def _walk(target: Target, walk: Walk, chain: Chain, unit: float) -> Tensor:
     table = walk.transitions(chain.gaps, pt)
     # A variance of 0, between rows at one time, would leave its root without a gradient.
     moving = np.append(chain.gaps > 0, True)
-    level, cross, slope, noise = (pt.where(moving, table[:, entry], entry != 5) for entry in range(4, 8))
+    level, cross, slope, noise = (pt.where(moving, table[:, entry], float(entry != 5)) for entry in range(4, 8))
     roots = [pt.sqrt(level - cross**2 / slope), cross / pt.sqrt(slope), pt.sqrt(slope), pt.sqrt(noise)]
     roots = [(root * moving)[chain.index] * pt.sqrt(unit * factors) for root in roots]
     steps, moves = pm.Normal("steps", 0.0, 1.0, dims=("step", "state")), table[chain.index]

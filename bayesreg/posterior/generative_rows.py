@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from bayesreg.model.likelihood import SPIKE
 from bayesreg.noise import Faults, Mixture, NoiseModel, Normal, StudentT
 from bayesreg.posterior import kinds
-from bayesreg.posterior.betas import draw_residuals
+from bayesreg.posterior.betas import checked_sd, draw_residuals
 from bayesreg.posterior.recorded import Recorded, draw_readings
 from bayesreg.posterior.target import Target
 from bayesreg.terms import Array, Tensor
@@ -47,7 +47,7 @@ def _scattered(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales
         found = own.log_density((value - f) / scales, pt) - pt.log(scales)
         if judged.all():
             return found
-        sd = scales * (pt.sqrt(0.5 / own.beta1) if isinstance(own, Mixture) else _good_sd(fitted, own))
+        sd = scales * checked_sd(fitted, own)
         return pt.where(judged, found, pt.where(held, 0.0, pm.logp(pm.Normal.dist(f, sd), value)))
 
     def random(f: Array, scales: Array, *values: Array, rng: np.random.Generator, size: Any = None) -> Array:
@@ -56,13 +56,6 @@ def _scattered(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales
 
     values, y = (getattr(noise, name) for name in noise.learned), target.y[rows] + target.fit.problem.offset
     pm.CustomDist("y", f, scales, *values, logp=logp, random=random, observed=y, dims="row")
-
-
-def _good_sd(fitted: NoiseModel, noise: NoiseModel) -> Tensor:
-    """The fit's, moved with the parameter that sets the noise level."""
-    name = fitted.scale_parameter
-    power = np.log2(fitted.replace(**{name: 2 * getattr(fitted, name)}).good_sd / fitted.good_sd)
-    return fitted.good_sd * (getattr(noise, name) / getattr(fitted, name)) ** power
 
 
 def _recorded(observations: Recorded, rows: Array, noise: NoiseModel, f: Tensor, scales: Tensor) -> None:

@@ -136,7 +136,8 @@ class Recorded(Observations):
     def _sites(self, x: Array, rows: Array, ways: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """The weights of these ways, targets that are uniform in their intervals, and the intervals' widths."""
         low, width = (table.take(rows * kinds.WAYS + ways) for table in (self.ways.low, self.ways.width))
-        return self._weights(x, rows, ways), np.where(width < np.inf, low + width * rng.random(len(rows)), 0.0), width
+        targets = np.add(low, width * rng.random(len(rows)), out=np.zeros(len(rows)), where=width < np.inf)
+        return self._weights(x, rows, ways), targets, width
 
     def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:
         own = np.arange(len(self.y)) * kinds.WAYS + latents.kinds

@@ -120,7 +120,7 @@ def _proposed(
     ``prior`` is the chance of each mark and, last, of none.
     """
     mark, size, count, none = marks[t], len(marks), len(LEVELS), (-1, t, -1, -math.inf)
-    if move == 0:  # a mark is born, dies or takes the next regime
+    if move == 0:  # a mark is born, dies or takes a nearby regime
         births = min(BIRTHS * (1 - prior[-1]), 1.0)
         odds = math.log((1 - prior[-1]) / prior[-1] * 0.5 / births)
         if mark < 0:
@@ -130,7 +130,7 @@ def _proposed(
             return (new, t, new, odds) if new < count else none
         if rng.random() < 0.5:
             return (-1, t, -1, -odds) if index[t] >= 0 else none
-        new = mark + (1 if rng.random() < 0.5 else -1)
+        new = mark + (-2, -1, -1, 1, 1, 2)[int(6 * rng.random())]
         return (new, t, new, math.log(prior[new] / prior[mark])) if 0 <= new < count else none
     if index[t] < 0:
         return none

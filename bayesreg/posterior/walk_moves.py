@@ -12,7 +12,11 @@ from bayesreg.posterior.roughness import Stabiliser, exchanged
 from bayesreg.posterior.scan import log_evidence
 from bayesreg.terms import Array
 
-POWERS = {"noise": 1.0, "drift": 0.5, "bend": 0.25}  # of a walk's variance, with which the root of its information grows
+POWERS = {
+    "noise": 1.0,
+    "drift": 0.5,
+    "bend": 0.25,
+}  # of a walk's variance, with which the root of its information grows
 FADING = ("memory", "scale")
 TAIL_TRIES = 2
 EXCHANGES, EXCHANGED_ROWS = (16, 150), 40_000  # a sweep, within a budget of rows filtered
@@ -82,7 +86,9 @@ class WalkMoves:
                 return
             variances[size], variances[-1] = two - one, np.maximum(2 * one - two, 0.0)
         own = chain.parameters.coordinates[self.sizes]
-        now, mean, *limits = (self.signs * (x - self.wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper))
+        now, mean, *limits = (
+            self.signs * (x - self.wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper)
+        )
         prior = np.array([mean, own.precision / self.signs**2, *np.sort(limits, axis=0)])
         logs = exchanged(now, prior, tables, variances, (along.index, along.factors, y), self.tries, chain.rng)
         x = chain.x.copy()
@@ -100,7 +106,9 @@ class WalkMoves:
         mean, precision, _, _, lower, upper = chain.parameters.coordinates.table[:, entry]
         logs = mean + rng.standard_normal(self.tries // 8) / np.sqrt(precision)
         logs, here = np.r_[x[entry], logs[(lower < logs) & (logs < upper)]], -np.inf
-        for log, table in zip(logs, tables_of(self.walk, chain.model.lam, along, {name: np.exp(logs)}, len(logs)), strict=True):
+        for log, table in zip(
+            logs, tables_of(self.walk, chain.model.lam, along, {name: np.exp(logs)}, len(logs)), strict=True
+        ):
             if np.log(rng.random()) < (there := log_evidence(table, along.index, along.factors, weights, y)) - here:
                 x[entry], here = log, there
         chain.adopt_limited(x)

@@ -4,7 +4,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
-from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import optimize
 
 from bayesreg import NegativeExamples, RobustRegressor
@@ -14,7 +13,8 @@ from bayesreg.noise import LongTailedMixture, Mixture, Normal, SmoothAbsolute, S
 from bayesreg.posterior import basis
 from bayesreg.posterior.evidence import Evidence
 from bayesreg.posterior.target import Target
-from bayesreg.terms import Beta, LogNormal
+from bayesreg.terms import LogNormal
+from tests.posterior.written import Written
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -94,33 +94,6 @@ def test_a_coarse_basis_is_found_out_and_replaced(monkeypatch):
     assert not any("too coarse" in warning for warning in found.warnings_)
     monkeypatch.setattr(basis, "wider_form", lambda target, *_: basis.first_form(target))
     assert any("too coarse" in warning for warning in model.sample(30, 1, 0, tune=30).warnings_)
-
-
-class Written:
-    """A PyMC model as a function of the sampler's vector x and of the coefficients w in which f is linear."""
-
-    def __init__(self, estimator, **options):
-        self.model, self.target = estimator.to_pymc(**options), Target(estimator.fit_, options.get("priors"))
-        self.model.rvs_to_initial_values.update(dict.fromkeys(self.model.free_RVs))
-        plain = remove_value_transforms(self.model)
-        self.sizes = {name: int(plain[name].size.eval()) for name in ("grid", "weights", "trend") if name in plain}
-        (f,) = plain.replace_rvs_by_values([plain["f"]])
-        self.names = [value.name for value in plain.value_vars]
-        self.function = pytensor.function(plain.value_vars, [plain.logp(), f], on_unused_input="ignore")
-        self.order = np.argsort(estimator.positions_)
-
-    def __call__(self, x, w):
-        """logp, as a density of the sampler's entries; and f as the problem has it."""
-        point, jacobian = dict(zip(self.sizes, np.split(w, np.cumsum(list(self.sizes.values()))), strict=False)), 0.0
-        shares = {variable.name for variable in self.target.parameters.variables if isinstance(variable.prior, Beta)}
-        for name, value in self.target.parameters.named(x).items():
-            if name not in self.names:
-                name, value = f"log_{name}", np.log(value)
-            elif name != "rises":
-                jacobian += np.sum(np.log(value * (1 - value) if name in shares else value))
-            point[name] = value
-        logp, f = self.function(*(point[name] for name in self.names))
-        return logp + jacobian, f[self.order] - self.target.fit.problem.offset
 
 
 MODELS = {

@@ -1,0 +1,262 @@
+"""The sampler under the default noise model, against quadrature and enumeration."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from bayesreg import RobustRegressor
+from bayesreg.fitting import tracking
+from bayesreg.fitting.events import Events
+from bayesreg.kernels import Additive, Linear, Slope, Walk
+from bayesreg.model import likelihood
+from bayesreg.model.recording import Recording
+from bayesreg.model.regimes import LASTING, LEVELS, Runs, Volatility, levy
+from bayesreg.noise import Faults
+from bayesreg.noise.faults import POWER_SHARES, TAIL_SDS
+from bayesreg.posterior.regimes import jump_prior
+from bayesreg.terms import Beta, LogNormal
+from tests.posterior.test_exact import assert_mean
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+NOISE = {"eps": 0.15, "beta1": 2.0, "beta2": 0.02, "tails": 0.2, "wild": 0.3, "slips": 0.4, "codes": 0.1}
+NOISE |= {"leverage": 3.0, "level": False, "runs": False}
+
+
+def good_and_bad(readings, noise, f):
+    """The probability of each reading if it is good and if it is bad, on y's own scale, with every slip."""
+    shares, variance = noise.shares(), 0.5 / noise.beta1
+
+    def mass(low, high, variance):
+        sd = np.sqrt(variance + np.where(high - low < np.inf, likelihood.FLICKER * (high - low), 0.0) ** 2)
+        return stats.norm.cdf(high, f, sd) - stats.norm.cdf(low, f, sd)
+
+    ends = readings.low, readings.high
+    good = sum(share * mass(*ends, variance * sd**2) for share, sd in zip(shares, TAIL_SDS, strict=False))
+    bad = shares[3] * mass(*ends, 0.5 / noise.beta2) + shares[4] * readings.wild + shares[5] * readings.code
+    slips = [(10.0 ** (side * k), shares[6] * share) for k, share in enumerate(POWER_SHARES, 1) for side in (1, -1)]
+    for factor, share in [(-1.0, shares[7]), *slips]:
+        middle, half = readings.y * factor - readings.offset, readings.step * abs(factor) / 2
+        own = share * mass(middle - half, middle + half, variance * noise.variance_ratios()[6])
+        bad = bad + own * (np.isfinite(readings.width) & (readings.y != 0))
+    return good, bad
+
+
+@pytest.mark.parametrize("kernel", [Linear(), Additive([Slope(variance=4.0)])], ids=["one kernel", "additive"])
+def test_rounded_censored_and_checked_rows_match_quadrature(kernel):
+    x = np.array([1.0, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 5.5, 14])
+    y, censored = np.array([1.0, 2, 2, 5, 3, 30, 4, 4, -5, 8, 9]), np.isin(np.arange(11), [6]) * 1
+    known = [None] * 9 + [False, None]
+    model = RobustRegressor(kernel, Faults(**NOISE | {"beta1": None, "eps": None}), 0.125, "constant")
+    model.fit(x[:, None], y, censored=censored, known=known)
+    problem, priors = model.fit_.problem, {"beta1": LogNormal(2.0, 0.7), "eps": Beta(2.0, 10.0)}
+    assert problem.recording.finest == 1 and problem.far[-1]
+    part = model.kernel_.parts[0] if isinstance(kernel, Additive) else model.kernel_
+    column = part(x[:, None], x[-1:, None])[:, 0] / np.sqrt(0.25 * part(x[-1:, None], x[-1:, None])[0, 0])
+    middle = np.linalg.lstsq(np.c_[column, np.ones(11)], x - problem.offset)[0]
+    slope, level = np.meshgrid(middle[0] * np.linspace(-0.4, 2.4, 90), middle[1] + np.linspace(-6, 6, 90))
+    f = slope.reshape(-1, 1) * column + level.reshape(-1, 1)
+    log_betas, shares, logs, probas = np.log(2.0) + np.linspace(-3, 3, 17), np.linspace(0.01, 0.7, 24), [], []
+    for log_beta in log_betas:
+        good, bad = good_and_bad(problem.readings, model.noise_.replace(beta1=np.exp(log_beta)), f)
+        for eps in shares:
+            chance = model.noise_.replace(eps=eps).chances(problem.far) * (np.arange(11) != 9)
+            total = (1 - chance) * good + chance * bad + 1e-300
+            prior = stats.norm.logpdf(log_beta, np.log(2.0), 0.7) + stats.beta.logpdf(eps, 2, 10)
+            logs.append(np.log(total).sum(axis=1) - 0.5 * slope.ravel() ** 2 + prior)
+            probas.append((chance * bad / total).astype(np.float32))
+    joint = special.softmax(logs)
+    exact = np.einsum("ij,ijk->k", joint, np.array(probas))
+    assert np.sum((exact > 0.15) & (exact < 0.85)) >= 2
+    tree = model.sample(1500, 1, 0, tune=100, priors=priors).idata
+    for row in (3, 10):
+        assert_mean(tree["rows"]["outlier_proba"][..., row], exact[row], 0.005)
+    assert tree["rows"]["outlier_proba"].mean("draw")[0].values == pytest.approx(exact, abs=0.05)
+    assert_mean(tree["rows"]["f"][..., 10], joint.sum(axis=0) @ f[:, 10] + problem.offset, 0.02)
+    assert_mean(np.log(tree.posterior["beta1"]), joint.sum(axis=1) @ np.repeat(log_betas, 24), 0.01)
+    assert_mean(tree.posterior["eps"], joint.sum(axis=1) @ np.tile(shares, 17), 0.002)
+    assert_mean(tree.posterior["coef"][..., 0], joint.sum(axis=0) @ (f[:, 2] - f[:, 0]), 0.005)
+
+
+def walk_fit(y, volatility, runs, faults=None, **walk):
+    """A fit whose values are all given. So few rows are not taken for a series, so its events are filled in here."""
+    given = {"drift": 0.05, "bend": 0.01, "memory": 3.0, "noise": 0.02, "scale": 2.0} | walk
+    faults = Faults(**NOISE | {"beta1": 10.0, "beta2": 0.1, "slips": 1e-9, "tails": 1e-9} | (faults or {}))
+    model = RobustRegressor(Additive([Walk(0, **given)]), faults, 0.5, None).fit(np.arange(len(y))[:, None], y)
+    fit, none = model.fit_, np.zeros(len(y))
+    events = Events(
+        none, none, none if volatility.varies else None, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0)
+    )
+    model.fit_ = replace(fit, model=tracking.with_regimes(fit.model, runs, volatility), events=events)
+    return model
+
+
+def walk_covariance(walk, factors):
+    """Of the curve at evenly spaced rows, by dense algebra, for each line of factors on the steps' variances."""
+    step, start = walk.transitions(np.ones(1))
+    T, size = np.array([[1, step[1], 0], [0, step[2], 0], [0, 0, step[3]]]), factors.shape[1] + 1
+    reads = [np.array([1.0, 0, 1]) @ np.linalg.matrix_power(T, lag) for lag in range(size)]
+    terms = []
+    for t, move in enumerate([start, *[step] * (size - 1)]):
+        loadings = np.vstack([np.zeros((t, 3)), *reads[: size - t]])
+        terms.append(loadings @ np.array([[move[4], move[5], 0], [move[5], move[6], 0], [0, 0, move[7]]]) @ loadings.T)
+    return terms[0] + np.tensordot(factors, terms[1:], 1)
+
+
+def log_rows(fit, covariances, kinds, y=None):
+    """The log probability of the rows if each is good (0), a spike (1), wild (2) or left out (3)."""
+    noise, readings, kinds = fit.model.noise, fit.problem.readings, np.array(kinds)
+    seen, shares = kinds < 2, noise.shares()
+    blur = readings.width**2 * (1 / 12 + likelihood.FLICKER**2)
+    variances = np.where(kinds == 1, 0.5 / noise.beta2, 0.5 / noise.beta1) + blur
+    total, y = (
+        covariances[:, seen][:, :, seen] + np.diag(variances[seen]),
+        (fit.problem.y if y is None else y)[..., seen],
+    )
+    squares = np.sum(np.linalg.solve(total, y[..., None])[..., 0] * y, axis=-1)
+    factors = np.choose(kinds, [readings.width, shares[3] * readings.width, shares[4] * readings.wild, 1.0])
+    return np.log(factors).sum() - 0.5 * (np.linalg.slogdet(2 * np.pi * total)[1] + squares)
+
+
+def log_pattern(bad, eps, again):
+    chances = np.where(np.r_[False, bad[:-1]], max(again, eps), eps)
+    return np.log(np.where(bad, chances, 1 - chances)).sum()
+
+
+def filtered(fit, runs, volatility):
+    variances, chain = np.full(len(fit.proba), 0.5 / fit.model.noise.beta1), fit.curve.smoothed.chain
+    return tracking.run_filter(fit.problem, fit.model, chain, 0 * variances, variances, runs, volatility)
+
+
+def test_regimes_and_faults_in_a_row_match_enumeration():
+    used = np.searchsorted(LEVELS, 1.0) + np.array([-1, 0, 2])
+    shares = np.bincount(used, [0.3, 0.5, 0.2], len(LEVELS))
+    volatility, runs = Volatility(shares, 0.3, 0.0), Runs(0.0, 0.0, 0.4)
+    model = walk_fit(np.array([0.11, 0.02, 1.63, 1.44, 0.25, 0.36]), volatility, runs, {"codes": 1e-9})
+    fit, paths = model.fit_, np.array(list(itertools.product(used, repeat=5)))
+    steps = 0.7 * (paths[:, 1:] == paths[:, :-1]) + 0.3 * shares[paths[:, 1:]]
+    prior, covariances = (
+        np.log(shares[paths[:, 0]] * steps.prod(axis=1)),
+        walk_covariance(fit.model.kernel.walk, LEVELS[paths]),
+    )
+    kinds = np.array(list(itertools.product(range(3), repeat=6)))
+    joint = special.softmax(
+        [log_rows(fit, covariances, own) + prior + log_pattern(own > 0, 0.15, 0.4) for own in kinds]
+    )
+    exact, storms = joint.sum(axis=1) @ (kinds > 0), joint.sum(axis=0) @ (paths == used[-1])
+    assert 0.2 < exact[2] < 0.8 and 0.2 < storms[1] < 0.8
+    rows = model.sample(3000, 1, 0, tune=20).idata["rows"]
+    for row in range(1, 6):
+        assert_mean(rows["outlier_proba"][..., row], exact[row], 0.003)
+        assert_mean(rows["volatility"][..., row] > 10, storms[row - 1], 0.003)
+    found = filtered(fit, runs, volatility)
+    print(exact, found.single, storms, found.regimes[1:, used[-1]])
+    assert found.single == pytest.approx(exact, abs=0.1)
+
+
+def test_jumps_match_quadrature():
+    volatility = Volatility.steady(0.02)
+    model = walk_fit(np.array([0.11, 0.02, -0.13, 1.34, 1.65, 1.56]), volatility, Runs(0.0, 0.0, 0.0), {"eps": 0.02})
+    fit, sizes = model.fit_, np.linspace(-12, 12, 240)
+    rate, cliff, reach = jump_prior(fit, volatility)
+    odds = (
+        rate
+        / (1 - rate)
+        * np.array([levy(size, cliff) for size in sizes])
+        / (1 + (sizes / reach) ** 2)
+        * np.diff(sizes)[0]
+    )
+    # Two jumps at once have a chance of about one in a hundred, and are left out.
+    climbs = np.vstack([np.zeros(6), *(np.outer(sizes, np.arange(6) >= t) for t in range(1, 6))])
+    prior, covariance = np.log(np.r_[1.0, np.tile(odds, 5)]), walk_covariance(fit.model.kernel.walk, np.ones((1, 5)))
+    kinds = np.array(list(itertools.product(range(3), repeat=6)))
+    logs = [
+        log_rows(fit, covariance, own, fit.problem.y - climbs) + prior + log_pattern(own > 0, 0.02, 0.0)
+        for own in kinds
+    ]
+    joint = special.softmax(logs).sum(axis=0)
+    exact = joint[1:].reshape(5, -1)[2]
+    assert 0.2 < exact.sum() < 0.8
+    jumps = model.sample(3000, 1, 0, tune=20).idata["rows"]["jump"][..., 3]
+    assert_mean(jumps != 0, exact.sum(), 0.01)
+    assert_mean(jumps, exact @ sizes, 0.02)
+    found = filtered(fit, Runs(0.0, 0.0, 0.0), volatility).kinds[3, tracking.switching.JUMP]
+    print(exact.sum(), found)
+    assert found == pytest.approx(exact.sum(), abs=0.1)
+
+
+def test_the_filters_stuck_runs_match_enumeration(monkeypatch):
+    """The sampler takes the runs from the filter."""
+    repeats_of = tracking.repeats_of
+    monkeypatch.setattr(tracking, "repeats_of", lambda *given: (repeats_of(*given)[0], np.zeros(7)))
+    y, runs, volatility = np.array([0.1, 0.3, 0.5, 0.5, 0.5, 0.9, 0.8]), Runs(0.0, 0.02, 0.0), Volatility.steady(0.0)
+    monkeypatch.setattr(Recording, "widths", lambda self, y: np.full(len(y), 0.1))
+    fit, logs, stuck = walk_fit(y, volatility, runs, {"eps": 0.02}).fit_, [], []
+    covariance = walk_covariance(fit.model.kernel.walk, np.ones((1, 6)))
+    for kinds in itertools.product(range(3), repeat=7):
+        kinds = np.array(kinds)
+        logs.append(log_rows(fit, covariance, kinds)[0] + log_pattern(kinds > 0, 0.02, 0.0))
+        stuck.append(False)
+        if not kinds[3:5].any():
+            run = np.log(runs.stuck * (2**-LASTING - 3**-LASTING)) + log_pattern(
+                np.delete(kinds, [3, 4]) > 0, 0.02, 0.0
+            )
+            logs.append(log_rows(fit, covariance, np.where(np.isin(np.arange(7), [3, 4]), 3, kinds))[0] + run)
+            stuck.append(True)
+    exact = special.softmax(logs) @ stuck
+    print(exact, filtered(fit, runs, volatility).stuck)
+    assert 0.1 < exact < 0.9 and filtered(fit, runs, volatility).stuck[3:5] == pytest.approx(exact, abs=0.03)
+
+
+@pytest.mark.parametrize("height", [0.9, 1.1, 3.0])
+def test_the_filters_shifts_match_enumeration(height):
+    rows, runs, volatility = np.arange(7), Runs(0.01, 0.0, 0.0), Volatility.steady(0.0)
+    y = np.array([0.11, 0.02, 0.13, 0.04, 0.25, 0.16, 0.07]) + height * np.isin(rows, [2, 3, 4])
+    fit, sizes = walk_fit(y, volatility, runs, {"eps": 0.02}).fit_, np.linspace(-8, 8, 80)
+    walk, cliff = fit.model.kernel.walk, jump_prior(fit, volatility)[1]
+    odds = np.log(runs.shifts / (1 - runs.shifts) * np.array([levy(size, cliff) for size in sizes]) * np.diff(sizes)[0])
+    whole, logs, shifted = walk_covariance(walk, np.ones((1, 6))), [], []
+    patterns = [np.array(kinds) for kinds in itertools.product(range(3), repeat=7) if np.count_nonzero(kinds) <= 3]
+    for kinds in patterns:
+        logs.append(log_rows(fit, whole, kinds)[0] + log_pattern(kinds > 0, 0.02, 0.0))
+        shifted.append(rows < 0)
+    for start, stop in ((a, b) for a in range(1, 7) for b in range(a + 2, 7)):
+        inside, length = (start <= rows) & (rows < stop), stop - start
+        lasting = np.log(0.5 * ((2 / length) ** LASTING - (2 / (length + 1)) ** LASTING))
+        forked = np.outer(inside, rows >= stop) | np.outer(rows >= stop, inside)
+        for covariance in (whole, np.where(forked, walk_covariance(walk, 1.0 * (rows[None, 1:] <= start)), whole)):
+            for kinds in (kinds for kinds in patterns if np.count_nonzero(kinds) <= 1):
+                each = log_rows(fit, covariance, kinds, fit.problem.y - np.outer(sizes, inside))
+                logs.append(special.logsumexp(each + odds) + lasting + log_pattern(kinds > 0, 0.02, 0.0))
+                shifted.append(inside)
+    exact = special.softmax(logs) @ np.array(shifted)
+    print(exact.round(2), filtered(fit, runs, volatility).shifted.round(2))
+    assert filtered(fit, runs, volatility).shifted == pytest.approx(exact, abs=0.15)
+
+
+def test_a_walks_learned_values_match_importance_sampling():
+    priors = {"drift": LogNormal(0.05, 2.0), "noise": LogNormal(0.05, 2.0), "scale": LogNormal(2.0, 0.7)}
+    priors |= {"beta1": LogNormal(10.0, 2.0), "tails": Beta(2.0, 8.0, 0.6)}
+    y = np.array([0.11, 0.52, -0.33, 1.04, 0.75])
+    faults = {"eps": 1e-9, "beta1": None, "tails": None}
+    model = walk_fit(y, Volatility.steady(0.0), Runs(0.0, 0.0, 0.0), faults, drift=None, noise=None, scale=None)
+    fit, u = model.fit_, stats.qmc.Sobol(5, seed=0).random(2048).T
+    values = {
+        name: p.median * np.exp(p.sd * special.ndtri(own))
+        for own, (name, p) in zip(u[:4], priors.items(), strict=False)
+    }
+    values["tails"] = stats.beta.ppf(u[4] * stats.beta.cdf(0.6, 2, 8), 2, 8)
+    kinds, blur, masses = np.array(list(itertools.product(range(3), repeat=5))), fit.problem.readings.width**2, []
+    for drift, noise, scale, beta1, tails in zip(*values.values(), strict=True):
+        walk = fit.model.kernel.walk.replace(drift=np.array([drift]), noise=np.array([noise]), scale=np.array([scale]))
+        variances = 0.5 / beta1 * np.square(TAIL_SDS)[kinds] + blur * (1 / 12 + likelihood.FLICKER**2)
+        total = walk_covariance(walk, np.ones((1, 4))) + variances[:, :, None] * np.eye(5)
+        densities = np.exp(-0.5 * np.linalg.solve(total, y) @ y) / np.sqrt(np.linalg.det(total))
+        masses.append(densities @ fit.model.noise.replace(tails=tails).shares()[kinds].prod(axis=1))
+    drawn = model.sample(1200, 1, 0, tune=100, priors=priors).idata.posterior
+    for name, value in values.items():
+        own = np.log(drawn[name if name in drawn else f"walk(x0) {name}"])
+        assert_mean(own, mean := np.average(np.log(value), weights=masses), 0.02)
+        assert_mean((own - mean) ** 2, np.average((np.log(value) - mean) ** 2, weights=masses), 0.03)
