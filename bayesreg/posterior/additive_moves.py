@@ -12,6 +12,9 @@ from bayesreg.posterior.flips import FEW_ROWS
 from bayesreg.posterior.walk_moves import WalkMoves
 from bayesreg.terms import Array
 
+COSTLY_SUMS = 3e7  # rows × features² from which the other parts cost more than all the moves on a walk
+REST = 3  # sweeps in which they are then moved once
+
 
 class AdditiveChain(Chain):
     form: StateSpace
@@ -54,6 +57,9 @@ class AdditiveChain(Chain):
     def _move_curve(self) -> None:
         if self.walk:
             self.walk.move(self.rest)
+            if self.form.width**2 * self.target.size > COSTLY_SUMS and self.sweeps > self.tune and self.sweeps % REST:
+                self.f = self.rest + self.walk.draw(self.rest)
+                return
         conditioned, flips = self._move_blocks(), self.flips
         if flips and not self.sweeps % flips.period:
             mean = conditioned.mean + (self.walk.regimes.climb if self.walk else 0.0)

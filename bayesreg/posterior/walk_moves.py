@@ -1,9 +1,11 @@
 """A chain's moves on a `Walk`, given the other parts of the curve and with the walk itself integrated out."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesreg.kernels import Additive, Walk
-from bayesreg.linalg.statespace import StateSpaceConditioned
+from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
 from bayesreg.posterior.additive import tables_of, walk_evidence
 from bayesreg.posterior.chain import Chain
 from bayesreg.posterior.recorded import Recorded
@@ -28,6 +30,8 @@ class WalkMoves:
         assert fitted.form.chain
         self.chain, self.regimes = chain, Regimes(chain.target, fitted.form.chain, chain.rng)
         self.order, self.entries = fitted.form.chain.order, np.r_[entries, chain.observations.scale_entries]
+        no_trend = replace(fitted.form.trend, degree=-1, rotation=np.eye(0))
+        self.alone = StateSpace(fitted.form.X, no_trend, Additive([self.walk]), fitted.form.chain)
         self.names = [name for name in self.walk.learned if name in POWERS]
         self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
         self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted))
@@ -69,6 +73,12 @@ class WalkMoves:
         self._redraw(y)
         self._move_tails(y)
         chain.latents = self.regimes.move(chain.x, self.walk, lam, chain.latents, rest)
+
+    def draw(self, rest: Array) -> Array:
+        """The walk, with its jumps."""
+        chain, climb = self.chain, self.regimes.climb
+        form, y = self.alone.on(self.regimes.chain), chain.latents.targets - rest - climb
+        return form.condition(Additive([self.walk]), chain.model.lam, chain.latents.weights, y).draw(chain.rng) + climb
 
     def _exchange(self, y: Array) -> None:
         chain, count, along, size = self.chain, len(self.sizes), self.regimes.chain, len(self.names)
