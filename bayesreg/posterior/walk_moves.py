@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize
 
 from bayesreg.kernels import Additive, Walk
 from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
 from bayesreg.posterior.additive import tables_of, walk_evidence
 from bayesreg.posterior.chain import Chain
+from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import Stabiliser, exchanged
@@ -20,6 +22,8 @@ POWERS = {
     "bend": 0.25,
 }  # of a walk's variance, with which the root of its information grows
 FADING = ("memory", "scale")
+FAINT = 4.0  # how far below the one that leads the other log variances begin a climb
+CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
 EXCHANGES, EXCHANGED_ROWS = (16, 150), 40_000  # a sweep, within a budget of rows filtered
 
@@ -66,13 +70,38 @@ class WalkMoves:
         y = (chain.latents.targets - rest - self.regimes.climb)[self.order]
         if self.step:  # the noise level moves with the walk's parameters, as they share out the rows' roughness
             weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.observations.scale_entries
-            chain.adopt(self.step(walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)))
+            evidence = walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)
+            if chain.sweeps == 1 and len(self.sizes) > 1:
+                self._restart(evidence)
+            chain.adopt(self.step(evidence))
             if len(self.sizes) > 1:
                 self._exchange(y)
             chain.latents = chain.latents.weighing(weigh(chain.x[scales])[0])
         self._redraw(y)
         self._move_tails(y)
         chain.latents = self.regimes.move(chain.x, self.walk, lam, chain.latents, rest)
+
+    def _restart(self, evidence: LogDensity) -> None:
+        """Climb from where each variance is the whole roughness, and begin at the top if it is far above the fit.
+
+        In a long series a chain would take longer than its tuning to get there.
+        """
+        chain, coordinates = self.chain, self.chain.parameters.coordinates[self.entries]
+
+        def cost(q: Array) -> tuple[float, Array]:
+            value, gradient = coordinates.log_density(q, evidence)
+            return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (np.inf, np.zeros(len(q)))
+
+        q, least = chain.q.copy(), cost(chain.q[self.entries])[0] - FAR_ABOVE - len(self.entries)
+        fading = [self.entries[place] for place, name in enumerate(self.walk.learned) if name in FADING]
+        for logs in FAINT * (np.eye(len(self.sizes)) - 1):
+            x = chain.x.copy()
+            x[self.sizes], x[fading] = self.wholes + logs / self.signs, 1.0
+            start = coordinates.free(coordinates.inside(x[self.entries]))
+            found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxfun": CLIMB})
+            if found.fun < least:
+                q[self.entries], least = found.x, found.fun
+        chain.adopt(q)
 
     def draw(self, rest: Array) -> Array:
         """The walk, with its jumps."""
