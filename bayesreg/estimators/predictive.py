@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesreg.estimators.base import RobustMixin
 from bayesreg.estimators.effects import Effects, require_probability
 from bayesreg.estimators.facts import glossed, summarised
 from bayesreg.estimators.reporting import explained
+from bayesreg.estimators.scoring import scores_of, times_of
 from bayesreg.fitting.intervals import half_widths
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
@@ -20,6 +22,7 @@ from bayesreg.model.readings import Readings
 from bayesreg.noise import Faults
 from bayesreg.reports.findings import Findings, Negatives
 from bayesreg.terms import Array
+from bayesreg.watching.scoring import Scores
 
 if TYPE_CHECKING:
     from bayesreg.reports import Report
@@ -30,11 +33,13 @@ REPORT_PROB = 0.9
 class Predictive(Effects, RobustMixin):
     """The user-facing methods, on top of three that take encoded rows.
 
-    `_moments`, `_interval` and `_proba` are the fit's, and the first two are on the response's scale; a posterior replaces them with averages over draws.
+    `_moments`, `_interval` and `_proba` are the fit's, and the first two are on the response's scale; a posterior
+    replaces them with averages over draws.
     """
 
     table_: Table
     fit_: Fit
+    positions_: Array
     negative_inputs_: pd.DataFrame | None
     warnings_: tuple[str, ...]
 
@@ -130,9 +135,13 @@ class Predictive(Effects, RobustMixin):
         )
 
     def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None, censored: Any = None) -> Array:
-        """For each new row, the probability that it is an outlier; NaN where it has a blank."""
+        """For each new row, the probability that it is an outlier; NaN where it has a blank.
+
+        The rows of a series are judged together, and with their neighbours in the history. Those of a table are judged
+        one by one. The model does not change.
+        """
         self._require_fit()
-        return self._scored(read_scored(self, self.table_.encoder, X, y, sigma, censored))
+        return scores_of(self, read_scored(self, self.table_.encoder, X, y, sigma, censored)).proba
 
     def _scored(self, table: Table) -> Array:
         def judged(rows: Array, y: Array, bars: Array | None, censored: Array | None) -> Array:
@@ -141,12 +150,17 @@ class Predictive(Effects, RobustMixin):
         return np.where(np.isnan(table.y), np.nan, self._on_rows(judged, table.X, table.y, table.sigma, table.censored))
 
     def outside_range(self, X: Any) -> Array:
-        """True for a row with an input beyond those that the fit used, or with a category that it never saw."""
+        """True for a row with an input beyond those that the fit used, or with a category that it never saw.
+
+        A later time in a series is not outside the range.
+        """
         return self._outside(self._encoded(X))
 
     def _outside(self, X: Array) -> Array:
         seen, encoder = self.fit_.problem.X, self.table_.encoder
-        outside = np.any((np.fmin.reduce(seen) > X) | (np.fmax.reduce(seen) < X), axis=1)
+        highest = np.fmax.reduce(seen)
+        highest[times_of(self)] = np.inf
+        outside = np.any((np.fmin.reduce(seen) > X) | (highest < X), axis=1)
         for position in np.flatnonzero((np.array(encoder.kinds) == "category") & (not encoder.compact)):
             outside |= X[:, encoder.owners == position].sum(axis=1) == 0
         return outside
@@ -166,7 +180,10 @@ class Predictive(Effects, RobustMixin):
         if X is None or y is None:
             raise ValueError("A report on new rows needs both X and y.")
         table = read_scored(self, self.table_.encoder, X, y, sigma, censored)
-        return Report(self._findings_of(table, self._scored(table), {"outside_range": self._outside(table.X)}), fdr=fdr)
+        scores = scores_of(self, table, with_notes=True)
+        extra, shown = {"outside_range": self._outside(table.X)}, self._through(scores.fit)
+        findings = shown._findings_of(table, scores.proba, extra, scores)
+        return Report(replace(findings, warnings=(*findings.warnings, *scores.notes)), fdr=fdr)
 
     def summary(self) -> "Summary":
         """What was chosen and learned, how many rows are flagged, and whether the fit converged."""
@@ -182,7 +199,16 @@ class Predictive(Effects, RobustMixin):
     def _findings(self) -> Findings:
         return self._findings_of(self.table_, self.outlier_proba_, {})
 
-    def _findings_of(self, table: Table, proba: Array, extra: dict[str, Array]) -> Findings:
+    def _through(self, fit: Fit | None) -> "Predictive":
+        """This model with the curve of a fit that has more rows."""
+        other = copy.copy(self)
+        if fit and other is not self:  # a posterior's curves are its draws
+            other.fit_ = replace(self.fit_, curve=fit.curve)
+        return other
+
+    def _findings_of(
+        self, table: Table, proba: Array, extra: dict[str, Array], scores: Scores | None = None
+    ) -> Findings:
         fitted = self._on_rows(lambda rows: self._moments(rows, False), table.X)[:, 0]
         ends = self._on_rows(
             lambda rows, bars: self._interval(rows, REPORT_PROB, self._scales(rows, bars)), table.X, table.sigma
@@ -213,7 +239,7 @@ class Predictive(Effects, RobustMixin):
             warnings=self.warnings_,
             negatives=self._negatives(),
         )
-        return explained(found, self, table, self._scales)
+        return explained(found, self, table, self._scales, scores)
 
     def _bands(self, frame: pd.DataFrame) -> tuple[Array, Array, Array]:
         X = self.table_.encoder.encode(frame)

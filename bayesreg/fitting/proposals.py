@@ -116,7 +116,8 @@ class Inputs:
             or time in self.problem.dates
             or np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1
         )
-        return bool(rows >= 12 and timelike and self.repeated(time, group) < 0.2)
+        moves = np.ptp(self.problem.y) > 0  # a constant would all be taken for stuck
+        return bool(rows >= 12 and timelike and moves and self.repeated(time, group) < 0.2)
 
 
 def standardised(attempt: Attempt) -> Array:
