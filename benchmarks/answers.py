@@ -81,7 +81,7 @@ def covered(frame, truth, prefix=""):
 def slopes(options, sampled=False):
     def fitted(X, y, arguments, rng):
         model = RobustRegressor(progress=False, **arguments).fit(X, y)
-        return model.sample(200, 2, rng.integers(2**31), tune=150, cores=1) if sampled else model
+        return model.sample(300, 1, rng.integers(2**31), tune=120) if sampled else model
 
     rows = []
     for name, arguments in MODELS.items():

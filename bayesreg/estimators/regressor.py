@@ -148,7 +148,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         progress = self.progress if progress is None else progress
         settings = Settings(draws, chains, tune, target_accept, cores, progress, thin)
         posterior, doubts = sample(self, settings, priors, random_state)
-        posterior._conclude(*doubts)
+        posterior._conclude(*doubts, *misfits(self.fit_, self.table_, posterior.outlier_proba_))
         return posterior
 
     def to_pymc(self, *, priors: Mapping[str, Any] | None = None, betas: bool = False) -> "pm.Model":
