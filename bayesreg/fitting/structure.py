@@ -84,7 +84,7 @@ class Structure:
 
     def with_inputs(self, found: Attempt) -> Attempt:
         """Among many inputs, with those that earn their place."""
-        odds = np.log(len(self.inputs.varying))
+        odds = np.log1p(len(self.inputs.varying))
         for _ in range(SCREENS if len(self.inputs.varying) > ALL_INPUTS else 0):
             gains = sorted(proposals.missing_inputs(self.inputs, found), reverse=True)
             columns = [column for gain, column in gains[:ALL_INPUTS] if gain > 0.5 * odds]
@@ -105,15 +105,14 @@ class Structure:
         )
         if other is found or other.log_evidence < found.log_evidence + 10 * AGAINST_PART:
             return other
-        *parts, joint = kernel_of(other).parts  # type: ignore[assignment]
+        return self.with_knots(other, other.log_evidence > found.log_evidence + joint.size / 2)
+
+    def with_knots(self, found: Attempt, more: bool = False) -> Attempt:
+        """With knots that suit the learned scales of the last part, a surface; and perhaps ``more`` of them."""
+        *parts, joint = kernel_of(found).parts
         assert isinstance(joint, Joint)
-        # A surface that matters this much gets knots that suit its learned scales, and more of them if it is detailed.
-        size = (
-            int(min(2 * joint.size, len(found.weights)))
-            if other.log_evidence > found.log_evidence + joint.size / 2
-            else joint.size
-        )
-        return self.tried(other, [*parts, joint.replace(size=size).reknotted(self.inputs.space)], 0.0)
+        joint = joint.replace(size=min(joint.size * (1 + more), len(found.weights))).reknotted(self.inputs.space)
+        return self.tried(found, [*parts, joint], 0.0)
 
     def with_seasons(self, found: Attempt, seasons: Seasons) -> Attempt:
         """With each season, each season's finer detail and each season's slow change that earns its place."""
@@ -130,7 +129,9 @@ class Structure:
     def with_parts(self, found: Attempt, parts: Sequence[Part], room: float = np.inf) -> Attempt:
         """With those of these parts that promise to earn their place, as far as there is ``room`` for their columns."""
         added = []
-        for gain, part in sorted((self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width):
+        for gain, part in sorted(
+            (self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width
+        ):
             if gain > AGAINST_PART and part.width <= room:
                 added, room = [*added, part], room - part.width
         return self.tried(found, [*kernel_of(found).parts, *added], AGAINST_PART) if added else found
@@ -169,10 +170,13 @@ class Structure:
             if isinstance(part, Season) and not part.changes and "decay" in part.learned:
                 root = conditioned.unit_root[own][-2:]
                 seen = 2 / np.sum(root**2) - 1  # the last harmonic's prior variance over the variance of its estimate
-                wanted = part.harmonics * min(max(seen, 1.0) ** (1 / part.decay[0]), 4.0)
+                wanted = part.harmonics * min(max(10 * seen, 1.0) ** (1 / part.decay[0]), 4.0) if seen > 1 else 0
                 size = seasons.season(part.period, int(min(wanted, part.harmonics + room // 2))).harmonics
                 if size > 1.25 * part.harmonics:
-                    parts, room = [part.replace(harmonics=size) if one is part else one for one in parts], room - 2 * size + part.width
+                    parts, room = (
+                        [part.replace(harmonics=size) if one is part else one for one in parts],
+                        room - 2 * size + part.width,
+                    )
         same = all(new is old for new, old in zip(parts, kernel_of(found).parts, strict=True))
         return found if same else self.starts.resume(found, WEIGH, model=with_parts(found.model, parts))
 

@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from bayesreg.kernels import Additive, Joint, Kernel, Part
 from bayesreg.kernels.joint import similarity
 from bayesreg.linalg import kalman
-from bayesreg.linalg.additive_curve import AdditiveCurve, design_of
+from bayesreg.linalg.additive_curve import WHOLE, AdditiveCurve, design_of
 from bayesreg.linalg.chain import NO_MATRICES, NO_STATES, Chain, Smoothed
 from bayesreg.linalg.curve import Trend, chunks
 from bayesreg.linalg.interface import cholesky, inverted
@@ -87,8 +87,22 @@ class StateSpaceConditioned:
             scaled = errors * np.sqrt(self.precisions[rows, None])
             gram += scaled.T @ scaled
             moments += (self.precisions[rows] * self.target[rows]) @ errors
-        self.sds = np.r_[np.sqrt(np.maximum(kernel.variances(), 1e-40) / (2 * lam)), np.ones(form.trend.size)]
-        gram *= self.sds
+        self.gram, self.moments = gram, moments
+        self._solve()
+
+    def with_variances(self, kernel: Additive) -> "StateSpaceConditioned":
+        """Under a kernel with the same features and the same walk, which needs no pass over the rows."""
+        other = copy.copy(self)
+        for name in ("_surprises", "residual", "mean", "_loadings"):
+            vars(other).pop(name, None)
+        other.kernel = kernel
+        other._solve()
+        return other
+
+    def _solve(self) -> None:
+        form, moments = self.form, self.moments
+        self.sds = np.r_[np.sqrt(np.maximum(self.kernel.variances(), 1e-40) / (2 * self.lam)), np.ones(form.trend.size)]
+        gram = self.gram * self.sds
         gram *= self.sds[:, None]
         diagonal = np.einsum("ii->i", gram)
         diagonal *= 1 + 1e-14 * form.width
@@ -149,6 +163,22 @@ class StateSpaceConditioned:
         rows = np.log(self.precisions / (2 * np.pi)).sum() - self.precisions @ self._surprises**2
         return float(0.5 * rows + self.occam)
 
+    def misfit_beside(self, other: "StateSpaceConditioned") -> float:
+        """The rows' part of `log_evidence`, less that of another with the same sums."""
+        change = self.coefficients - other.coefficients
+        return float(change @ (self.moments - self.gram @ (other.coefficients + 0.5 * change)))
+
+    def covariance_of(self, rows: Array) -> Array:
+        """Of the curve between these rows, which are counted in the order in which the form was given them."""
+        form, places = self.form, self.form.unsorted(np.arange(len(self.y)))[rows]
+        if not (form.chain and self.kernel.walk):
+            loadings = (
+                self.design[rows] if self._kept else design_of(self.kernel, form.trend, form.X[rows])
+            ) @ self.root
+            return loadings @ loadings.T
+        smoothed, loadings = Smoothed(form.chain, self.kernel.walk, self.lam, self.weights), self._loadings[places]
+        return loadings @ loadings.T + smoothed.covariance(form.X[rows], WHOLE)
+
     @property
     def penalty(self) -> float:
         walk = self.precisions @ self._surprises**2 - self.weights @ self.residual**2
@@ -199,7 +229,7 @@ class StateSpaceConditioned:
         absorbed = pushes @ self.unit_root
         information = 0.5 * (pushes @ pushes.T - absorbed @ absorbed.T)
         for part, columns, entries in joints:
-            gradient[entries], moved = self._joint_score(part, columns)
+            gradient[entries], moved = self.joint_score(part, columns)
             information[entries] = 0.5 * (moved.T * self.weights @ self._loadings) @ absorbed.T
             information[:, entries] = information[entries].T
             information[entries, entries] = 0.5 * self.projected(moved)[0]
@@ -210,7 +240,7 @@ class StateSpaceConditioned:
             gradient[0] -= gradient[sizing].sum()
         return gradient, information
 
-    def _joint_score(self, part: Joint, columns: slice) -> tuple[Array, Array]:
+    def joint_score(self, part: Joint, columns: slice) -> tuple[Array, Array]:
         """The gradient in the log scales, and how each moves the covariance's product with P·y."""
         X, Z = part.coordinates(self.form.sorted_X), part.coordinates(part.knots)
         cross, among, whitener = similarity(X, Z), similarity(Z, Z), part.whitener()
@@ -254,7 +284,10 @@ class StateSpaceConditioned:
 
     def draw(self, rng: np.random.Generator) -> Array:
         """The features' weights directly, and the walk by Durbin and Koopman's simulation smoother."""
-        change = self.root @ rng.standard_normal(self.form.width)
+        return self.draw_given(self.root @ rng.standard_normal(self.form.width), rng)
+
+    def draw_given(self, change: Array, rng: np.random.Generator) -> Array:
+        """A draw in which the features' weights are ``coefficients`` plus this change."""
         moved = np.concatenate([errors @ change for _, errors in self._blocks()])
         if not self.form.chain:
             return self.mean + moved

@@ -1,9 +1,11 @@
 """The priors along time: runs of faults, and a curve whose λ varies and whose springs can break."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesreg.compiled import compiled
 from bayesreg.terms import Array
 
 LEVELS = 9.0 ** np.arange(-2, 9)  # of the variance that the curve gains in a step: its sd goes up in threes
@@ -11,6 +13,12 @@ LASTING = 0.5  # a run lasts at least n rows with probability n^−LASTING, so i
 BRIEF, LINGERING = 20.0, 200.0  # rows: a shift of d spreads of y also fades at the rate 1/(BRIEF + LINGERING·d²)
 CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
+
+
+@compiled
+def levy(step: float, cliff: float) -> float:
+    """The density of a jump or a shift: Lévy's distribution with this scale, on either side."""
+    return 0.5 * math.sqrt(cliff / (math.pi * abs(step))) / abs(step) * math.exp(-cliff / abs(step))
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,9 @@ class Volatility:
     ``jumps`` the level breaks, and jumps for good.
     """
 
-    shares: Array = field(default_factory=lambda: np.array([0.04, 0.15, 0.6, 0.15, 0.036, 0.012, 0.005, 0.003, 0.002, 0.001, 0.001]))
+    shares: Array = field(
+        default_factory=lambda: np.array([0.04, 0.15, 0.6, 0.15, 0.036, 0.012, 0.005, 0.003, 0.002, 0.001, 0.001])
+    )
     switching: float = 0.04
     jumps: float = 1e-3
     learned: bool = True
@@ -55,9 +65,18 @@ class Volatility:
 
     @property
     def usual(self) -> float:
-        """The factor for a forecast: the one that is exceeded a fifth of the time. The mean is that of the storms."""
-        return (
-            float(np.exp(np.interp(0.8, np.cumsum(self.shares) - self.shares / 2, np.log(LEVELS))))
-            if self.varies
-            else 1.0
-        )
+        """The factor for a forecast: the one that is exceeded a quarter of the time. The mean is that of the storms."""
+        if not self.varies:
+            return 1.0
+        return float(np.exp(np.interp(0.75, np.cumsum(self.shares) - self.shares / 2, np.log(LEVELS))))
+
+    def across(self, factors: Array, steps: Array) -> Array:
+        """The factors for gaps of so many ``steps``, given those that the readings at their ends suggest.
+
+        A regime lasts through only part of a long gap, so ends that happen to be close do not make all of it calm.
+        """
+        if not self.varies:
+            return factors
+        steps = np.maximum(steps, 1.0)
+        lasting = (1 - (1 - self.switching) ** steps) / (self.switching * steps)
+        return factors + (1 - lasting) * np.maximum(self.usual - factors, 0.0)

@@ -1,0 +1,75 @@
+"""The chain for an `Additive` kernel.
+
+The walk's moves are made given the other parts, so that each costs a filter on one column. The other parts' moves
+integrate the whole curve out, and most of them need only the rows' sums.
+"""
+
+from bayesreg.kernels import Additive, Joint, Walk
+from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
+from bayesreg.posterior.additive import Layout
+from bayesreg.posterior.chain import SETTLING, Chain
+from bayesreg.posterior.flips import FEW_ROWS
+from bayesreg.posterior.walk_moves import WalkMoves
+from bayesreg.terms import Array
+
+
+class AdditiveChain(Chain):
+    form: StateSpace
+    walk: WalkMoves | None = None
+
+    def _settle(self) -> None:
+        fit, kernel = self.target.fit, self.model.kernel
+        assert isinstance(kernel, Additive)
+        self.layout = layout = Layout(kernel)
+        self.block_entries = layout.entries(
+            lambda part, name: not isinstance(part, Walk) and (name == "variance" or not isinstance(part, Joint))
+        )
+        self.joint_entries = layout.entries(lambda part, _: isinstance(part, Joint) and "scale" in part.learned)
+        self.block_step = self.nuts("curve", self.block_entries)
+        self.joint_step = self.nuts("joint", self.joint_entries)
+        fitted = self.form.condition(kernel, self.model.lam, fit.weights(), fit.targets)
+        if not kernel.walk:
+            self.flips = self._flips(fitted.left_out()[1], FEW_ROWS)
+        else:
+            self.walk = WalkMoves(self, fitted, layout.entries(lambda part, _: isinstance(part, Walk)))
+            if not self.observations.coupled:  # the walk's own scan sees to the rows that it alone can follow
+                self.flips = self._flips(fitted.without_walk()[1], 0)
+        for _ in range(SETTLING):
+            self._draw(self._move_blocks())
+
+    def _conditioned(self) -> StateSpaceConditioned:
+        """The curve less its jumps."""
+        targets = self.latents.targets
+        if self.walk:
+            self.form, targets = self.form.on(self.walk.regimes.chain), targets - self.walk.regimes.climb
+        return self.form.condition(self.model.kernel, self.model.lam, self.latents.weights, targets)
+
+    def _draw(self, conditioned: StateSpaceConditioned) -> None:
+        change = conditioned.root @ self.rng.standard_normal(self.form.width)
+        self.f = conditioned.draw_given(change, self.rng)
+        if self.walk:
+            self.f += self.walk.regimes.climb
+            self.rest = self.form.unsorted(conditioned.design @ (conditioned.coefficients + change))
+
+    def _move_curve(self) -> None:
+        if self.walk:
+            self.walk.move(self.rest)
+        conditioned, flips = self._move_blocks(), self.flips
+        if flips and not self.sweeps % flips.period:
+            mean = conditioned.mean + (self.walk.regimes.climb if self.walk else 0.0)
+            if self._flip(mean[flips.rows], conditioned.covariance_of(flips.rows)) is not None:
+                conditioned = self._conditioned()
+        self._draw(conditioned)
+
+    def _move_blocks(self) -> StateSpaceConditioned:
+        conditioned = self._conditioned()
+        if self.joint_step:
+            self.adopt(self.joint_step(self.layout.evidence(conditioned, self.x, self.joint_entries, True)))
+            conditioned = self._conditioned()
+        if self.block_step:
+            self.adopt(self.block_step(self.layout.evidence(conditioned, self.x, self.block_entries, False)))
+            conditioned = conditioned.with_variances(self.layout.at(self.x))
+        return conditioned
+
+    def _along(self) -> dict[str, Array]:
+        return self.walk.regimes.drawn() if self.walk else {}
