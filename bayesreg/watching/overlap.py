@@ -90,7 +90,7 @@ def _resent(old: Table, new: Table, rows: Array) -> Array:
     keys = theirs.to_numpy()
     if min(len(own), len(keys)) < LEAST_BLOCK:
         return source
-    for start in np.flatnonzero(np.all(sliding_window_view(keys, LEAST_BLOCK) == own[:LEAST_BLOCK], axis=1)):
+    for start in np.flatnonzero(np.all(sliding_window_view(keys, LEAST_BLOCK) == own[:LEAST_BLOCK], axis=1)).tolist():
         length = min(len(own), len(keys) - start)
         if np.array_equal(keys[start : start + length], own[:length]):
             source[:length] = used[start : start + length]

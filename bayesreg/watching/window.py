@@ -1,6 +1,7 @@
 """New rows of a series, judged together with their neighbours in the history by the fit's own filter and sites."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def _attempt(fit: Fit, line: Timeline, problem: Problem, before: Verdicts, whole
     model, curve, old = held(fit.model), fit.curve, len(before.proba)
     assert isinstance(model.kernel, Additive) and isinstance(curve, AdditiveCurve)
     walk: Walk = model.kernel.walk or line.walk
-    form = (
+    form: Any = (
         StateSpace(problem.X, model.trend, Additive([walk, *model.kernel.blocks, Beyond(model.kernel)]))
         if whole
         else Held(problem.X, curve, walk)
