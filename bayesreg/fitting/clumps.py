@@ -40,7 +40,11 @@ def with_clump(found: Attempt, rows: Array) -> Attempt | None:
         return None
     shift, sds = np.median(found.residual[rows]), np.broadcast_to(noise.good_sd * found.scales, len(rows))[rows]
     # The curve's own uncertainty out there is common to the clump, so the shift takes it in.
-    scatter = np.log(readings.width[rows] / (np.sqrt(2 * np.pi) * sds)) - 0.5 * ((found.residual[rows] - shift) / sds) ** 2
+    scatter = (
+        np.log(readings.width[rows] / (np.sqrt(2 * np.pi) * sds)) - 0.5 * ((found.residual[rows] - shift) / sds) ** 2
+    )
     size = np.log(levy(float(shift), CLIFF * float(np.median(sds))) * np.sqrt(2 * np.pi / np.sum(sds**-2.0)) + 1e-300)
-    events = Events(rows.astype(float), np.zeros(len(rows)), log_probability=float(np.log(CLUMP) + size + scatter.sum()))
+    events = Events(
+        rows.astype(float), np.zeros(len(rows)), log_probability=float(np.log(CLUMP) + size + scatter.sum())
+    )
     return replace(found, events=events)

@@ -48,7 +48,7 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH) -> Attem
         if step == 2 and start is noise and judge.model.level and not judge.model.level.drivers():
             break
     gain = judge.verdict(residual, variance).log_density.sum() + judge.model.noise_prior() - plain
-    if gain < 0 and not noise.level:
+    if not noise.level and (gain < 0 or not (judge.model.level and judge.model.level.drivers())):
         return found
     sites = RowNoise(problem, judge.model, problem.y, None, found.events)
     weights = sites.verdict(found.residual, found.variance).weight

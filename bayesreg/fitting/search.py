@@ -32,8 +32,10 @@ class Search:
     specification: Specification
     tick: Callable[[], object]
     seen: list[Attempt] = field(default_factory=list)
-    scores: dict[str, float] = field(default_factory=dict)
-    """Each scale's log evidence in the race, if that was on all the rows."""
+    margins: dict[str, float] = field(default_factory=dict)
+    """The nats by which each scale lost the race."""
+    raced_at: float = np.inf
+    """The winner's log evidence on all the rows."""
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -60,18 +62,22 @@ class Search:
             attempt = fit(problem if whole else problem.take(rows))
             found[name] = attempt.log_evidence - _against(problem), attempt
         self.seen += [attempt for _, attempt in found.values() if whole]
-        self.scores = {name: score for name, (score, _) in found.items()} if whole else {}
-        return max(found.values(), key=lambda pair: pair[0])[1]
+        top, winner = max(found.values(), key=lambda pair: pair[0])
+        self.margins = {
+            name: (top - score) * np.sqrt(len(self.problems[0].y) / len(rows)) for name, (score, _) in found.items()
+        }
+        self.raced_at = winner.log_evidence if whole else np.inf
+        return winner
 
     def rescaled(self, found: Attempt) -> Attempt:
         """The race once more, if the attempt has since gained more than it won by: a curve that lacked a part, or that
         many bad rows had spoiled, may have chosen the wrong scale."""
         own, parts, chosen = found.problem.response.name, list(kernel_of(found).parts), found
-        gained = found.log_evidence - self.scores.get(own, np.inf)
+        gained = found.log_evidence - self.raced_at
         events = found.events and replace(found.events, single=None)
         for problem in self.problems:
             name = problem.response.name
-            if name != own and gained > max(self.scores.get(own, 0.0) - self.scores.get(name, -np.inf), RETHINK):
+            if name != own and gained > max(self.margins.get(name, np.inf), RETHINK):
                 starts, sd = Starts(problem, self.tick), np.median(found.sds) * problem.spread / found.problem.spread
                 other = starts.lenient(self.model(problem, parts), 2, found.flagged | starts.impossible, sd)
                 other = starts.resume(replace(other, events=events), WEIGH)

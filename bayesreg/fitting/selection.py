@@ -12,13 +12,14 @@ from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort
 from bayesreg.fitting.minimum import finished
 from bayesreg.fitting.pilot import running_median
 from bayesreg.fitting.problem import Problem, Rows
-from bayesreg.fitting.proposals import serial
+from bayesreg.fitting.proposals import Inputs, serial
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.search import Search, best
-from bayesreg.fitting.series import Series
+from bayesreg.fitting.series import Series, smoother
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
-from bayesreg.fitting.structure import kernel_of
+from bayesreg.fitting.structure import Structure, kernel_of
+from bayesreg.kernels import Additive
 
 SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
 SEARCH_ROWS_ALONG = 1500  # with one input
@@ -59,6 +60,7 @@ def _default(
         found = Series(search, *along).attempt()
     else:
         found = _table_or_series(search)
+    found = found if specification.kernels else smoother(search, found)
     if size > TUNING_ROWS or (found.events and found.events.single is not None):
         return found, search.seen
     return Starts(found.problem, tick).resume(found, SETTLE if specification.faults else POLISH), search.seen
@@ -111,4 +113,8 @@ def _refined(problem: Problem, found: Attempt, tick: Callable[[], object]) -> At
     )
     some = problem.thinned(8 * TUNING_ROWS) if some is not problem and problem.axis is not None else some
     found = Starts(some, tick).carried(found, REFINE)
-    return found if some is problem else Starts(problem, tick).carried(found, replace(REFINE, gain=np.inf))
+    if some is problem:
+        return found
+    if isinstance(found.model.kernel, Additive):
+        found = Structure(Starts(some, tick), Inputs(some), None).resized(found, len(problem.y) / len(some.y))
+    return Starts(problem, tick).carried(found, replace(REFINE, gain=np.inf))

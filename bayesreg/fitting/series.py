@@ -11,7 +11,7 @@ from bayesreg.fitting.search import CROWD, RACE, Search, best, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import AGAINST_PART, kernel_of, with_parts
-from bayesreg.kernels import Part, Season, Smooth, Walk
+from bayesreg.kernels import Gaussian, Part, Season, Smooth, Walk
 from bayesreg.model.regimes import LEVELS, NO_RUNS, Runs, Volatility
 from bayesreg.terms import Array
 
@@ -158,6 +158,39 @@ class Series:
         named = self.search.specification.seasons is not None
         model = with_parts(found.model, [*kernel_of(found).parts, *(seasons.season(p) for p in periods if named)])
         found = self.tracked(structure.starts.along(self.time).held(model), 1 + named)
-        longer = [seasons.season(period) for period in periods if not named]
+        longer = [seasons.season(period) for period in dict.fromkeys([*periods, *seasons.calendar()]) if not named]
         grown = structure.with_parts(found, [part for part in longer if part.period > shortest])
         return found if grown is found else self.tracked(grown, 1)
+
+
+def smoother(search: Search, found: Attempt) -> Attempt:
+    """The better of a steady walk through noisy rows and the Gaussian kernel, which follows many smooth wiggles more
+    closely. Only one input can have it at a cost that is linear in the rows."""
+    problem, walk, events = found.problem, kernel_of(found).walk, found.events
+    restless = events and (events.jumped or (events.single is not None and events.in_run.any()))
+    if (
+        not walk
+        or restless
+        or found.problem.dates
+        and len(kernel_of(found).parts) > 1
+        or problem.X.shape[1] > 1
+        or walk.time_column is None
+        or np.isnan(problem.X).any()
+    ):
+        return found
+    freedom, step = (
+        np.sum(found.variance / (found.variance + 1 / found.weights)),
+        walk.transitions(np.array([walk.step]))[0],
+    )
+    reach = len(problem.y) / freedom  # rows in one degree of freedom, over which the slope must outweigh the rest
+    rough = walk.drift[0] * reach + min(step[7] * reach, 2 * walk.noise[0]) > walk.bend[0] * reach**3 / 3
+    if freedom < SMOOTH_FREEDOM / 4 or rough and len(kernel_of(found).parts) == 1:
+        return found
+    model = search.specification.model(problem, Gaussian())
+    kernel = model.kernel.replace(scale=np.array([1.2 * np.ptp(problem.X) / freedom]))
+    starts = Starts(problem, search.tick)
+    start = replace(found, events=replace(events, chain=None) if events and events.in_run.any() else None)
+    other = starts.resume(
+        start, RACE, model=replace(found.model, kernel=kernel, lam=model.lam, lam_prior=model.lam_prior)
+    )
+    return best(found, starts.resume(other)) if other.log_evidence > found.log_evidence - CLOSE else found

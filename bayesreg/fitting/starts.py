@@ -81,9 +81,11 @@ class Starts:
 
     def carried(self, found: Attempt, effort: Effort) -> Attempt:
         """Go on from an attempt at a sample of the rows, with the sites that its curve gives to all."""
+        if isinstance(kernel := found.model.kernel, Additive) and kernel.walk:  # a sample says little of each group
+            return self.resume(replace(self.lenient(found.model, 1), model=found.model), effort)
         problem, curve = self.problem, found.conditioned.curve()
         rows = RowNoise(problem, found.model, problem.y, None, None)
-        variance = curve.variance(problem.X) if len(problem.y) < 50 * len(found.weights) else np.zeros(len(problem.y))
+        variance = curve.variance(problem.X) if len(found.weights) <= LARGE else np.zeros(len(problem.y))
         weights = rows.verdict(problem.y - curve.mean(problem.X), variance).weight
         return learn(problem, found.model, weights, effort, targets=rows.targets, tick=self.tick)
 

@@ -12,7 +12,7 @@ from bayesreg.fitting.model import Model
 from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.seasons import HARMONICS, LEAST_CYCLES, Seasons
 from bayesreg.fitting.starts import Starts
-from bayesreg.kernels import Additive, Joint, Levels, Part, Season, Slope, Walk
+from bayesreg.kernels import Additive, Joint, Levels, Part, Season, Slope, Smooth, Walk
 from bayesreg.linalg.statespace import StateSpaceConditioned
 
 WEIGH = Effort(0.25, 0.5, 8)  # enough to tell whether a part earns its place
@@ -21,6 +21,7 @@ AGAINST_FLAG = 1.5  # against each further row that a richer curve gives up on, 
 AGAINST_PERIOD = 3.0  # more, on top of the log of the number of periods that could have been proposed
 ALL_INPUTS = 12  # with more, each must earn its place
 SCREENS = 4
+UNSEEN = 0.01  # a weight's prior variance over the variance of its estimate
 FREE_SEASONS = 2
 DETAIL = (16, 48, 192)  # harmonics that a season may grow to
 CHANGES = 10  # cosines over the range, for a season's slow change
@@ -113,6 +114,19 @@ class Structure:
         assert isinstance(joint, Joint)
         joint = joint.replace(size=min(joint.size * (1 + more), len(found.weights))).reknotted(self.inputs.space)
         return self.tried(found, [*parts, joint], 0.0)
+
+    def resized(self, found: Attempt, growth: float) -> Attempt:
+        """With bases that suit ``growth`` times as many rows: more knots if they gain, and no sine that would be unseen."""
+        if kernel_of(found).parts and isinstance(kernel_of(found).parts[-1], Joint):
+            found = self.with_knots(found, more=True)
+        seen = growth * found.weights.sum() / (2 * found.model.lam)
+        parts = [
+            part.replace(size=max(int(np.sum(part.variances() * seen > UNSEEN)), 1))
+            if isinstance(part, Smooth)
+            else part
+            for part in kernel_of(found).parts
+        ]
+        return self.starts.resume(found, Effort(1.0, np.inf, 1), model=with_parts(found.model, parts))
 
     def with_seasons(self, found: Attempt, seasons: Seasons) -> Attempt:
         """With each season, each season's finer detail and each season's slow change that earns its place."""

@@ -29,6 +29,7 @@ def additive(search: Search) -> Attempt:
     structure = search.structure(problem := search.whole(found))
     if found.problem is not problem:
         found = structure.starts.carried(found, RACE)
+        search.raced_at = found.log_evidence
     found = robust(structure, found, search.model(problem, parts) if search.columns else found.model)
     if not kernel_of(found).walk and (column := proposals.identifier(inputs, found)) is not None:
         offsets = Walk(group=inputs.name(column)).bind(inputs.space)
@@ -47,7 +48,9 @@ def _with_clump(search: Search, found: Attempt) -> Attempt:
     starts, model = structure.starts, search.model(problem, search.inputs.effects(search.columns))
     bulk = starts.resume(starts.first(model, rows), WEIGH, rows)
     parts = [part for part in structure.needed(bulk) if not (isinstance(part, Slope) and part.log)]
-    lines = [Slope(part.input).bind(problem.space) for part in structure.needed(bulk) if isinstance(part, Slope) and part.log]
+    lines = [
+        Slope(part.input).bind(problem.space) for part in structure.needed(bulk) if isinstance(part, Slope) and part.log
+    ]
     parts += [line for line in lines if line.label not in [part.label for part in parts]]
     other = clumps.with_clump(starts.resume(bulk, WEIGH, rows, with_parts(bulk.model, parts)), rows)
     return found if other is None else starts.best(found, starts.resume(other, WEIGH))

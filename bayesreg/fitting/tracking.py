@@ -226,6 +226,6 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         if last:
             break
     if not (volatility.varies or events.in_run.any() or events.jumped):
-        return attempt
+        return replace(attempt, converged=True)
     events = replace(events, log_probability=evidence - attempt.log_evidence)
     return replace(attempt, events=events, log_evidence=evidence, converged=True)
