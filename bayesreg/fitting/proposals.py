@@ -10,7 +10,7 @@ from bayesreg.fitting.problem import Problem
 from bayesreg.kernels import Additive, Blank, Joint, Levels, Part, Slope, Smooth, Walk
 from bayesreg.kernels.additive import FEW_LEVELS
 from bayesreg.linalg.statespace import StateSpaceConditioned
-from bayesreg.terms import Array
+from bayesreg.terms import Array, robust_spread
 
 MANY_LEVELS = 40  # from here on, the largest category is cheaper in the Kalman filter than as columns
 MAX_LEVELS = 2000  # of any other category, since each is a column
@@ -89,7 +89,18 @@ class Inputs:
         order = np.lexsort([self.X[:, time], *([] if group is None else [self.X[:, group]])])
         gaps = np.diff(self.X[order, time])
         step = float(np.median(gaps[gaps > 0])) if np.any(gaps > 0) else 1.0
-        return Walk(self.name(time), None if group is None else self.name(group), step).bind(self.space)
+        walk = Walk(self.name(time), None if group is None else self.name(group), step).bind(self.space)
+        if group is not None or len(order) < 16:
+            return walk
+        # A variance that starts far too small has no gradient. Each starts with a share of the bends that the rows make
+        # over the first lag at which those stand out from the noise.
+        y, lags = self.problem.y[order] / self.problem.spread, 2 ** np.arange(int(np.log2(len(order) / 4)) + 1)
+        skip = 1 + len(y) // 2000
+        bends = np.array([robust_spread(y[2 * lag :: skip] - 2 * y[lag:-lag:skip] + y[: -2 * lag : skip]) ** 2 for lag in lags])
+        at = int(np.argmax(bends > 4 * bends[0])) or len(lags) - 1
+        size, lag = max(bends[at] - bends[0], 0.1 * bends[at], 1e-8), float(lags[at])
+        start = {"bend": size / lag**3, "drift": size / lag / 20, "noise": size / 50, "memory": 3 * lag}
+        return walk.replace(**{name: np.clip([value], walk.priors[name].lower, walk.priors[name].upper) for name, value in start.items()})
 
     def repeated(self, time: int, group: int | None) -> float:
         """The share of the rows that have the time of another in their group."""
