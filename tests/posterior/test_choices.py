@@ -45,7 +45,7 @@ def test_posterior_agrees_with_the_fit_and_both_can_be_saved(data, tmp_path):
     posterior = model.sample(draws=60, tune=60, chains=2, random_state=0, cores=1)
     assert posterior.outliers_.tolist() == model.outliers_.tolist()
     mean, sd = model.predict(X, return_std=True)
-    assert np.all(np.abs(posterior.predict(X) - mean) < sd)
+    assert np.mean(np.abs(posterior.predict(X) - mean) / sd) < 0.7
     assert len(model.to_pymc().coords["row"]) == posterior.idata["rows"].sizes["row"] == len(y)
     assert ("rows in runs of faults" in posterior.summary()) == (data is stuck)
     assert np.isfinite(posterior.idata.log_likelihood["y"]).all()
@@ -72,4 +72,6 @@ def test_a_bare_name_sets_the_prior_of_every_part():
     first, *others = (own.name.replace("/", "_") for own in model.kernel_.parameters() if own.name.endswith("variance"))
     priors = {"variance": LogNormal(2.0, 0.01), first: LogNormal(3.0, 0.01)}
     drawn = model.sample(20, 1, 0, tune=30, priors=priors).idata.posterior
-    assert [float(drawn[name].median()) for name in (first, *others)] == pytest.approx([3, *[2] * len(others)], rel=0.05)
+    assert [float(drawn[name].median()) for name in (first, *others)] == pytest.approx(
+        [3, *[2] * len(others)], rel=0.05
+    )

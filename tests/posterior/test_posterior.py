@@ -57,7 +57,9 @@ def test_rows_keep_their_places_and_labels(posterior, table):
 
 def test_arviz_reads_the_draws(posterior):
     tree = posterior.idata
-    assert {"lam", "scale[x]", *posterior.fit_.model.noise.learned, "noise_sd", "outlier_share"} == set(az.summary(tree).index)
+    assert {"lam", "scale[x]", *posterior.fit_.model.noise.learned, "noise_sd", "outlier_share"} == set(
+        az.summary(tree).index
+    )
     assert float(tree.posterior["noise_sd"].median()) == pytest.approx(0.1, rel=0.25)
     assert float(tree.posterior["outlier_share"].mean()) == pytest.approx(np.nanmean(posterior.outlier_proba_))
     assert float(tree.posterior["beta1"].median()) == pytest.approx(50, rel=0.4)
@@ -67,7 +69,12 @@ def test_arviz_reads_the_draws(posterior):
 
 
 def test_arviz_compares_noise_models_and_scales_on_the_same_rows(table):
-    options = {"normal": {"noise": Normal()}, "student": {"noise": StudentT()}, "faults": {}, "log": {"response": "log"}}
+    options = {
+        "normal": {"noise": Normal()},
+        "student": {"noise": StudentT()},
+        "faults": {},
+        "log": {"response": "log"},
+    }
     options["student, log"] = options["student"] | options["log"]
     trees = {
         name: RobustRegressor(Gaussian(), **own).fit(table[["x"]], table["y"]).sample(80, 1, 0, tune=40).idata

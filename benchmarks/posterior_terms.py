@@ -1,0 +1,128 @@
+"""Data sets drawn from the default model's own prior, for simulation-based calibration of its terms.
+
+A fit reads its priors' scales, its rounding and its bases from the data. Calibration needs them fixed, so they are taken
+from one template, and only the readings are replaced.
+"""
+
+import copy
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from bayesreg import RobustRegressor
+from bayesreg.fitting.events import Events
+from bayesreg.fitting.tracking import with_regimes
+from bayesreg.kernels import Additive, Joint, Levels, Season, Slope, Smooth, Walk
+from bayesreg.linalg import kalman
+from bayesreg.model.readings import Readings
+from bayesreg.model.regimes import LEVELS, Runs, Volatility
+from bayesreg.noise import Faults
+from bayesreg.posterior.recorded import draw_readings
+from bayesreg.posterior.regimes import jump_prior
+from bayesreg.posterior.target import Target, volatility_of
+from bayesreg.terms import LogNormal
+
+ROWS, NONE = 40, 1e-9
+PRIORS = {"variance": LogNormal(0.5, 1.0), "beta1": LogNormal(20.0, 0.7)}
+VOLATILITY = Volatility(
+    np.bincount(np.searchsorted(LEVELS, 1.0) + np.arange(-1, 3), [0.2, 0.5, 0.2, 0.1], len(LEVELS)), 0.1, 0.02
+)
+
+
+def _template(kernel, noise, X, y, step, response=None):
+    model = RobustRegressor(kernel, noise, 0.5, None, progress=False, response=response).fit(X, y)
+    recording = replace(model.fit_.problem.recording, step=step, finest=step, heaps={}, codes={})
+    recording = replace(recording, floor=-np.inf, ceiling=np.inf)
+    model.fit_ = replace(model.fit_, problem=replace(model.fit_.problem, recording=recording), rivals=())
+    return model
+
+
+def parts(rng):
+    """Every kind of single fault, far rows, and the parts of a table."""
+    X = pd.DataFrame({"a": np.sort(rng.standard_t(2, ROWS)), "b": rng.random(ROWS), "g": rng.choice(list("uvw"), ROWS)})
+    kernel = Additive([Slope("a"), Smooth("b", 8), Levels("g"), Joint(["a", "b"], 8)])
+    noise = Faults(codes=NONE, level=False, runs=False)
+    return _template(kernel, noise, X, X["b"] + rng.standard_normal(ROWS), 1e-4), PRIORS, np.inf
+
+
+def intervals(rng):
+    """Coarse rounding on a log scale, a detection limit, and a noise level that varies."""
+    x = np.linspace(0, 1, ROWS)
+    y = np.exp(np.sin(4 * x) + np.exp(2 * x - 2.5) * rng.standard_normal(ROWS))
+    noise = Faults(slips=NONE, codes=NONE, leverage=1.0, level=True, runs=False)
+    model = _template(Additive([Smooth(0, 8)]), noise, x[:, None], y, 0.1, "log")
+    level = replace(model.fit_.model.level, variances=np.full((len(model.fit_.model.level.variances), 2), 0.05))
+    model.fit_ = replace(model.fit_, model=replace(model.fit_.model, level=level))
+    return model, PRIORS | {"variance": LogNormal(0.1, 0.7)}, 2.0
+
+
+def walk(rng):
+    """A walk with regimes and jumps, a season, and faults that follow each other."""
+    noise = Faults(slips=NONE, codes=NONE, leverage=1.0, level=False, runs=False)
+    y = np.cumsum(rng.normal(0, 0.3, ROWS)) + rng.normal(0, 0.2, ROWS)
+    model = _template(Additive([Walk(0), Season(0, 8.0, 2)]), noise, np.arange(ROWS)[:, None], y, 1e-4)
+    fit, none = model.fit_, np.zeros(ROWS)
+    events = Events(none, none, none, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0))
+    model.fit_ = replace(fit, model=with_regimes(fit.model, Runs(0.0, 0.0, 0.3), VOLATILITY), events=events)
+    sizes = {"drift": LogNormal(0.01, 1.5), "bend": LogNormal(0.001, 1.5), "noise": LogNormal(0.02, 1.5)}
+    return model, PRIORS | sizes | {"memory": LogNormal(4.0, 0.5)}, np.inf
+
+
+TERMS = {"parts": parts, "intervals": intervals, "walk": walk}
+
+
+def _from_prior(coordinates, rng):
+    x = []
+    for mean, precision, a, b, lower, upper in coordinates.table.T:
+        law, link = (stats.norm(mean, precision**-0.5), np.positive) if precision else (stats.beta(a, b), special.expit)
+        value = law.ppf(rng.uniform(law.cdf(link(lower)), law.cdf(link(upper))))
+        x.append(value if precision else special.logit(value))
+    return np.array(x)
+
+
+def _walked(fit, model, chain, rng):
+    """A walk from the prior, and the truth about its events."""
+    volatility, regimes, jumps = volatility_of(fit), [], np.zeros(ROWS)
+    rate, cliff, reach = jump_prior(fit, volatility)
+    for t in range(ROWS):
+        fresh = not t or rng.random() < volatility.switching
+        regimes.append(rng.choice(LEVELS, p=volatility.shares) if fresh else regimes[-1])
+        while t and not jumps[t] and rng.random() < rate:
+            size = rng.choice([-2, 2]) * cliff / rng.standard_normal() ** 2
+            jumps[t] = size * (rng.random() < 1 / (1 + (size / reach) ** 2))
+    moves = chain.loosened(np.r_[1.0, regimes[1:]], np.zeros(ROWS), 1.0).moves(model.kernel.walk, model.lam)
+    f = kalman.simulated(moves, rng.standard_normal((ROWS, 3))) @ [1.0, 0.0, 1.0] + np.cumsum(jumps)
+    return f, {"volatility": np.array(regimes), "jump": jumps}
+
+
+def simulated(template, priors, limit, rng):
+    """The template with new readings; the true parameters; and the truth about the rows."""
+    fit = template.fit_
+    rows = Readings.of(np.ones(ROWS), None, fit.problem.recording, fit.problem.response)
+    problem, target = replace(fit.problem, readings=rows), Target(fit, priors)
+    x = _from_prior(target.parameters.coordinates, rng)
+    model, truth, observations = target.parameters.model(x), {}, target.observations
+    sds = np.sqrt(model.kernel.variances() / (2 * model.lam))
+    f = np.hstack([part.features(problem.X) for part in model.kernel.blocks]) @ (sds * rng.standard_normal(len(sds)))
+    if model.kernel.walk:
+        walked, truth = _walked(fit, model, target.state_space.chain, rng)
+        f += walked
+    chances, bad = model.noise.chances(problem.far), np.zeros(ROWS, dtype=bool)
+    for t in range(ROWS):
+        bad[t] = rng.random() < max(chances[t], observations.again * (t > 0 and bad[t - 1]))
+    y = draw_readings(problem, model.noise, f, observations.variances(x, model.noise), 1.0 * bad, rng)
+    censored = 1 * (y > limit + 1e-9)
+    y = np.where(censored, limit + problem.recording.step / 2, np.where(np.abs(y) < 1e-9, 0.0, y))
+    rows = Readings.of(y, censored, problem.recording, problem.response)
+    centres = np.nan_to_num(rows.centres, nan=-1e3)
+    far = np.abs(centres - np.median(centres)) > 10
+    sites = SimpleNamespace(weight=np.where(far, 1e-8, 5.0), target=np.where(far, 0.0, centres))
+    fitted = fit.fitted if model.level else f  # the level reads the template's heights; slips are sought near the truth
+    other = copy.copy(template)
+    other.fit_ = replace(
+        fit, problem=replace(problem, y=centres, readings=rows), proba=1.0 * far, sites=sites, fitted=fitted
+    )
+    return other, target.parameters.named(x), truth | {"f": f, "n_outliers": bad.sum()}
