@@ -1,7 +1,7 @@
 """Data sets drawn from the default model's own prior, for simulation-based calibration of its terms.
 
-A fit reads its priors' scales, its rounding and its bases from the data. Calibration needs them fixed, so they are taken
-from one template, and only the readings are replaced.
+A fit reads its priors' scales, its rounding and its bases from the data. Calibration needs them fixed, so they are
+taken from one template, and only the readings are replaced.
 """
 
 import copy

@@ -191,7 +191,11 @@ def _described(
         ("Rows", of_fit["Rows"]),
         ("Flagged", f"{posterior.outliers_.sum():,} with an outlier probability above 0.5"),
         ("Number of outliers", f"{middle:,} (90% interval {low:,} to {high:,})"),
-        *((f"{name}, as fitted", of_fit[name]) for name in ("Curve", "Trend", "Noise model") if name in of_fit),
+        *(
+            (f"{name}, as fitted", of_fit[name])
+            for name in ("Curve", "Scale of y", "Trend", "Noise model")
+            if name in of_fit
+        ),
     ]
     for name, draws in tree["posterior"].data_vars.items():
         if name not in ("rises", "n_outliers"):
@@ -202,8 +206,7 @@ def _described(
     if differing := int(np.sum(np.abs(posterior.outlier_proba_ - estimator.outlier_proba_) > FLAG_ABOVE)):
         why = "the fit follows one explanation of the data, and the posterior weighs all"
         lines.append(("Beside the fit", f"the verdict on {differing:,} of the rows is different: {why}"))
-    if held := held_values(posterior.fit_):
-        lines.append(("Held at the fit's values", "; ".join(held)))
+    lines.append(("Held at the fit's values", "; ".join(held_values(posterior.fit_))))
     return (
         *lines,
         ("Draws", f"{settings.chains} chains of {settings.draws:,} draws" + f", {thin} sweeps apart" * (thin > 1)),

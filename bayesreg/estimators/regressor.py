@@ -153,7 +153,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         cores: int | None = None,
         progress: bool | None = None,
     ) -> "Posterior":
-        """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves for the rows' βs.
+        """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves for the rows' kinds.
 
         ``priors`` replaces hyperpriors by name, each with a `bayesreg.terms.LogNormal` or, for a share, a ``Beta``.
         ``thin`` is the sweeps a draw. Left out, it and ``target_accept`` are raised for a second run if one is needed.
@@ -172,7 +172,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         """The generative model, to read, draw from or extend.
 
         ``priors`` is as in `sample`, but an entry may also be a function that makes the PyMC variable of a given name.
-        Each row's β is summed out, unless ``betas`` asks for it as a variable.
+        Each row's kind is summed out, unless ``betas`` asks for its β, under one of the paper's noise models.
         """
         from bayesreg.estimators.posterior import to_pymc
 

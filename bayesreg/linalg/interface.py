@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, lapack
 
 from bayesreg.kernels import Kernel
+from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.curve import Curve
 from bayesreg.terms import Array
 
@@ -41,7 +42,7 @@ class Conditioned(Protocol):
     def draw(self, rng: np.random.Generator) -> Array:
         """One draw of f at the form's rows."""
 
-    def curve(self) -> Curve:
+    def curve(self) -> Curve | AdditiveCurve:
         """f at any input."""
 
 

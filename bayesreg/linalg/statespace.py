@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from bayesreg.kernels import Additive, Joint, Kernel, Part
 from bayesreg.kernels.joint import similarity
 from bayesreg.linalg import kalman
-from bayesreg.linalg.additive_curve import WHOLE, AdditiveCurve, design_of
+from bayesreg.linalg.additive_curve import AdditiveCurve, design_of
 from bayesreg.linalg.chain import NO_MATRICES, NO_STATES, Chain, Smoothed
 from bayesreg.linalg.curve import Trend, chunks
 from bayesreg.linalg.interface import cholesky, inverted
@@ -93,7 +93,7 @@ class StateSpaceConditioned:
     def with_variances(self, kernel: Additive) -> "StateSpaceConditioned":
         """Under a kernel with the same features and the same walk, which needs no pass over the rows."""
         other = copy.copy(self)
-        for name in ("_surprises", "residual", "mean", "_loadings"):
+        for name in ("_surprises", "residual", "mean", "loadings"):
             vars(other).pop(name, None)
         other.kernel = kernel
         other._solve()
@@ -148,7 +148,7 @@ class StateSpaceConditioned:
         return self.form.unsorted(self.y - self.residual)
 
     @cached_property
-    def _loadings(self) -> Array:
+    def loadings(self) -> Array:
         """How the curve at each row moves with independent standard normals behind the features' weights."""
         return self._times_root(self._residuals(self._kept[0][1]))
 
@@ -163,29 +163,13 @@ class StateSpaceConditioned:
         rows = np.log(self.precisions / (2 * np.pi)).sum() - self.precisions @ self._surprises**2
         return float(0.5 * rows + self.occam)
 
-    def misfit_beside(self, other: "StateSpaceConditioned") -> float:
-        """The rows' part of `log_evidence`, less that of another with the same sums."""
-        change = self.coefficients - other.coefficients
-        return float(change @ (self.moments - self.gram @ (other.coefficients + 0.5 * change)))
-
-    def covariance_of(self, rows: Array) -> Array:
-        """Of the curve between these rows, which are counted in the order in which the form was given them."""
-        form, places = self.form, self.form.unsorted(np.arange(len(self.y)))[rows]
-        if not (form.chain and self.kernel.walk):
-            loadings = (
-                self.design[rows] if self._kept else design_of(self.kernel, form.trend, form.X[rows])
-            ) @ self.root
-            return loadings @ loadings.T
-        smoothed, loadings = Smoothed(form.chain, self.kernel.walk, self.lam, self.weights), self._loadings[places]
-        return loadings @ loadings.T + smoothed.covariance(form.X[rows], WHOLE)
-
     @property
     def penalty(self) -> float:
         walk = self.precisions @ self._surprises**2 - self.weights @ self.residual**2
         return float(0.5 * (np.sum(self.unit_weights[: self.rank] ** 2) + walk))
 
     def left_out(self) -> tuple[Array, Array]:
-        loadings = [self._loadings] if self._kept else (self._times_root(design) for _, design in self._blocks())
+        loadings = [self.loadings] if self._kept else (self._times_root(design) for _, design in self._blocks())
         variance = np.concatenate([np.einsum("ij,ij->i", part, part) for part in loadings])
         own, rest = kalman.variances(self.moves, self.gain, self.weights, NO_MATRICES) if self.form.chain else (0, 1)
         rest = np.maximum(rest - self.weights * variance, 1e-12 * rest)
@@ -193,7 +177,7 @@ class StateSpaceConditioned:
 
     def without_walk(self) -> tuple[Array, Array]:
         """The mean of the features' part at each row, and the variance that their weights leave in the whole curve."""
-        unsure = np.einsum("ij,ij->i", self._loadings, self._loadings)
+        unsure = np.einsum("ij,ij->i", self.loadings, self.loadings)
         return self.form.unsorted(self.design @ self.coefficients), self.form.unsorted(unsure)
 
     def projected(self, columns: Array) -> tuple[Array, Array]:
@@ -230,7 +214,7 @@ class StateSpaceConditioned:
         information = 0.5 * (pushes @ pushes.T - absorbed @ absorbed.T)
         for part, columns, entries in joints:
             gradient[entries], moved = self.joint_score(part, columns)
-            information[entries] = 0.5 * (moved.T * self.weights @ self._loadings) @ absorbed.T
+            information[entries] = 0.5 * (moved.T * self.weights @ self.loadings) @ absorbed.T
             information[:, entries] = information[entries].T
             information[entries, entries] = 0.5 * self.projected(moved)[0]
         if walk := kernel.walk:
@@ -246,7 +230,7 @@ class StateSpaceConditioned:
         cross, among, whitener = similarity(X, Z), similarity(Z, Z), part.whitener()
         sd, mean, root = self.sds[columns.start], self.unit_weights[columns], self.unit_root[columns]
         pull, c = self.weights * self.residual, mean @ whitener
-        at_rows = sd * (np.outer(pull, c) - self.weights[:, None] * (self._loadings @ (root.T @ whitener))) * cross
+        at_rows = sd * (np.outer(pull, c) - self.weights[:, None] * (self.loadings @ (root.T @ whitener))) * cross
         at_knots = -0.5 * (np.outer(c, c) + whitener.T @ (root @ root.T - np.eye(len(Z))) @ whitener) * among
 
         def spread(matrix: Array, A: Array, B: Array, vector: Array) -> Array:

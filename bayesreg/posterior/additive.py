@@ -9,7 +9,8 @@ import numpy as np
 from bayesreg.compiled import compiled
 from bayesreg.kernels import Additive, Joint, Walk
 from bayesreg.linalg import kalman
-from bayesreg.linalg.chain import ENTRIES, Chain
+from bayesreg.linalg.additive_curve import WHOLE, design_of
+from bayesreg.linalg.chain import ENTRIES, Chain, Smoothed
 from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.posterior.evidence import LogDensity
 from bayesreg.terms import Array
@@ -54,7 +55,9 @@ class Layout:
                 here = form.condition(kernel, start.lam, weights, y)
                 return here.log_evidence, self._gradient(here, True)[entries]
             here = start.with_variances(kernel)
-            return here.occam + here.misfit_beside(start), self._gradient(here, False)[entries]
+            change = here.coefficients - start.coefficients
+            closer = change @ (start.moments - start.gram @ (start.coefficients + 0.5 * change))
+            return here.occam + closer, self._gradient(here, False)[entries]
 
         return density
 
@@ -75,6 +78,19 @@ class Layout:
                     if name in places:
                         gradient[places[name]] = slopes @ excess[columns]
         return gradient
+
+
+def covariance_of(conditioned: StateSpaceConditioned, rows: Array) -> Array:
+    """Of the curve between these rows of the problem."""
+    form, kernel = conditioned.form, conditioned.kernel
+    if not (form.chain and kernel.walk):
+        whole = len(form.slices) == 1
+        design = conditioned.design[rows] if whole else design_of(kernel, form.trend, form.X[rows])
+        loadings = design @ conditioned.root
+        return loadings @ loadings.T
+    smoothed = Smoothed(form.chain, kernel.walk, conditioned.lam, conditioned.weights)
+    loadings = conditioned.loadings[form.unsorted(np.arange(len(form.X)))[rows]]
+    return loadings @ loadings.T + smoothed.covariance(form.X[rows], WHOLE)
 
 
 def _stack(columns: list[Any], axis: int) -> Array:

@@ -6,7 +6,7 @@ integrate the whole curve out, and most of them need only the rows' sums.
 
 from bayesreg.kernels import Additive, Joint, Walk
 from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
-from bayesreg.posterior.additive import Layout
+from bayesreg.posterior.additive import Layout, covariance_of
 from bayesreg.posterior.chain import SETTLING, Chain
 from bayesreg.posterior.flips import FEW_ROWS
 from bayesreg.posterior.walk_moves import WalkMoves
@@ -28,6 +28,11 @@ class AdditiveChain(Chain):
             lambda part, name: not isinstance(part, Walk) and (name == "variance" or not isinstance(part, Joint))
         )
         self.joint_entries = layout.entries(lambda part, _: isinstance(part, Joint) and "scale" in part.learned)
+        if len(self.joint_entries) and len(self.form.slices) > 1:
+            raise ValueError(
+                f"{self.target.size:,} rows are too many to sample the scales of a Joint. Give its scale, as in "
+                "chosen_, or use the fit's own probabilities and intervals."
+            )
         self.block_step = self.nuts("curve", self.block_entries)
         self.joint_step = self.nuts("joint", self.joint_entries)
         fitted = self.form.condition(kernel, self.model.lam, fit.weights(), fit.targets)
@@ -63,7 +68,7 @@ class AdditiveChain(Chain):
         conditioned, flips = self._move_blocks(), self.flips
         if flips and not self.sweeps % flips.period:
             mean = conditioned.mean + (self.walk.regimes.climb if self.walk else 0.0)
-            if self._flip(mean[flips.rows], conditioned.covariance_of(flips.rows)) is not None:
+            if self._flip(mean[flips.rows], covariance_of(conditioned, flips.rows)) is not None:
                 conditioned = self._conditioned()
         self._draw(conditioned)
 

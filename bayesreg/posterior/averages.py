@@ -31,7 +31,7 @@ class Averages:
 
     def __init__(self, target: Target, tree: xr.DataTree, rows: Array) -> None:
         """``rows`` are the target's rows that those of the tree stand for."""
-        self.target, self.rows, kept = target, rows, tree["rows"]["draw"].values
+        self.target, self.rows, kept = target, rows, np.asarray(tree["rows"]["draw"])
         total = tree["rows"].sizes["chain"] * len(kept)
         chosen = np.unique(np.linspace(0, total - 1, draws_for(target.size)).round().astype(int))
 

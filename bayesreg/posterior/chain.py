@@ -9,7 +9,7 @@
 How moves 3 to 5 are made depends on the kernel: see `bayesreg.posterior.kernel_moves` and `additive_moves`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from bayesreg.noise import Mixture
 from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.flips import Flips, Odds, Rescaling, Share
 from bayesreg.posterior.nuts import Nuts
-from bayesreg.posterior.observations import Latents
+from bayesreg.posterior.observations import Latents, Proposal
 from bayesreg.posterior.roughness import Stabiliser
 from bayesreg.posterior.target import Target
 from bayesreg.posterior.trace import Draw
@@ -112,6 +112,21 @@ class Chain:
         self._move_curve()
         return draw
 
+    def move_noise(self, evidence: Callable[[Array], float], proposals: Iterable[Proposal]) -> None:
+        """Metropolis moves on the noise, given the log evidence as a function of the rows' weights.
+
+        Where the curve can follow the rows it fits whatever noise it is given, so that move 1 is slow.
+        """
+        coordinates, x = self.parameters.coordinates, self.x
+        here = coordinates.log_prior(x)[0] + evidence(self.latents.weights)
+        for propose in proposals:
+            other, latents = propose(x, self.latents, self.rng)
+            if other is not x and np.all((coordinates.lower < other) & (other < coordinates.upper) | (other == x)):
+                there = coordinates.log_prior(other)[0] + evidence(latents.weights)
+                if np.log(self.rng.random()) < there - here:
+                    x, self.latents, here = other, latents, there
+        self.adopt_limited(x)
+
     def _flips(self, variance: Array, few: int) -> Flips | None:
         """For rows at which the curve that is fitted without them has this variance."""
         target, problem = self.target, self.target.fit.problem
@@ -128,10 +143,11 @@ class Chain:
         assert self.flips
         rows, share, now = self.flips.rows, self.share, self.latents.take(self.flips.rows)
         others, prior_odds = self.observations.opposites(self.x, self.latents, rows, self.rng)
-        *gaussian, gain = Odds.between(now, others, mean)
+        residual, change, push, gain = Odds.between(now, others, mean)
         steps, count = 1 - 2 * now.bad, int(self.latents.bad[self.observations.judged].sum())
         of_count = share.of_count if share else np.zeros(self.target.size + 1)
-        odds = Odds(covariance, *gaussian, gain + (0.0 if share else prior_odds), steps, count, of_count, rescaling)
+        gain += 0.0 if share else prior_odds
+        odds = Odds(covariance, residual, change, push, gain, steps, count, of_count, rescaling)
         flipped, log_factor = self.flips.sweep(odds, self.rng)
         if not flipped.any():
             return None

@@ -8,7 +8,8 @@ from bayesreg.linalg.interface import Conditioned
 from bayesreg.posterior import sides
 from bayesreg.posterior.chain import SETTLING, Chain
 from bayesreg.posterior.evidence import Evidence
-from bayesreg.posterior.flips import FEW_ROWS, Rescaling
+from bayesreg.posterior.flips import FEW_ROWS, LOOSE, Rescaling
+from bayesreg.posterior.observations import Proposal
 from bayesreg.terms import Array
 
 PRECISE = 1e9  # prior variance over noise variance at which the nugget is a hundredth of the noise
@@ -28,6 +29,10 @@ class KernelChain(Chain):
         self.held = int(target.held.sum())
         variance = self._condition(*target.idle(fit.weights(), fit.targets)).left_out()[1]
         self.flips = self._flips(variance[: target.size], FEW_ROWS)
+        self.proposals: list[Proposal] = []
+        if not self.power and np.median(variance[: target.size] * fit.weights()) > LOOSE:
+            self.proposals = [self.observations.rescaled] * bool(len(self.observations.scale_entries))
+            self.proposals += self.observations.tail_proposals()
         for _ in range(SETTLING):
             self._move_parameters(*self._sites())
         self.f = self._condition(*self._sites()).draw(self.rng)
@@ -38,6 +43,10 @@ class KernelChain(Chain):
     def _move_curve(self) -> None:
         if self.target.springs is None:
             self._move_parameters(*self._sites())
+            if self.proposals:
+                self.move_noise(
+                    lambda weights: self._condition(weights, self.latents.targets).log_evidence, self.proposals
+                )
             self.f = self._move_kinds(*self._sites()).draw(self.rng)
         else:
             self._among_springs()

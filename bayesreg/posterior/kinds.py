@@ -57,9 +57,9 @@ class Ways:
                 )
             best = np.argsort(np.where(possible, -score, np.inf), axis=1)[:, :SLIPS]
             possible, z, span = (np.take_along_axis(table, best, axis=1) for table in (possible, z, span))
-            z, span, own = np.where(possible, z, 0.0), np.where(possible, span, 0.0), (rows, slice(DECIMAL, None))
-            kind[own], factor[own] = np.where(multiples[best] < 0, SIGN, DECIMAL), shares[best] * possible
-            low[own], high[own], width[own] = z - span / 2, z + span / 2, span
+            z, span, slipped = np.where(possible, z, 0.0), np.where(possible, span, 0.0), (rows, slice(DECIMAL, None))
+            kind[slipped], factor[slipped] = np.where(multiples[best] < 0, SIGN, DECIMAL), shares[best] * possible
+            low[slipped], high[slipped], width[slipped] = z - span / 2, z + span / 2, span
         return cls(kind, factor, low, high, width)
 
     @property

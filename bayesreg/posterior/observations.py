@@ -10,6 +10,7 @@ from bayesreg.fitting.sites import ignored
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.terms import Array
 
+SCALE_STEPS = (0.3, 1.0, 3.0)  # sds of a proposed change in the log of the noise variance
 DIFFERENCE = 1e-6  # gradients only steer NUTS, whose acceptance uses the exact density, so a finite difference will do
 
 
@@ -35,6 +36,10 @@ class Latents:
 
     def weighing(self, weights: Array) -> "Latents":
         return replace(self, weights=weights)
+
+
+type Proposal = Callable[[Array, Latents, np.random.Generator], tuple[Array, Latents]]
+"""A symmetric proposal of other noise parameters, with the latent values that go with them."""
 
 
 class Observations:
@@ -84,6 +89,16 @@ class Observations:
         """For some ``flippable`` rows, a proposal that makes the good bad and the bad good; and the log of its
         Metropolis–Hastings ratio, but for the Gaussian densities of the targets."""
         raise NotImplementedError
+
+    def tail_proposals(self) -> list[Proposal]:
+        """For the shape of the good rows' noise."""
+        return []
+
+    def rescaled(self, x: Array, latents: Latents, rng: np.random.Generator) -> tuple[Array, Latents]:
+        """A `Proposal` of the first of `scale_entries`."""
+        other = x.copy()
+        other[self.scale_entries[:1]] += rng.choice(SCALE_STEPS) * rng.standard_normal()
+        return other, latents.weighing(self.reweighed(x, latents)(other[self.scale_entries])[0])
 
     def couplings(self, x: Array) -> Array:
         """Two columns: what it adds to the log prior of a row's being good, or bad, if the row before it is bad."""

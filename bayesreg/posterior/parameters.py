@@ -184,7 +184,7 @@ class Parameters:
         parts = [model.log_values()[1 - self.first_of_kernel :]]
         for variable in self.noise_variables:
             parts.append(self._entry(variable, model.noise, getattr(model.noise, variable.own_name)))
-        rises = np.linalg.solve(self.root, model.level.rises) if model.level and self.root.size else []
+        rises = np.linalg.solve(self.root, model.level.rises) if model.level and self.root.size else np.empty(0)
         return np.concatenate([*parts, rises])
 
     def unnamed(self, values: Mapping[str, Array]) -> Array:

@@ -14,7 +14,7 @@ from bayesreg.noise import Faults
 from bayesreg.posterior import kinds
 from bayesreg.posterior.betas import pick
 from bayesreg.posterior.kinds import Ways, flickers
-from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations
+from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations, Proposal
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.terms import Array, Tensor
 
@@ -165,7 +165,10 @@ class Recorded(Observations):
 
         return at
 
-    def retailed(self, x: Array, latents: Latents, rng: np.random.Generator) -> tuple[Array, Latents]:
+    def tail_proposals(self) -> list[Proposal]:
+        return [] if self.tails_entry is None else [self._retailed]
+
+    def _retailed(self, x: Array, latents: Latents, rng: np.random.Generator) -> tuple[Array, Latents]:
         """A symmetric proposal of other ``tails``, in which each good row keeps its quantile among the good kinds.
 
         ``beta1`` moves so as to keep the good rows' sd. Only the prior and the Gaussian densities then judge it.

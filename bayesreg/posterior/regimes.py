@@ -67,7 +67,8 @@ class Regimes:
     def _settle(self) -> None:
         plain = self.plain
         usual = self.volatility.usual if self.volatility else 1.0
-        self.chain = plain.loosened(np.where(plain.index < 0, 1.0, self.factors), np.zeros(len(self.jumps)), usual)
+        self.chain_factors = np.where(plain.index < 0, 1.0, self.factors)  # a group's start has no regime
+        self.chain = plain.loosened(self.chain_factors, np.zeros(len(self.jumps)), usual)
         self.climb = plain.unsorted(climbed(plain, self.jumps)) if self.jumps.any() else np.zeros(len(self.jumps))
 
     def drawn(self) -> dict[str, Array]:

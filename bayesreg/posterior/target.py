@@ -107,12 +107,14 @@ def held_values(fit: Fit) -> list[str]:
     in_runs = len(fit.stuck) + (int(events.in_run.sum()) if events else 0)
     volatility = volatility_of(fit)
     found = {
+        "the choice of model, with its scale of y and any periods that were found": True,
         f"the {in_runs:,} rows in runs of faults, which keep the fit's probabilities": in_runs,
         "each row's chance of being in a run": not in_runs and events and (events.shifted + events.stuck).max() > 0.01,
         "the regimes' shares and their rate of switching": volatility and volatility.varies,
         "the rate and the scale of jumps": volatility and volatility.jumps,
         "the curve's height that the uneven noise level reads, and the variances of its prior": model.level,
         "the variance that a blank input adds": model.blanks is not None,
+        "the blur that a spike must stand out from": isinstance(model.noise, Faults) and "beta2" in model.noise.learned,
     }
     return [words for words, applies in found.items() if applies]
 

@@ -10,7 +10,6 @@ from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
 from bayesreg.posterior.additive import tables_of, walk_evidence
 from bayesreg.posterior.chain import Chain
 from bayesreg.posterior.evidence import LogDensity
-from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import Stabiliser, exchanged
 from bayesreg.posterior.scan import log_evidence
@@ -129,7 +128,9 @@ class WalkMoves:
             self.signs * (x - self.wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper)
         )
         prior = np.array([mean, own.precision / self.signs**2, *np.sort(limits, axis=0)])
-        logs = exchanged(now, prior, tables, variances, (along.index, along.factors, y), self.tries, chain.rng)
+        logs = exchanged(
+            now, prior, tables, variances, (along.index, self.regimes.chain_factors, y), self.tries, chain.rng
+        )
         x = chain.x.copy()
         x[self.sizes] = np.where(logs == now, x[self.sizes], self.wholes + logs / self.signs)
         chain.adopt_limited(x)
@@ -148,26 +149,17 @@ class WalkMoves:
         for log, table in zip(
             logs, tables_of(self.walk, chain.model.lam, along, {name: np.exp(logs)}, len(logs)), strict=True
         ):
-            if np.log(rng.random()) < (there := log_evidence(table, along.index, along.factors, weights, y)) - here:
+            if (
+                np.log(rng.random())
+                < (there := log_evidence(table, along.index, self.regimes.chain_factors, weights, y)) - here
+            ):
                 x[entry], here = log, there
         chain.adopt_limited(x)
 
     def _move_tails(self, y: Array) -> None:
-        """Given the curve, the tails cannot move far where the walk hides the noise, since the curve then fits them."""
-        chain, along = self.chain, self.regimes.chain
-        observations, coordinates = chain.observations, chain.parameters.coordinates
-        if not isinstance(observations, Recorded) or observations.tails_entry is None:
-            return
-        table = along.table(self.walk, chain.model.lam)
-
-        def density(x: Array, weights: Array) -> float:
-            if np.any((x > coordinates.upper) | (x < coordinates.lower)):
-                return -np.inf
-            return coordinates.log_prior(x)[0] + log_evidence(table, along.index, along.factors, weights[self.order], y)
-
-        x, here = chain.x, density(chain.x, chain.latents.weights)
-        for _ in range(TAIL_TRIES):
-            other, latents = observations.retailed(x, chain.latents, chain.rng)
-            if other is not x and np.log(chain.rng.random()) < (there := density(other, latents.weights)) - here:
-                x, chain.latents, here = other, latents, there
-        chain.adopt_limited(x)
+        chain, factors = self.chain, self.regimes.chain_factors
+        if proposals := chain.observations.tail_proposals():
+            table, index = self.regimes.chain.table(self.walk, chain.model.lam), self.regimes.chain.index
+            chain.move_noise(
+                lambda weights: log_evidence(table, index, factors, weights[self.order], y), proposals * TAIL_TRIES
+            )

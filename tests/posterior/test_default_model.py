@@ -14,7 +14,7 @@ from bayesreg.kernels import Additive, Blank, Joint, Levels, Season, Slope, Smoo
 from bayesreg.model import likelihood
 from bayesreg.model.regimes import Runs, Volatility
 from bayesreg.noise import Faults, Mixture, StudentT
-from bayesreg.posterior.additive import Layout, walk_evidence
+from bayesreg.posterior.additive import Layout, covariance_of, walk_evidence
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import Stabiliser
 from bayesreg.posterior.target import Target
@@ -131,7 +131,7 @@ def test_the_samplers_density_is_pymcs(name):
     assert ours.mean == pytest.approx(theirs, abs=1e-5)
     rows = np.array([3, 4, 30, 11])
     loadings = (design[1:] - design[0])[:, rows]
-    assert ours.covariance_of(rows) == pytest.approx(
+    assert covariance_of(ours, rows) == pytest.approx(
         loadings.T @ np.linalg.solve(precision, loadings), rel=1e-4, abs=1e-8
     )
 
