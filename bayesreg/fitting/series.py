@@ -149,7 +149,9 @@ class Series:
             else found.model.noise
         )  # type: ignore[attr-defined]
         start = replace(found, model=replace(found.model, noise=noise), weights=found.weights / factor**2)
-        other = structure.tried(start, [*own, *rest], -3 * AGAINST_PART, SEARCH)
+        # Where the walk is stiff, the smooth curve is the simpler account. Where it is not, it is the riskier one.
+        odds = (-3 if freedom < 10 + len(found.weights) / 5 else 3) * AGAINST_PART
+        other = structure.tried(start, [*own, *rest], odds, SEARCH)
         return found if other is start else structure.with_level(structure.pruned(other, SEARCH))
 
     def extended(self, whole: Problem, found: Attempt, periods: list[float], shortest: float) -> Attempt:

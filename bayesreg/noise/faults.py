@@ -92,7 +92,7 @@ class Faults(NoiseModel):
             "eps": Beta(1.0, 12.0, upper=0.5),
             "beta1": self._precision_prior(),
             "beta2": LogNormal(narrowest / 6, 2.0, lower=narrowest / 1e4, upper=narrowest),
-            "tails": Beta(0.5, 5.0, upper=0.35),
+            "tails": Beta(0.5, 5.0, upper=0.5),
             "wild": Beta(3.0, 1.0),
             "slips": Beta(1.5, 2.0),
             "codes": Beta(0.5, 2.0),
