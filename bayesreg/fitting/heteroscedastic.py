@@ -12,7 +12,7 @@ from bayesreg.kernels import Additive
 from bayesreg.noise import Faults
 
 LEVEL_ROWS = 25  # fewer cannot show that their noise varies
-SCREEN_ROWS = 4000
+SCREEN_ROWS = 2500
 SCREEN_STEPS = 6
 AGAINST_LEVEL = 1.0  # prior log odds
 AGAINST_FACTOR = 4.0

@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.model import Model
+from bayesreg.kernels import Additive
 from bayesreg.linalg.forms import MAX_DENSE
 from bayesreg.noise import NoiseModel, StudentT
 from bayesreg.terms import Array, Beta
@@ -95,7 +96,7 @@ def variance_factor(attempt: Attempt) -> float:
 
     centre = mean(0 * model.log_values())
     steps, size = attempt.doubts, 0.5
-    if len(steps) > PROBES or attempt.form.name == "state space":  # with random signs, the squares add up the same
+    if len(steps) > PROBES or isinstance(model.kernel, Additive):  # with random signs, the squares add up the same
         steps, size = np.random.default_rng(0).choice([-1.0, 1.0], (1, len(steps))) @ steps, 0.2
     moves = sum(weights @ ((mean(size * step) - centre) / size) ** 2 for step in steps)
     return factor + float(min(moves / max(freedom, 1.0), 1.0))

@@ -117,16 +117,16 @@ class Inputs:
         groups = [None, *sorted((column for column in self.groups if column != time), key=self.distinct.__getitem__)]
         return next(((time, group) for group in groups if self.is_series(time, group)), None)
 
+    def is_even(self, column: int) -> bool:
+        """Whether most of an input's distinct values are equally far apart."""
+        gaps = np.diff(np.unique(self.X[:, column]))
+        return bool(np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1)
+
     def is_series(self, time: int, group: int | None) -> bool:
         """Whether runs have a meaning: the rows come one after another, and there are enough of them."""
         rows = len(self.X) / (1 if group is None else self.distinct[group])
-        gaps = np.diff(np.unique(self.X[:, time]))
         # Among several inputs, time is a date or an even count. A price or an area is not one, whatever follows it.
-        timelike = (
-            len(self.varying) <= 2
-            or time in self.problem.dates
-            or np.nanmedian(np.abs(gaps / np.nanmedian(gaps) - 1)) < 0.1
-        )
+        timelike = len(self.varying) <= 2 or time in self.problem.dates or self.is_even(time)
         moves = np.ptp(self.problem.y) > 0  # a constant would all be taken for stuck
         return bool(rows >= 12 and timelike and moves and self.repeated(time, group) < 0.2)
 

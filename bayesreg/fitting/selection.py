@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.fitting import tables
-from bayesreg.fitting.clumps import detached
 from bayesreg.fitting.given import given, given_parts
 from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort
 from bayesreg.fitting.minimum import finished
@@ -24,7 +23,7 @@ from bayesreg.kernels import Additive
 SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
 SEARCH_ROWS_ALONG = 1500  # with one input
 ADDITIVE_ROWS = 4000
-SHORT_ROWS = 2000  # up to which one input is taken for time without a look at the rows as a table
+SHORT_ROWS = 2000  # up to which one evenly spaced input is taken for time without a look at the rows as a table
 AHEAD = 0.1  # nats a row by which a series must beat the table for that to be left unfinished
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
@@ -56,7 +55,7 @@ def _default(
     along, size = search.inputs.series(), len(problems[0].y)
     if specification.kernels:
         found = given_parts(search)
-    elif along and (problems[0].dates or size <= SHORT_ROWS and detached(problems[0]) is None):
+    elif along and (problems[0].dates or size <= SHORT_ROWS and search.inputs.is_even(along[0])):
         found = Series(search, *along).attempt()
     else:
         found = _table_or_series(search)

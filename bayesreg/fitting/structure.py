@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesreg.fitting import proposals
 from bayesreg.fitting.heteroscedastic import with_level
-from bayesreg.fitting.learning import Attempt, Effort
+from bayesreg.fitting.learning import Attempt, Effort, learn
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.seasons import HARMONICS, LEAST_CYCLES, Seasons
@@ -22,6 +22,7 @@ AGAINST_PERIOD = 3.0  # more, on top of the log of the number of periods that co
 ALL_INPUTS = 12  # with more, each must earn its place
 SCREENS = 4
 UNSEEN = 0.01  # a weight's prior variance over the variance of its estimate
+JOINT_ROWS = 600
 FREE_SEASONS = 2
 DETAIL = (16, 48, 192)  # harmonics that a season may grow to
 CHANGES = 10  # cosines over the range, for a season's slow change
@@ -99,11 +100,17 @@ class Structure:
         if not (joint := proposals.interactions(self.inputs, found)):
             return found
         gain, variance = conditioned_of(found).gain_of(joint)
-        if gain < AGAINST_PART:
+        if gain < 2 * AGAINST_PART:
             return found
-        other = self.tried(
-            found, [*kernel_of(found).parts, joint.replace(variance=np.array([2 * variance]))], AGAINST_PART
-        )
+        joint = joint.replace(variance=np.array([2 * variance]))
+        if len(rows := found.problem.sample(JOINT_ROWS)) < len(found.weights):
+            # The scales are learned on a sample and then held, since each change of them means new features.
+            model, some = with_parts(found.model, [*self.needed(found), joint]), found.problem.take(rows)
+            learned = learn(some, model, found.weights[rows], WEIGH, targets=found.targets[rows], tick=self.starts.tick)
+            size = joint.size * (1 + (gain > joint.size))
+            joint = kernel_of(learned).parts[-1].replace(size=size, learned=("variance",)).reknotted(self.inputs.space)  # type: ignore[union-attr]
+            return self.tried(found, [*kernel_of(found).parts, joint], (1 + len(joint.names) / 2) * AGAINST_PART)
+        other = self.tried(found, [*kernel_of(found).parts, joint], AGAINST_PART)
         if other is found or other.log_evidence < found.log_evidence + 10 * AGAINST_PART:
             return other
         return self.with_knots(other, other.log_evidence > found.log_evidence + joint.size / 2)

@@ -19,11 +19,14 @@ def additive(search: Search) -> Attempt:
     inputs, first = search.inputs, search.problems[0]
     parts = inputs.effects(search.columns)
 
+    earlier: list[Attempt] = []
+
     def quick(problem: Problem) -> Attempt:
-        structure = search.structure(problem)
-        return structure.with_inputs(
-            structure.starts.resume(structure.starts.lenient(search.model(problem, parts), 2), RACE)
-        )
+        """Each scale begins with the variances that the one before it has learned, as shares of its own spread."""
+        structure, begun = search.structure(problem), list(kernel_of(earlier[-1]).parts) if earlier else parts
+        start = structure.starts.lenient(search.model(problem, begun), 1 if earlier else 2)
+        earlier.append(structure.with_inputs(structure.starts.resume(start, RACE)))
+        return earlier[-1]
 
     found = search.raced(first.sample(RACE_ROWS) if search.columns else np.arange(len(first.y)), quick)
     structure = search.structure(problem := search.whole(found))
@@ -97,12 +100,20 @@ def _with_interactions(structure: Structure, found: Attempt) -> Attempt:
     return starts.best(grown, structure.with_knots(other))
 
 
+def _periodic(search: Search, found: Attempt) -> tuple[int, None] | None:
+    """The only input, if the residuals have a cycle along it. Uneven rows can have one though no neighbours agree."""
+    inputs = search.inputs
+    if len(inputs.varying) != 1 or not inputs.numbers or not inputs.is_series(inputs.numbers[0], None):
+        return None
+    return (inputs.numbers[0], None) if Seasons(found.problem, inputs.numbers[0]).peaks(proposals.standardised(found)) else None
+
+
 def along(search: Search, found: Attempt) -> tuple[int, int | None] | None:
     """The input and group along which the rows may follow a walk: where neighbouring residuals agree, or else the only
     input that matters."""
     inputs = search.inputs
     if (serial := proposals.serial(inputs, found)) or not 1 < len(inputs.varying) <= 3 or kernel_of(found).walk:
-        return serial
+        return serial or _periodic(search, found)
     factors = np.zeros(len(inputs.levels))
     for part, factor in search.structure(found.problem).factors(found):
         factors[part.columns[0]] += max(factor, 0.0)

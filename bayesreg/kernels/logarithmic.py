@@ -14,7 +14,11 @@ SKEWED = 3.0  # how much longer an input's upper tail must be than its lower one
 
 def knees(space: Space) -> Array:
     """For each column, the δ that makes log(x − min x + δ) symmetric; infinite where the column is not skewed."""
-    low, middle, high = np.quantile(space.sample - space.sample.min(axis=0), [0.05, 0.5, 0.95], axis=0)
+    return knee_of(*np.quantile(space.sample - space.sample.min(axis=0), [0.05, 0.5, 0.95], axis=0))
+
+
+def knee_of(low: Array, middle: Array, high: Array) -> Array:
+    """From the 5%, 50% and 95% points of x − min x."""
     skewed = (middle > low) & (high - middle > SKEWED * (middle - low))
     origin = (low * high - middle**2) / np.where(skewed, low + high - 2 * middle, 1.0)
     return np.where(skewed, np.maximum(-origin, 1e-3 * middle), np.inf)

@@ -10,13 +10,14 @@ import numpy as np
 
 from bayesreg.compiled import compiled
 from bayesreg.kernels.base import Kernel
-from bayesreg.kernels.logarithmic import knees
+from bayesreg.kernels.logarithmic import knee_of
 from bayesreg.space import Space
 from bayesreg.terms import Array, LogNormal, Tensor
 
 type Input = int | str
 
 BOX = 1.75  # a smooth's sines vanish this many half ranges from the middle of its input
+SHARES = np.array([0.0, 0.01, 0.99, 0.05, 0.25, 0.5, 0.75, 0.95])  # the quantiles that set a warp
 VARIANCE = LogNormal(0.1, 3.0, 1e-10, 1e6)  # of a part, as a share of y's
 
 
@@ -32,17 +33,17 @@ class Warp:
 
     @classmethod
     def of(cls, space: Space, column: int, log: bool = True) -> "Warp":
-        own = space.select([column])[1]
-        assert own.limits is not None
-        values, knee = own.sample[:, 0], knees(own)[0] if log else np.inf
-        low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
-        knee = knee if high - middle > 1.2 * (middle - low) else np.inf  # a far clump is no reason for a log
-        knee = max(knee, 0.3 * np.diff(np.unique(values)[:2]).sum())  # or the first gap would fill much of the scale
-        plain = cls(float(values.min()), float(knee), 0.0, 1.0, float(own.centre[0]))
-        inner = np.quantile(plain(values), [0.01, 0.99], method="nearest")
-        reach = 0.3 * np.ptp(inner) or np.inf  # a few far values must not squeeze the others into a corner
-        low, high = np.clip(plain(own.limits[:, 0]), inner[0] - reach, inner[1] + reach)
-        return cls(plain.least, plain.knee, (low + high) / 2, (high - low) / 2 or 1.0, plain.median)
+        assert space.limits is not None
+        values, knee = np.sort(space.sample[:, column]), np.inf
+        least, *inner, low, q1, middle, q3, high = values[np.rint(SHARES * (len(values) - 1)).astype(int)]
+        if log and q3 - middle > 1.2 * (middle - q1):  # a far clump is no reason for a log
+            knee = float(knee_of(low - least, middle - least, high - least))
+            knee = max(knee, 0.3 * (values[values > least][0] - least))  # or the first gap would fill much of the scale
+        plain = cls(float(least), knee, 0.0, 1.0, float(space.centre[column]))
+        first, last, *limits = plain(np.array([*inner, *space.limits[:, column]]))
+        reach = 0.3 * (last - first) or np.inf  # a few far values must not squeeze the others into a corner
+        low, high = max(limits[0], first - reach), min(limits[1], last + reach)
+        return cls(plain.least, knee, float(low + high) / 2, float(high - low) / 2 or 1.0, plain.median)
 
     def __call__(self, x: Array) -> Array:
         x = np.where(np.isnan(x), self.median, x)
