@@ -88,4 +88,4 @@ def test_limits_and_verdicts_are_columns(sensors):
     frame.loc[frame.index[0], "checked"] = True
     fits = fit_groups(frame, y="y", x="t", by="sensor", censored="side", known="checked", n_jobs=1)
     assert list(np.flatnonzero(fits.outliers_)) == [0]
-    assert fits.report(sensors[2:]).table["outlier"][sensors["bad"]].all()
+    assert fits.report(sensors[2:].assign(y=lambda rows: rows["y"] + 0.01)).table["outlier"][sensors["bad"]].all()
