@@ -67,7 +67,7 @@ class Effects:
 
     def _effect(self, position: int, at: Any, prob: float, slopes: bool = False) -> pd.DataFrame:
         fit, problem, encoder = self.fit_, self.fit_.problem, self.table_.encoder
-        columns, kind = np.flatnonzero(encoder.owners == position), self._kind(position)
+        columns, kind = np.flatnonzero(encoder.owners == position), encoder.kinds[position]
         at = self._points(position) if at is None else pd.Series(at if np.ndim(at) else [at]).reset_index(drop=True)
         if at.empty or at.isna().any():
             raise ValueError("at must have at least one value, and no blank.")
@@ -79,7 +79,7 @@ class Effects:
         shares, slope = np.tile(others.shares, (len(at), 1)), np.full((3, len(at)), np.nan)
         with one_thread():
             found = averaging.averaged(problem, curves, factor, others.at(columns, values), shares, others.gaps)
-            if slopes and kind != "category":
+            if slopes and self._has_slope(position):
                 steps = self._steps(columns[0], values)
                 ends = (0 * values, 0 * values + 1) if kind == "boolean" else (values - steps, values + steps)
                 X, weights = np.hstack([others.at(columns, end) for end in ends]), shares / (ends[1] - ends[0])
@@ -99,16 +99,18 @@ class Effects:
             return int(name)
         raise ValueError(f"There is no input {name!r}; the inputs are {', '.join(names)}.")
 
-    def _kind(self, position: int) -> str:
-        """Numbers that name groups have no values between them, and so no slope."""
-        encoder = self.table_.encoder
-        return "category" if encoder.names[position] == group_of(self.fit_.model.kernel) else encoder.kinds[position]
+    def _has_slope(self, position: int) -> bool:
+        """A category has none, and nor have numbers that only name groups."""
+        encoder, kernel = self.table_.encoder, self.fit_.model.kernel
+        if isinstance(kernel, Additive) and (name := encoder.names[position]) == group_of(kernel):
+            return encoder.kinds[position] != "category" and any(name in part.names for part in kernel.blocks)
+        return encoder.kinds[position] != "category"
 
     def _points(self, position: int) -> pd.Series:
         """Each level, or values that span the input: evenly, or by ratios if it crowds at its low end."""
         encoder = self.table_.encoder
-        name, kind = encoder.names[position], self._kind(position)
-        if kind in ("category", "boolean"):
+        name, kind = encoder.names[position], encoder.kinds[position]
+        if kind in ("category", "boolean") or name == group_of(self.fit_.model.kernel):
             levels = self.table_.inputs[name].dropna().drop_duplicates().to_frame()
             codes = encoder.only(position).encode(levels)
             order = np.argsort(codes[:, 0] if codes.shape[1] == 1 else codes.argmax(axis=1), kind="stable")
@@ -132,6 +134,8 @@ class Effects:
         knots = np.unique(np.nanquantile(np.append(seen, values[0]), np.linspace(0, 1, 21), method="nearest"))
         gaps = np.diff(knots) if len(knots) > 1 else np.ones(1)
         steps = gaps[np.clip(np.searchsorted(knots, values) - 1, 0, len(gaps) - 1)] / 50
+        if self.table_.encoder.names[self.table_.encoder.owners[column]] == group_of(kernel):
+            steps = np.minimum(steps, 0.25)  # between the whole numbers, each of which has an offset of its own
         periods = [period for _, period in seasons_of(kernel)]
         return np.maximum(np.minimum(steps, min(periods, default=np.inf) / 1000), 1e-12 * np.abs(values))
 

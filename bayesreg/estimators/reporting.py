@@ -13,6 +13,7 @@ from bayesreg.estimators.effects import Effects
 from bayesreg.estimators.facts import TECHNICAL
 from bayesreg.estimators.misfit import MISFIT
 from bayesreg.inputs.table import Table
+from bayesreg.kernels import Additive, Smooth
 from bayesreg.reports.events import Lineup
 from bayesreg.reports.findings import Findings
 from bayesreg.reports.flags import DOUBTFUL
@@ -26,7 +27,10 @@ def explained(
     """``scales`` gives the factor on the noise sd at some rows with their error bars. New rows have ``scores``."""
     fit, proba = model.fit_, found.outlier_proba
     time, suspect, factors = time_of(fit.model.kernel, table.encoder), proba >= DOUBTFUL, np.ones(len(proba))
-    found = replace(found, time=time, group=group_of(fit.model.kernel))
+    kernel, group = fit.model.kernel, group_of(fit.model.kernel)
+    # Whole numbers along which y changes smoothly, such as years, are drawn as numbers even if each has an offset.
+    smooth = isinstance(kernel, Additive) and any(isinstance(p, Smooth) and group in p.names for p in kernel.blocks)
+    found = replace(found, time=time, group=None if smooth else group)
     if suspect.any():
         factors[suspect] = scales(table.X[suspect], None if table.sigma is None else table.sigma[suspect])
     inputs = found.scales() if suspect.any() else []

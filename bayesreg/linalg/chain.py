@@ -153,8 +153,9 @@ class Smoothed:
         found = kalman.covariance(moves, gain, covariances, informations, places, np.array(reads))
         back = np.argsort(joined.order[places])
         found = found[np.ix_(back, back)]
-        sds = np.sqrt(reader.variance / np.maximum(np.diagonal(found), 1e-300))
-        return found * sds * sds[:, None]
+        own, sds = np.sqrt(np.maximum(np.diagonal(found), 1e-300)), np.sqrt(reader.variance)
+        bound = np.outer(own, own)  # rounding can pass it where the rows pin the walk down
+        return np.clip(found, -bound, bound) / bound * np.outer(sds, sds)
 
 
 @dataclass(frozen=True)

@@ -136,3 +136,12 @@ def test_the_network_of_a_walk_is_its_curve(grouped):
     y = np.cumsum(RNG.normal(size=200)) + 40 * (inputs["t"] > 120)
     model = RobustRegressor(kernel=Additive([Walk("t", "g" if grouped else None)])).fit(inputs, y)
     np.testing.assert_allclose(model.network_(model.table_.X), model.predict(inputs), atol=0.02)
+
+
+def test_whole_numbers_with_an_offset_each_keep_their_slope():
+    year = np.repeat(np.arange(1990, 2020), 5)
+    y = 0.5 * year + np.repeat(RNG.normal(0, 0.3, 30), 5) + RNG.normal(0, 0.1, 150)
+    kernel = Additive([Slope("year"), Walk(group="year")])
+    found = RobustRegressor(kernel=kernel).fit(pd.DataFrame({"year": year}), y).effect("year")
+    assert list(found["at"]) == list(range(1990, 2020))
+    np.testing.assert_allclose(found[["slope_lower", "slope_upper"]], 0.5, atol=0.04)

@@ -82,7 +82,7 @@ def test_agrees_with_dense_algebra(case):
     assert residual == pytest.approx(P @ y / np.diag(P), abs=1e-4)
     assert np.delete(variance, 5) == pytest.approx(np.delete(1 / np.diag(P) - 1 / weights, 5), rel=1e-4)
     curve = found.curve()
-    remainder = np.diag(curve._remainder(new))
+    remainder = np.diag(curve.remainder(new))
     assert curve.mean(new) == pytest.approx(mean[40:], abs=1e-5)
     assert sum(curve.parts(new).values()) == pytest.approx(mean[40:], abs=1e-5)
     assert curve.variance(new) == pytest.approx(np.diag(covariance[40:, 40:] + remainder), abs=1e-7)
