@@ -86,10 +86,13 @@ class NoiseLevel:
         sizes = {c: np.ptp(np.r_[0.0, np.cumsum(self.rises[self.covariate == c])]) for c in np.unique(self.covariate)}
         return [int(c) for c in sorted(sizes, key=sizes.__getitem__, reverse=True) if sizes[c] > np.log(1.25)]
 
-    def stepped(self, X: Array, height: Array, score: Array, information: Array) -> "NoiseLevel":
-        """One scoring step, given each row's derivative of the log likelihood in its log sd, and the information."""
+    def stepped(self, X: Array, height: Array, score: Array, information: Array) -> tuple["NoiseLevel", float]:
+        """One scoring step, given each row's derivative of the log likelihood in its log sd, and the information.
+
+        Returns the level, and how much its log has risen on average.
+        """
         ramps = self.ramps(X, height)
-        ramps -= information @ ramps / (information.sum() + 1e-12)  # the overall level belongs to the noise model
+        ramps -= (centres := information @ ramps / (information.sum() + 1e-12))
         curvature = ramps.T @ (information[:, None] * ramps)
         # rises = loadings·u with u ~ Normal(0, I): one entry of u for each covariate's slope, then one for each ramp.
         slopes = self.covariate[:, None] == np.arange(len(self.variances))
@@ -105,4 +108,4 @@ class NoiseLevel:
         # A group that barely earns its keep is let go, which MacKay's update alone would take many steps to do.
         variances = np.clip(self.variances.ravel() * ratio * np.where(ratio < 1, ratio, 1), 1e-6, 4.0).reshape(-1, 2)
         cost = 0.5 * u @ u + np.log(np.diagonal(factor[0])).sum() + GROUP_COST * np.minimum(used, 1).sum()
-        return replace(self, rises=self.rises + change, variances=variances, log_prior=-float(cost))
+        return replace(self, rises=self.rises + change, variances=variances, log_prior=-float(cost)), float(centres @ change)

@@ -74,6 +74,7 @@ class Search:
         many bad rows had spoiled, may have chosen the wrong scale."""
         own, parts, chosen = found.problem.response.name, list(kernel_of(found).parts), found
         gained = found.log_evidence - self.raced_at
+        gained = np.inf if found.flagged.mean() > CROWD else gained
         events = found.events and replace(found.events, single=None)
         for problem in self.problems:
             name = problem.response.name

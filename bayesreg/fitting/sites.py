@@ -47,14 +47,19 @@ class RowNoise:
         self.taught = problem if isinstance(self.teachers, slice) else problem.take(self.teachers)
         self.blank = np.isnan(problem.X).any()
         self.last_scales: Array | float = 1.0
-        self._site: tuple[Array, Array, Array] | None = None
+        self._own: Array | None = None
+        self._used: tuple[Array, Array] | None = None
 
     def targets_for(self, weights: Array) -> Array:
-        """The sites' targets. A row that is given more weight than its own is brought nearer, to pull no harder."""
-        if self._site is None:
-            return self.targets
-        height, own, targets = self._site
-        return height + (targets - height) * np.minimum(own / weights, 1.0)
+        """The targets to go with these weights, which may have been damped: each site has moved as far from the last
+        one that was used, in its natural parameters."""
+        targets = self.targets
+        if self._own is not None and self._used is not None:
+            (before, earlier), own = self._used, self._own
+            pace = np.divide(weights - before, own - before, out=np.ones(len(own)), where=np.abs(own - before) > 1e-9 * own)
+            targets = earlier + np.clip(pace, 0.0, 1.0) * own / weights * (targets - earlier)
+        self._used = (weights, targets)
+        return targets
 
     def see(self, conditioned: Conditioned) -> None:
         if self.blank and isinstance(conditioned, StateSpaceConditioned):
@@ -82,9 +87,10 @@ class RowNoise:
             prior = self._prior(problem, slice(None))
             verdict = likelihood.judge(problem.readings, noise, height, np.asarray(variance), scales, prior)
             verdict.weight[self.excluded] = 0.0
-            self._site = (height, verdict.weight.copy(), verdict.target.copy())
-            np.maximum(verdict.weight, IGNORED / problem.spread**2, out=verdict.weight)
-            verdict.target[:] = self.targets = self.targets_for(verdict.weight)
+            # A row that is given more than its own weight is brought nearer, so as to pull no harder.
+            self._own = np.maximum(verdict.weight, IGNORED / problem.spread**2)
+            verdict.target[:] = self.targets = height + (verdict.target - height) * (verdict.weight / self._own)
+            verdict.weight[:] = self._own
         else:
             verdict = self.model.judge(residual, variance, scales)
             if problem.known is not None:
@@ -92,7 +98,8 @@ class RowNoise:
                 verdict.proba[good] = 0.0
                 verdict.weight[good] = np.broadcast_to((noise.good_sd * scales) ** -2.0, len(good))[good]
         if self.excluded.any():
-            verdict.weight[self.excluded] = ignored(problem, (self.targets - height)[self.excluded])
+            if not isinstance(verdict, Sites):
+                verdict.weight[self.excluded] = ignored(problem, residual[self.excluded])
             verdict.proba[self.excluded], verdict.log_density[self.excluded] = 1.0, 0.0
         return verdict
 
@@ -116,7 +123,9 @@ class RowNoise:
             # The level may not sink out of sight beneath the curve's own uncertainty, where no row could hold it up.
             sunk = np.maximum(0.5 * np.log(FAINTEST**2 * blur / noise.core_sd**2 + 1e-300), 0.0)
             information = 2 * squares[1] ** 2 / (1 + 2 * noise.tails) + (sunk > 0)
-            level = level.stepped(self.covariates[rows], height, squares[0] - squares[1] + sunk, information)
+            level, rise = level.stepped(self.covariates[rows], height, squares[0] - squares[1] + sunk, information)
+            if "beta1" in noise.learned:  # the overall size belongs to the noise model, which has had its step
+                noise = noise.replace(beta1=noise.beta1 * np.exp(2 * rise), beta2=noise.beta2 * np.exp(2 * rise))
         self.model = replace(model, noise=noise, level=level)
 
     def _prior(self, problem: Problem, rows: Array | slice) -> Array:
