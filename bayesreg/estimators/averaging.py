@@ -129,10 +129,10 @@ def with_input(fit: Fit, column: int) -> Curve | AdditiveCurve | None:
     return conditioned_again(fit, kernel.replace(parts=[*kernel.parts, part.bind(space)]))
 
 
-def conditioned_again(fit: Fit, kernel: Additive | None = None) -> Curve | AdditiveCurve:
-    """The curve under this kernel or the fit's own, given the fit's verdict on each row."""
+def conditioned_again(fit: Fit, kernel: Additive) -> Curve | AdditiveCurve:
+    """The curve under another kernel, given the fit's verdict on each row."""
     problem, weights = replace(fit.problem, springs=None), fit.weights()
-    model = replace(fit.model, kernel=kernel or fit.model.kernel)
+    model = replace(fit.model, kernel=kernel)
     form = form_for(problem, model, weights)
     form = fit.events.loosen(form) if fit.events else form
     return form.condition(model.kernel, model.lam, weights, fit.targets).curve()

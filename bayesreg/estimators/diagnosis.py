@@ -138,8 +138,6 @@ def _runs(
         in_run = ((events.shifted + events.stuck)[positions] > 0.5 * fit.proba[positions]) & (proba >= DOUBTFUL)
         stuck = in_run & (events.stuck > events.shifted)[positions]
         shifted = in_run & ~stuck
-    elif positions is not None:
-        stuck = np.isin(positions, fit.stuck) & (proba >= DOUBTFUL)
     for run in lineup.runs(proba > 0.5, LEAST_RUN) if lineup.in_turn else ():
         same = np.diff(y[run]) == 0
         stuck[run] |= np.convolve(same[1:] & same[:-1], np.ones(LEAST_RUN)) > 0

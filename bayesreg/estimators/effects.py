@@ -15,7 +15,6 @@ from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import Additive
 from bayesreg.linalg import contrasts
-from bayesreg.linalg.curve import Curve
 from bayesreg.reports.findings import Cycle
 from bayesreg.terms import Array
 
@@ -51,8 +50,6 @@ class Effects:
         curves = list(self._curves())
         if curves[0] is not self.fit_.curve:
             return curves[:: -(-len(curves) // MOST_CURVES)], 1.0
-        if isinstance(curve := curves[0], Curve) and curve.grid and curve.grid.information is None:
-            curves = [averaging.conditioned_again(self.fit_)]
         return curves, self.fit_.variance_factor
 
     def effect(self, name: str | int, at: Any = None, prob: float = 0.9) -> pd.DataFrame:

@@ -261,7 +261,8 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
     rows = f"{used:,} used"
     rows += f"; {len(proba) - used:,} with a blank not used" * (used < len(proba))
     rows += f"; {used - len(problem.y):,} exact copies counted once with their originals" * (len(problem.y) < used)
-    rows += f"; {len(fit.stuck):,} that repeat one reading, like a stuck sensor, flagged" * bool(len(fit.stuck))
+    stuck = int(np.sum(fit.events.stuck > 0.5)) if fit.events else 0
+    rows += f"; {stuck:,} that repeat one reading, like a stuck sensor, flagged" * bool(stuck)
     values = (
         f"{name} = {getattr(model.noise, name):.4g} ({_source(name in model.noise.learned)})"
         for name in model.noise.priors()

@@ -49,8 +49,10 @@ class Posterior(Predictive):
     idata: Any
     positions_: Array
     priors_: dict[str, Prior]
-    aside_: Array | None = None
-    """Only in a posterior that release 0.1.0 saved: which of the fit's rows its draws left out."""
+    listed_: Array
+    """The table's rows that ``idata`` has."""
+    held_: Array
+    """Which of the fit's rows are bad in every draw."""
     proba_squares_: Array
     sampled_: tuple[tuple[str, str], ...]
     diagnostics_: tuple[str, ...]
@@ -86,16 +88,9 @@ class Posterior(Predictive):
         """A posterior is not refitted; scikit-learn's checks of new rows only ask that the method exist."""
         raise TypeError("A posterior cannot be refitted: fit a RobustRegressor, and call its sample().")
 
-    @property
-    def _listed(self) -> Array:
-        """The table's rows that ``idata`` has. Release 0.1.0 listed pasted copies once."""
-        if self.aside_ is None:
-            return np.flatnonzero(self.table_.used)
-        return _distinct(np.where(self.table_.used & ~self.aside_[self.positions_], self.positions_, -1))
-
     @cached_property
     def _averages(self) -> Averages:
-        return Averages(Target(self.fit_, self.priors_, self.aside_), self.idata, self.positions_[self._listed])
+        return Averages(Target(self.fit_, self.priors_, self.held_), self.idata, self.positions_[self.listed_])
 
     def _curves(self) -> list[Curve | AdditiveCurve]:
         """One for each of the draws that predictions average."""
@@ -119,7 +114,7 @@ class Posterior(Predictive):
     def _per_row(self, values: Array) -> Array:
         """From the rows of ``idata`` to those of the table."""
         own = np.full(len(self.fit_.proba), np.nan)
-        own[self.positions_[self._listed]] = values
+        own[self.positions_[self.listed_]] = values
         return np.where(self.table_.used, own[self.positions_], np.nan)
 
     @cached_property
@@ -157,6 +152,7 @@ def sample(
     vars(posterior).update({name: getattr(estimator, name) for name in SHARED if hasattr(estimator, name)})
     posterior.priors_ = dict(priors or {})
     target, rows = Target(fit, posterior.priors_), estimator.positions_[table.used]
+    posterior.listed_, posterior.held_ = np.flatnonzero(table.used), target.held
     tally = Tally(np.bincount(rows), Plane.of(fit, table.encoder))
     run = sampling.run(target, settings, tally, np.random.default_rng(random_state))
     trace, y = run.trace, pd.Series(table.y, table.inputs.index)[table.used]

@@ -111,21 +111,18 @@ class Rows:
     """None for the paper's model, in which y is the value."""
     far: Array | None = None
 
-    def posed(self, response: Response, *, centred: bool, intervals: bool) -> Problem:
-        """y is ``centred`` if there is a trend. The default noise model reads it as ``intervals``."""
+    def posed(
+        self, response: Response, *, centred: bool, intervals: bool, measures: tuple[float, float] | None = None
+    ) -> Problem:
+        """y is ``centred`` if there is a trend. The default noise model reads it as ``intervals``.
+
+        ``measures`` are the offset and the spread, where they are settled already.
+        """
         readings = (
             Readings.of(self.y, self.censored, self.recording, response) if intervals and self.recording else None
         )
         y = readings.centres if readings else response.forward(self.y)
-        sample = y[:: 1 + len(y) // 100_000]
-        usual = np.isfinite(sample) & (readings.code[:: 1 + len(y) // 100_000] == 0 if readings else True)
-        if not usual.any():
-            raise ValueError(f"No value of y is possible on the scale {response.name!r}.")
-        sample, measure = sample[usual], spread_of if self.recording else robust_spread
-        offset = float(np.median(sample)) if centred else 0.0
-        spread = measure(sample) if centred else float(np.hypot(measure(sample), np.median(sample)))
-        spread = spread or robust_spread(y[np.isfinite(y)])
-        spread = spread or (float(np.median(self.sigma)) if self.sigma is not None else abs(offset) or 1.0)
+        offset, spread = measures or self._measures(y, readings, response, centred)
         y = np.clip(np.where(np.isfinite(y), y - offset, -WILD * spread), -FARTHEST * spread, FARTHEST * spread)
         sigma, springs = self.sigma, self.springs
         if sigma is not None:  # by the delta method
@@ -143,6 +140,18 @@ class Rows:
         step = self.recording.step if self.recording and not intervals and response.name == "identity" else 0.0
         facts = (response, self.recording, readings and readings.measured_from(offset), self.known, self.far)
         return Problem(self.X, y, sigma, offset, spread, step, self.space, self.dates, springs, *facts)
+
+    def _measures(self, y: Array, readings: Readings | None, response: Response, centred: bool) -> tuple[float, float]:
+        sample = y[:: 1 + len(y) // 100_000]
+        usual = np.isfinite(sample) & (readings.code[:: 1 + len(y) // 100_000] == 0 if readings else True)
+        if not usual.any():
+            raise ValueError(f"No value of y is possible on the scale {response.name!r}.")
+        sample, measure = sample[usual], spread_of if self.recording else robust_spread
+        offset = float(np.median(sample)) if centred else 0.0
+        spread = measure(sample) if centred else float(np.hypot(measure(sample), np.median(sample)))
+        spread = spread or robust_spread(y[np.isfinite(y)])
+        spread = spread or (float(np.median(self.sigma)) if self.sigma is not None else abs(offset) or 1.0)
+        return offset, spread
 
 
 def arrange(X: Array, y: Array, sigma: Array | None, *, merge_copies: bool, lead: int = 0) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """A finished regression: what predictions, the posterior, reports and saved files all read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -38,8 +38,6 @@ class Fit:
     converged: bool
     rivals: tuple[Array, ...]
     """The rows that are flagged in each mode that the search found to be of comparable probability."""
-    stuck: Array = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
-    """In a fit of format 1, the rows of a stuck sensor, which had no part in it."""
     sites: Sites | None = None
     """Under `Faults`: each row's site, and the probability of each kind of row."""
     events: Events | None = None
@@ -52,9 +50,15 @@ class Fit:
             return self.sites.weight
         residual = self.problem.y - self.fitted
         weights = descent_weights(self.model.noise, residual, self.scales)
-        aside = self.stuck if self.problem.known is None else np.flatnonzero(self.problem.known == 1)
+        aside = self.held
         weights[aside] = ignored(self.problem, residual[aside])
         return weights
+
+    @property
+    def held(self) -> Array:
+        """The rows that are taken for bad whatever the curve: those in runs, and those that a person has found bad."""
+        held = np.zeros(len(self.proba), dtype=bool) if self.problem.known is None else self.problem.known == 1
+        return held | self.events.in_run if self.events else held
 
     @property
     def targets(self) -> Array:

@@ -33,7 +33,10 @@ class Chain:
 
     @classmethod
     def of(cls, walk: Walk, X: Array) -> "Chain":
-        groups, times = walk.places(X)
+        return cls.at(*walk.places(X))
+
+    @classmethod
+    def at(cls, groups: Array, times: Array) -> "Chain":
         order = np.lexsort((times, groups)) if groups.any() else np.argsort(times, kind="stable")
         groups, times = groups[order], times[order]
         first = (np.diff(groups, prepend=-2) != 0) | (groups < 0)

@@ -110,7 +110,6 @@ def _window(curve: GridCurve, width: int) -> Array:
 
 def _solved(curve: GridCurve, reading: sparse.csr_array) -> Array:
     """The covariance of the grid's values with each reading of them."""
-    assert curve.information is not None
     window = with_nugget(_window(curve, curve.grid.column + 1), NUGGET)
     precision = MarkovPrior(window / (2 * curve.lam), curve.grid.size).precision()
     precision[:4] += curve.information

@@ -115,8 +115,8 @@ class GridCurve:
     """The whole covariance of the first few knots and of the last few, from which the curve continues."""
     coupling: Array
     """How far each knot falls when the weight of one of the other features rises by 1."""
-    information: Array | None = None
-    """What the rows add to the precision of the values, in lower band storage. A fit of format 1 lacks it."""
+    information: Array
+    """What the rows add to the precision of the values, in lower band storage."""
 
     def continuations(self, X: Array) -> list[tuple[Array, slice, Array, Array, Array]]:
         """For each end with rows beyond it: those rows, the end's knots and covariance, the rows' kriging weights on

@@ -33,7 +33,7 @@ class Target:
         self.parameters = Parameters(fit.model, priors)
         self.y, self.springs, self.size = problem.y, problem.springs, len(problem.y)
         self.X = problem.X if problem.springs is None else np.vstack([problem.X, problem.springs.X])
-        self.held = held_rows(fit) if held is None else held
+        self.held = fit.held if held is None else held
         self.start = self.parameters.coordinates.inside(self.parameters.vector(fit.model))
         self.additive = isinstance(fit.model.kernel, Additive)
         self.observations: Observations
@@ -93,18 +93,10 @@ class Target:
         return found
 
 
-def held_rows(fit: Fit) -> Array:
-    """The rows that are bad in every draw: those of the fit's runs, and those that a person has found bad."""
-    held = np.isin(np.arange(len(fit.proba)), fit.stuck)
-    if fit.problem.known is not None:
-        held |= fit.problem.known == 1
-    return held | fit.events.in_run if fit.events else held
-
-
 def held_values(fit: Fit) -> list[str]:
     """What the fit learned and the draws do not vary, in words."""
     model, events = fit.model, fit.events
-    in_runs = len(fit.stuck) + (int(events.in_run.sum()) if events else 0)
+    in_runs = int(events.in_run.sum()) if events else 0
     volatility = volatility_of(fit)
     found = {
         f"the {in_runs:,} rows in runs of faults, which keep the fit's probabilities": in_runs,

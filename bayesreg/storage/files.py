@@ -14,8 +14,10 @@ import h5py
 import numpy as np
 
 from bayesreg.atomic import replacing
-from bayesreg.storage import migrations
-from bayesreg.storage.graph import Packer, UnknownClass, Unpacker
+from bayesreg.storage import format1
+from bayesreg.storage.graph import Packer, Unpacker, made
+from bayesreg.storage.objects import UnknownClass, object_of
+from bayesreg.storage.schema import FORMAT
 from bayesreg.terms import Array
 
 GROUP = "bayesreg"
@@ -48,7 +50,7 @@ def image_of(fit: Any) -> io.BytesIO:
         draws.write(trees[0], image)
     with h5netcdf.File(image, "r+" if len(trees) == 1 else "w") as file:
         group = file.create_group(GROUP)
-        group.attrs.update(format=migrations.FORMAT, version=metadata.version("bayesreg"))
+        group.attrs.update(format=FORMAT, version=metadata.version("bayesreg"))
         for name, chunks in contents.items():
             _write_bytes(group, name, chunks)
     return image
@@ -75,12 +77,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     saved_format, nodes, arrays = _read(path)
     try:
         contents = json.loads(zlib.decompress(nodes.data))
-        unpacker = Unpacker(contents["nodes"], arrays, saved_format)
+        unpacker = Unpacker(contents["nodes"], arrays, format1.upgraded if saved_format == 1 else object_of)
         if contents["trees"]:
             from bayesreg.storage import draws
 
             unpacker.trees = [draws.rebuilt(unpacker.unpack(outline), path) for outline in contents["trees"]]
-        return unpacker.unpack(contents["root"])
+        found = unpacker.unpack(contents["root"])
+        return made(found) if saved_format == 1 else found
     except UnknownClass as error:
         raise ValueError(
             f"{path} holds a {error}, which is not a class that this bayesreg knows. If it is your own, call "
@@ -106,16 +109,16 @@ def _read(path: Path) -> tuple[int, Array, Array]:
             group: Any = file[GROUP] if GROUP in list(file) else None
             attrs = {} if group is None else dict(group.attrs)
             saved_format = int(np.asarray(attrs.get("format", 0)).item())
-            if 0 < saved_format <= migrations.FORMAT:
+            if 0 < saved_format <= FORMAT:
                 contents = [(group[name][:], group[name].attrs["crc32"]) for name in ("nodes", "arrays")]
     except (OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
         raise _damaged(path) from error
     if saved_format < 1:
         raise foreign
-    if saved_format > migrations.FORMAT:
+    if saved_format > FORMAT:
         raise ValueError(
             f"{path} was saved by a newer bayesreg ({attrs.get('version', 'version unknown')}), in format "
-            f"{saved_format}; this one reads formats up to {migrations.FORMAT}. Upgrade bayesreg to open it."
+            f"{saved_format}; this one reads formats up to {FORMAT}. Upgrade bayesreg to open it."
         )
     if any(zlib.crc32(values.data) != checksum for values, checksum in contents):
         raise _damaged(path)

@@ -4,26 +4,21 @@ A node is ``[kind, part, ...]``. A part is a JSON scalar, or ``[n]`` for the val
 in a fit is saved once and is shared again when loaded.
 """
 
-import dataclasses
-import inspect
 import math
 import re
 import sys
-from functools import cache, cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from bayesreg.storage import migrations, registry, routing
+from bayesreg.storage import objects, registry
+from bayesreg.storage.schema import Record
 from bayesreg.storage.values import BY_NAME, CODECS
 from bayesreg.terms import Array
 
 ALIGNMENT = 64  # bytes; loaded arrays are views of the one run, and vectorised code wants them to start on a boundary
 PLAIN_DTYPE = re.compile(r"[<>|]([biufcSU]\d+|[Mm]8(\[\w+\])?)")
-
-
-class UnknownClass(ValueError):
-    """A file names a class that is not registered."""
 
 
 class Packer:
@@ -54,10 +49,12 @@ class Packer:
 
     def _node(self, value: Any) -> list[Any]:
         cls = type(value)
+        if cls is Record:
+            return self._record(value)
         if cls not in self._names:
             self._names[cls] = registry.name_of(cls)
         if name := self._names[cls]:
-            return ["object", name, *self._attributes(value)]
+            return self._record(objects.record_of(name, value))
         if isinstance(value, np.ndarray) and (cls not in (np.ndarray, np.memmap) or value.dtype.kind == "V"):
             return self._refuse_class(cls)
         if isinstance(value, np.ndarray) and PLAIN_DTYPE.fullmatch(value.dtype.str):
@@ -74,17 +71,12 @@ class Packer:
             raise self._refusal(str(error)) from None
         return [codec.name, *map(self.pack, parts)]
 
-    def _attributes(self, value: Any) -> list[Any]:
-        cls = type(value)
-        state = value._asdict() if hasattr(value, "_asdict") else dict(getattr(value, "__dict__", {}))
-        if dataclasses.is_dataclass(value):
-            state |= {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        parts = []
-        for name, part in routing.with_plain_requests(cls, state).items():
-            if not isinstance(getattr(cls, name, None), cached_property):
-                self._path.append(name)
-                parts += [name, self.pack(part)]
-                self._path.pop()
+    def _record(self, record: Record) -> list[Any]:
+        parts = ["object", record.name]
+        for name, part in record.fields.items():
+            self._path.append(name)
+            parts += [name, self.pack(part)]
+            self._path.pop()
         return parts
 
     def _array(self, array: Array) -> list[Any]:
@@ -108,10 +100,10 @@ class Packer:
 
 
 class Unpacker:
-    """Puts values together, from the nodes of a file of this format."""
+    """Puts values together. ``make`` gives the value that a record stands for."""
 
-    def __init__(self, nodes: list[list[Any]], data: Array, saved_format: int) -> None:
-        self.nodes, self.data, self.saved_format = nodes, data, saved_format
+    def __init__(self, nodes: list[list[Any]], data: Array, make: Callable[[Record], Any]) -> None:
+        self.nodes, self.data, self.make = nodes, data, make
         self.trees: list[Any] = []
         self._values: dict[int, Any] = {}
 
@@ -133,39 +125,14 @@ class Unpacker:
         if kind == "tree":
             return self.trees[parts[0]]
         if kind == "object":
-            state = dict(zip(parts[1::2], parts[2::2], strict=True))
-            return _rebuilt(*migrations.upgrade(parts[0], state, self.saved_format))
+            return self.make(Record(parts[0], dict(zip(parts[1::2], parts[2::2], strict=True))))
         return BY_NAME[kind].whole(*parts)
 
 
-def _rebuilt(name: str, state: dict[str, Any]) -> Any:
-    cls: Any = registry.class_of(name)
-    if cls is None:
-        raise UnknownClass(name)
-    if issubclass(cls, tuple):
-        return cls(**state)
-    whole, requests = object.__new__(cls), state.pop(routing.KEY, None)
-    if dataclasses.is_dataclass(cls):
-        for field in dataclasses.fields(cls):
-            if field.name not in state:
-                default: Any = (
-                    field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-                )
-                if default is dataclasses.MISSING:
-                    raise ValueError(f"{name} lacks its {field.name}")
-                state[field.name] = default
-    elif hasattr(cls, "get_params"):
-        for parameter in _parameters(cls):
-            state.setdefault(parameter.name, parameter.default)
-    for attribute, value in state.items():
-        if attribute.startswith("__") or inspect.isfunction(getattr(cls, attribute, None)):
-            raise ValueError(f"{name} has an attribute {attribute!r}")
-        object.__setattr__(whole, attribute, value)
-    if requests:
-        routing.request_again(whole, requests)
-    return whole
-
-
-@cache
-def _parameters(cls: type) -> list[inspect.Parameter]:
-    return [one for one in inspect.signature(cls).parameters.values() if one.default is not one.empty]
+def made(records: Any) -> Any:
+    """A tree of plain records as objects, just as if it had been saved and loaded."""
+    packer = Packer()
+    root = packer.pack(records)
+    unpacker = Unpacker(packer.nodes, np.concatenate([*packer.chunks, np.zeros(1, np.uint8)]), objects.object_of)
+    unpacker.trees = packer.trees
+    return unpacker.unpack(root)

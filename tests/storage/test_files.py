@@ -13,7 +13,8 @@ import xarray as xr
 
 from bayesreg.kernels import Gaussian, Periodic
 from bayesreg.space import Space
-from bayesreg.storage import load, migrations, register, registry, save
+from bayesreg.storage import load, register, registry, save
+from bayesreg.storage.schema import FORMAT
 
 
 @pytest.fixture
@@ -116,7 +117,7 @@ def test_no_file_an_empty_one_and_a_folder(path):
 def test_a_newer_format_asks_for_an_upgrade(path, kernel):
     save(kernel, path)
     with h5netcdf.File(path, "a") as file:
-        file["bayesreg"].attrs.update(format=migrations.FORMAT + 1, version="9.0")
+        file["bayesreg"].attrs.update(format=FORMAT + 1, version="9.0")
     with pytest.raises(ValueError, match=r"newer bayesreg \(9.0\).*Upgrade"):
         load(path)
 
@@ -161,7 +162,7 @@ def test_functions_and_loops_are_refused(path):
         save(loop, path)
 
 
-def test_an_old_file_is_migrated_and_gains_new_defaults(path, monkeypatch):
+def test_a_class_of_ones_own_gains_new_defaults(path):
     @dataclass(frozen=True)
     class Old:
         sd: float
@@ -172,18 +173,11 @@ def test_an_old_file_is_migrated_and_gains_new_defaults(path, monkeypatch):
 
     @dataclass(frozen=True)
     class New:
-        variance: float
+        sd: float
         centre: float = 7.0
 
     old = register(Old, "spread")(3.0)
     assert old.helper()
     save([old], path)
     register(New, "spread")
-    monkeypatch.setitem(migrations.STEPS, migrations.FORMAT, lambda name, state: (name, {"variance": state["sd"] ** 2}))
-    monkeypatch.setattr(migrations, "FORMAT", migrations.FORMAT + 1)
-    assert load(path) == [New(9.0, 7.0)]
-
-
-def test_every_past_format_has_a_step_and_every_name_a_class():
-    assert set(migrations.STEPS) == set(range(1, migrations.FORMAT))
-    assert all(registry.name_of(registry.class_of(name)) == name for name in registry.BUILT_IN)
+    assert load(path) == [New(3.0, 7.0)]

@@ -13,7 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 import bayesreg
 from bayesreg import kernels, noise
-from bayesreg.storage import load, migrations, registry, save
+from bayesreg.storage import load, registry, save
+from bayesreg.storage.schema import FORMAT
 from bayesreg.terms import Term
 
 script = runpy.run_path(str(Path(__file__).with_name("write_fixtures.py")))
@@ -45,7 +46,7 @@ def test_every_public_estimator_and_term_is_registered():
 
 
 def test_every_format_has_a_file():
-    assert all((FIXTURES / f"format{version}-fits.nc").exists() for version in range(1, migrations.FORMAT + 1))
+    assert all((FIXTURES / f"format{version}-fits.nc").exists() for version in range(1, FORMAT + 1))
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.nc")), ids=lambda path: path.stem)

@@ -11,7 +11,8 @@ import pandas as pd
 
 import bayesreg as br
 from bayesreg import kernels, noise
-from bayesreg.storage import migrations, save
+from bayesreg.storage import save
+from bayesreg.storage.schema import FORMAT, SCHEMA
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -102,7 +103,7 @@ def _listed(values):
 
 
 def write(name, fits):
-    path = FIXTURES / f"format{migrations.FORMAT}-{name}.nc"
+    path = FIXTURES / f"format{FORMAT}-{name}.nc"
     save(fits, path)
     path.with_suffix(".json").write_text(json.dumps({name: results(fit) for name, fit in fits.items()}) + "\n")
 
