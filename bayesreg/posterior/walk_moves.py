@@ -1,19 +1,29 @@
 """A chain's moves on a `Walk`, given the other parts of the curve and with the walk itself integrated out."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.optimize import minimize
 
 from bayesreg.kernels import Additive, Walk
-from bayesreg.linalg.statespace import StateSpaceConditioned
+from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
 from bayesreg.posterior.additive import tables_of, walk_evidence
 from bayesreg.posterior.chain import Chain
+from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import Stabiliser, exchanged
 from bayesreg.posterior.scan import log_evidence
 from bayesreg.terms import Array
 
-POWERS = {"noise": 1.0, "drift": 0.5, "bend": 0.25}  # of a walk's variance, with which the root of its information grows
+POWERS = {
+    "noise": 1.0,
+    "drift": 0.5,
+    "bend": 0.25,
+}  # of a walk's variance, with which the root of its information grows
 FADING = ("memory", "scale")
+FAINT = 4.0  # how far below the one that leads the other log variances begin a climb
+CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
 EXCHANGES, EXCHANGED_ROWS = (16, 150), 40_000  # a sweep, within a budget of rows filtered
 
@@ -24,6 +34,8 @@ class WalkMoves:
         assert fitted.form.chain
         self.chain, self.regimes = chain, Regimes(chain.target, fitted.form.chain, chain.rng)
         self.order, self.entries = fitted.form.chain.order, np.r_[entries, chain.observations.scale_entries]
+        no_trend = replace(fitted.form.trend, degree=-1, rotation=np.eye(0))
+        self.alone = StateSpace(fitted.form.X, no_trend, Additive([self.walk]), fitted.form.chain)
         self.names = [name for name in self.walk.learned if name in POWERS]
         self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
         self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted))
@@ -58,13 +70,44 @@ class WalkMoves:
         y = (chain.latents.targets - rest - self.regimes.climb)[self.order]
         if self.step:  # the noise level moves with the walk's parameters, as they share out the rows' roughness
             weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.observations.scale_entries
-            chain.adopt(self.step(walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)))
+            evidence = walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)
+            if chain.sweeps == 1 and len(self.sizes) > 1:
+                self._restart(evidence)
+            chain.adopt(self.step(evidence))
             if len(self.sizes) > 1:
                 self._exchange(y)
             chain.latents = chain.latents.weighing(weigh(chain.x[scales])[0])
         self._redraw(y)
         self._move_tails(y)
         chain.latents = self.regimes.move(chain.x, self.walk, lam, chain.latents, rest)
+
+    def _restart(self, evidence: LogDensity) -> None:
+        """Climb from where each variance is the whole roughness, and begin at the top if it is far above the fit.
+
+        In a long series a chain would take longer than its tuning to get there.
+        """
+        chain, coordinates = self.chain, self.chain.parameters.coordinates[self.entries]
+
+        def cost(q: Array) -> tuple[float, Array]:
+            value, gradient = coordinates.log_density(q, evidence)
+            return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (np.inf, np.zeros(len(q)))
+
+        q, least = chain.q.copy(), cost(chain.q[self.entries])[0] - FAR_ABOVE - len(self.entries)
+        fading = [self.entries[place] for place, name in enumerate(self.walk.learned) if name in FADING]
+        for logs in FAINT * (np.eye(len(self.sizes)) - 1):
+            x = chain.x.copy()
+            x[self.sizes], x[fading] = self.wholes + logs / self.signs, 1.0
+            start = coordinates.free(coordinates.inside(x[self.entries]))
+            found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxfun": CLIMB})
+            if found.fun < least:
+                q[self.entries], least = found.x, found.fun
+        chain.adopt(q)
+
+    def draw(self, rest: Array) -> Array:
+        """The walk, with its jumps."""
+        chain, climb = self.chain, self.regimes.climb
+        form, y = self.alone.on(self.regimes.chain), chain.latents.targets - rest - climb
+        return form.condition(Additive([self.walk]), chain.model.lam, chain.latents.weights, y).draw(chain.rng) + climb
 
     def _exchange(self, y: Array) -> None:
         chain, count, along, size = self.chain, len(self.sizes), self.regimes.chain, len(self.names)
@@ -82,7 +125,9 @@ class WalkMoves:
                 return
             variances[size], variances[-1] = two - one, np.maximum(2 * one - two, 0.0)
         own = chain.parameters.coordinates[self.sizes]
-        now, mean, *limits = (self.signs * (x - self.wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper))
+        now, mean, *limits = (
+            self.signs * (x - self.wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper)
+        )
         prior = np.array([mean, own.precision / self.signs**2, *np.sort(limits, axis=0)])
         logs = exchanged(now, prior, tables, variances, (along.index, along.factors, y), self.tries, chain.rng)
         x = chain.x.copy()
@@ -100,7 +145,9 @@ class WalkMoves:
         mean, precision, _, _, lower, upper = chain.parameters.coordinates.table[:, entry]
         logs = mean + rng.standard_normal(self.tries // 8) / np.sqrt(precision)
         logs, here = np.r_[x[entry], logs[(lower < logs) & (logs < upper)]], -np.inf
-        for log, table in zip(logs, tables_of(self.walk, chain.model.lam, along, {name: np.exp(logs)}, len(logs)), strict=True):
+        for log, table in zip(
+            logs, tables_of(self.walk, chain.model.lam, along, {name: np.exp(logs)}, len(logs)), strict=True
+        ):
             if np.log(rng.random()) < (there := log_evidence(table, along.index, along.factors, weights, y)) - here:
                 x[entry], here = log, there
         chain.adopt_limited(x)
