@@ -7,7 +7,7 @@ from typing import Any
 
 from bayesreg.fitting.result import Fit
 from bayesreg.storage import registry, regression, routing
-from bayesreg.storage.schema import SCHEMA, UNLISTED, Record, record
+from bayesreg.storage.schema import SCHEMA, UNLISTED, Record, record, section
 
 type State = dict[str, Any]
 
@@ -38,7 +38,7 @@ def object_of(saved: Record) -> Any:
     name, state = saved.name, dict(saved.fields)
     if (entry := SCHEMA.get(name)) and entry.spelled is not None:
         if entry.home is None:
-            return saved
+            return section(name, **state)
         unlisted, attributes = state.pop(UNLISTED, {}), entry.attributes
         state = unlisted | {attributes[field]: part for field, part in state.items()}
     if (cls := registry.class_of(name)) is None:
@@ -68,9 +68,8 @@ def _defaults(cls: type, state: State) -> State:
     found: State = {}
     for field in dataclasses.fields(cls):
         if field.name not in state:
-            found[field.name] = (
-                field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            )
+            factory = field.default_factory
+            found[field.name] = field.default if factory is dataclasses.MISSING else factory()
             if found[field.name] is dataclasses.MISSING:
                 raise ValueError(f"{cls.__name__} lacks its {field.name}")
     return found

@@ -232,5 +232,6 @@ def record(name: str, fields: dict[str, Any]) -> Record:
 
 def section(name: str, /, **fields: Any) -> Record:
     """A record that stands for no class. It has every field that the schema lists, and no other."""
-    assert fields.keys() == SCHEMA[name].attributes.keys(), f"{name} does not follow the schema"
+    if fields.keys() != SCHEMA[name].attributes.keys():
+        raise ValueError(f"{name} does not have the schema's fields")
     return Record(name, fields)

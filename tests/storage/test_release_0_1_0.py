@@ -15,6 +15,7 @@ release = runpy.run_path(str(Path(__file__).with_name("release_0_1_0.py")))
 FOLDER, answers, listed, recorded = (release[name] for name in ("FOLDER", "answers", "listed", "recorded"))
 FILES = sorted(FOLDER.glob("*.nc"))
 ROUNDING = {"rtol": 1e-6, "atol": 1e-8}  # another BLAS may round otherwise
+AVERAGED = {"rtol": 1e-4, "atol": 1e-5}  # a posterior's curves are solved again, but from the same draws
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +41,7 @@ def same_figures(found, expected):
 def differences(loaded, expected):
     """The answers that have changed. A later release may add others, such as a column of the report."""
     found = answers(loaded)
+    tolerance = AVERAGED if any("draws of" in key for key in expected) else ROUNDING
 
     def same(key):
         if key.endswith("summary") and key in found:
@@ -47,7 +49,7 @@ def differences(loaded, expected):
         if key not in found or np.shape(found[key]) != np.shape(expected[key]):
             return False
         if np.asarray(expected[key]).dtype.kind == "f":
-            return np.allclose(found[key], expected[key], equal_nan=True, **ROUNDING)
+            return np.allclose(found[key], expected[key], equal_nan=True, **tolerance)
         return listed(found[key]) == expected[key]
 
     return [key for key in expected if not same(key)]
@@ -81,3 +83,17 @@ def test_an_old_fit_is_drawn_and_sampled(name):
     fit = load(FOLDER / "regressions.nc")[name]
     assert "<img" in fit.report().to_html()
     assert fit.sample(20, 1, 0, tune=20).outliers_[10]
+
+
+def test_an_old_fit_on_a_grid_has_the_effects_of_one_that_is_solved_again():
+    fit = load(FOLDER / "regressions.nc")["long and rough"]
+    terms = {"kernel": fit.kernel_, "noise": fit.noise_, "lam": fit.lam_}
+    again = type(fit)(**terms).fit(fit.table_.inputs, fit.table_.y)
+    pd.testing.assert_frame_equal(fit.effect("x", [1.0, 4.0]), again.effect("x", [1.0, 4.0]), rtol=0.02, atol=0.002)
+
+
+def test_an_old_fit_keeps_its_stuck_rows_and_can_be_updated(tmp_path):
+    fit, new = load(FOLDER / "regressions.nc")["stuck rows"], release["rows"](release["NEW_ROWS"], 1)
+    assert (fit.report().table["fault"].iloc[31:42] == "stuck").all()
+    fit.update(new[["x"]], new["y"]).save(tmp_path / "updated.nc")
+    assert len(load(tmp_path / "updated.nc").outliers_) == 90 + len(new)

@@ -1,9 +1,10 @@
 """Small fits of every kind, and the results that they must give after any later release has loaded them.
 
-``python tests/storage/write_fixtures.py`` writes the files of the present format. Never run it for a released format.
+``python tests/storage/write_fixtures.py`` writes the files of the present format, and a copy of its schema.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 import bayesreg as br
 from bayesreg import kernels, noise
-from bayesreg.storage import save
+from bayesreg.storage import save, values
 from bayesreg.storage.schema import FORMAT, SCHEMA
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -46,6 +47,39 @@ def _regressor(x, y="y", count=30, *terms, **options):
     return _supervised(br.RobustRegressor(*terms), x, y, count, **options)
 
 
+def readings(count=240, start=0):
+    """Hourly readings with a daily cycle, a wandering level, a spike, a shift, a stuck sensor and a code."""
+    rng, hour = np.random.RandomState(2), np.arange(400)
+    y = 10 + np.sin(2 * np.pi * hour / 24) + np.cumsum(rng.normal(0, 0.03, 400)) + rng.normal(0, 0.05, 400)
+    y[30], y[70:82], y[120:135], y[[50, 170]] = y[30] + 3, y[70:82] + 4, y[119], -9999
+    y[190:] += 3
+    when = pd.Timestamp("2021-03-20", tz="Europe/Paris") + pd.to_timedelta(hour, "h")
+    return pd.DataFrame({"when": when, "y": y.round(2)})[start : start + count]
+
+
+def _series():
+    return br.RobustRegressor().fit(readings()[["when"]], readings()["y"])
+
+
+def _updated():
+    return _series().update(readings(20, 240)[["when"]], readings(20, 240)["y"])
+
+
+def _with_knowledge():
+    """On a log scale, with blank inputs, pasted copies, a detection limit and rows that a person has checked."""
+    frame = rows(90)
+    frame = pd.concat([frame.assign(u=frame["u"].mask(frame["v"] > 5)), frame.iloc[:30].query("v <= 5")])
+    y, known = np.exp(frame["y"] + frame["u"].fillna(3) / 3), frame.index.map({"S3": True, "S4": False})
+    censored = -(y < 1).astype(int)
+    return br.RobustRegressor(response="log").fit(frame[["x", "u"]], y.clip(1), censored=censored, known=known)
+
+
+def _every_part():
+    parts = [kernels.Slope("u"), kernels.Smooth("x"), kernels.Levels("site"), kernels.Joint(["x", "u"], 10)]
+    parts += [kernels.Blank("u"), kernels.Season("x", 6.3, 2), kernels.Walk("x", "site")]
+    return _regressor(["x", "u", "site"], "line", 60, kernels.Additive(parts))
+
+
 def _unsupervised(estimator):
     return estimator.fit(rows(30)[["a", "b", "c", "d"]])
 
@@ -66,10 +100,17 @@ CASES = {
     ),
     "long and smooth": lambda: _regressor(["x"], "y", 700, kernels.Gaussian(), noise.SmoothAbsolute()),
     "long and rough": lambda: _regressor(["x"], "y", 700, kernels.Matern(0.5), noise.LongTailedMixture()),
+    "series": _series,
+    "updated": _updated,
+    "knowledge": _with_knowledge,
+    "every part": _every_part,
+    "two inputs, long": lambda: _regressor(["x", "u"], "y", 700, kernels.Gaussian(), noise.Normal()),
+    "steps": lambda: _regressor(["x"], "y", 30, kernels.Logarithmic(kernels.Polynomial(3)) + kernels.Step(2.0)),
     "spectral": lambda: _supervised(br.SpectralRegressor(), ["x"], "y"),
     "spectral, two outputs": lambda: _supervised(br.SpectralRegressor(), ["x"], ["y", "line"]),
     "classifier": lambda: _supervised(br.RobustClassifier(), ["x", "u"], "kind"),
     "sparse": lambda: _supervised(br.SparseRegressor(), ["x", "u", "v", "site"], "line"),
+    "sparse, uneven": lambda: _supervised(br.SparseRegressor(dictionary=4), ["x"], "uneven", 200),
     "derivative": lambda: _supervised(br.DerivativeSelector(), ["x", "u"], "y"),
     "completer": lambda: _unsupervised(br.MatrixCompleter()),
     "dictionary": lambda: _unsupervised(br.DictionaryLearner(2)),
@@ -88,12 +129,13 @@ def results(fit):
         "labels": list(map(str, table.index)),
         "outlier_proba": fit.outlier_proba_,
         "fitted": table.get("fitted", []),
-    }
+    } | {name: table[name] for name in ("lower", "upper", "fault", "cleaned") if name in table}
     for method in ("predict", "predict_proba", "predict_interval", "transform"):
         if hasattr(fit, method):
             found[method] = getattr(fit, method)(X)
     if hasattr(fit, "predict_interval"):
-        found["scores"] = fit.predict_outlier_proba(X, new[fit.table_.y_name])
+        found["sd"] = fit.predict(X, return_std=True)[1]
+        found["scores"] = fit.predict_outlier_proba(X, new.get(fit.table_.y_name, new["y"]))
     return {name: _listed(np.asarray(values)) for name, values in found.items()}
 
 
@@ -102,13 +144,32 @@ def _listed(values):
     return (some if some.dtype.kind == "f" else some.astype(str)).tolist()
 
 
-def write(name, fits):
-    path = FIXTURES / f"format{FORMAT}-{name}.nc"
-    save(fits, path)
-    path.with_suffix(".json").write_text(json.dumps({name: results(fit) for name, fit in fits.items()}) + "\n")
+def layout():
+    """Every name that a file of the present format may hold."""
+    records = {name: sorted(entry.attributes) for name, entry in sorted(SCHEMA.items())}
+    return {"records": records, "values": sorted(values.BY_NAME)}
+
+
+def write_layout(folder):
+    (folder / f"format{FORMAT}-schema.json").write_text(json.dumps(layout(), indent=1) + "\n")
+
+
+def write(folder):
+    sampling = {"draws": 50, "chains": 2, "random_state": 0, "cores": 1}
+    files = {
+        "fits": {name: make() for name, make in CASES.items()},
+        "posterior": {"posterior": CASES["dates and categories"]().sample(**sampling)},
+        "posteriors": {name: CASES[name]().sample(**sampling) for name in ("series", "knowledge", "negative examples")},
+    }
+    for name, fits in files.items():
+        save(fits, path := folder / f"format{FORMAT}-{name}.nc")
+        path.with_suffix(".json").write_text(json.dumps({name: results(fit) for name, fit in fits.items()}) + "\n")
+    write_layout(folder)
 
 
 if __name__ == "__main__":
-    FIXTURES.mkdir(exist_ok=True)
-    write("fits", {name: make() for name, make in CASES.items()})
-    write("posterior", {"posterior": CASES["dates and categories"]().sample(draws=50, chains=2, random_state=0)})
+    if any(FIXTURES.glob(f"format{FORMAT}-*.nc")):
+        sys.exit(
+            f"Format {FORMAT} has its files. If it is not yet released, delete them first; if it is, raise FORMAT."
+        )
+    write(FIXTURES)
