@@ -35,8 +35,7 @@ def test_the_manual_names_every_record_and_each_field_of_a_section():
     manual = (Path(__file__).parents[2] / "docs" / "saved-fits.md").read_text()
     named = set(re.findall(r"[\w.]+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     for name, entry in SCHEMA.items():
-        wanted = {name.partition(".")[2]} if entry.home else {name, *entry.attributes}
-        assert wanted <= named or name in named and entry.home, name
+        assert {name, name.partition(".")[2]} & named if entry.home else {name, *entry.attributes} <= named, name
 
 
 def test_an_attribute_can_be_renamed_without_changing_the_file(tmp_path, monkeypatch):

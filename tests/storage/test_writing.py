@@ -31,7 +31,7 @@ def limit(size):
 def contents():
     return {path: path.read_bytes() for path in Path("out").iterdir()}
 
-command = "report rows.csv --y y --x x --out out".split()
+command = "report rows.csv --y y --x x --shape smooth --out out".split()
 assert main(command) == 0
 before = contents()
 for fit in bayesreg.load("out/fit.nc"), bayesreg.load(sys.argv[1]):
