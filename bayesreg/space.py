@@ -26,9 +26,9 @@ class Space:
     """What kernels without a scale divide each column by: its spread, unless the user's own units matter."""
     sample: Array
     """Some of the rows."""
-    levels: tuple[int, ...] = ()
+    levels: tuple[int, ...]
     """For each input, its number of levels if it is a category in one column of codes, or 0. Empty if none is."""
-    limits: Array | None = None
+    limits: Array
     """Two rows: each column's least and greatest value."""
 
     @classmethod
@@ -74,8 +74,7 @@ class Space:
         names = tuple(self.names[position] for position in positions)
         per_column = (self.centre[columns], self.origin[columns], self.unit[columns], self.sample[:, columns])
         levels = tuple(self.levels[position] for position in positions) if self.levels else ()
-        limits = None if self.limits is None else self.limits[:, columns]
-        return columns, Space(names, owners, self.spreads[positions], *per_column, levels, limits)
+        return columns, Space(names, owners, self.spreads[positions], *per_column, levels, self.limits[:, columns])
 
     def _position(self, name: int | str) -> int:
         if name in self.names:

@@ -118,11 +118,9 @@ def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
             if np.isfinite(value := getattr(recording, name))
         ]
         lines += [("Readings", "; ".join(texts))] * bool(texts)
-    if problem.space.limits is not None:
-        constant = np.bincount(encoder.owners, np.ptp(problem.space.limits, axis=0) > 0) == 0
-        lines += [("Ignored", f"{', '.join(np.array(encoder.names)[constant])}: the same in every row")] * bool(
-            constant.any()
-        )
+    constant = np.bincount(encoder.owners, np.ptp(problem.space.limits, axis=0) > 0) == 0
+    if constant.any():
+        lines.append(("Ignored", f"{', '.join(np.array(encoder.names)[constant])}: the same in every row"))
     return lines
 
 

@@ -134,8 +134,8 @@ def _cannot_be_held(fit: Fit, new: Table, rows: Array) -> str:
 def _outgrown(fit: Fit, line: Timeline | None, X: Array, learned: int, unlearned: int) -> str:
     if unlearned > GROWTH * learned:
         return f"it was learned from {learned:,} rows, and {unlearned:,} have come since"
-    if line and not line.fitted and (limits := fit.problem.space.limits) is not None:
-        times, (first, last) = X[:, line.walk.time_column], limits[:, line.walk.time_column]
+    if line and not line.fitted:
+        times, (first, last) = X[:, line.walk.time_column], fit.problem.space.limits[:, line.walk.time_column]
         if np.any(np.maximum(times - last, first - times) > GROWTH * (last - first)):
             return "the new rows lie far beyond the times that its curve spans"
     return ""

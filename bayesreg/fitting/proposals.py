@@ -25,7 +25,6 @@ class Inputs:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.space, self.X = problem, problem.space, problem.X
         self.levels = self.space.levels or (0,) * self.X.shape[1]
-        assert self.space.limits is not None
         self.blank = np.isnan(self.X).any(axis=0)
         self.varying = np.flatnonzero(np.ptp(self.space.limits, axis=0) > 0).tolist()
         self.numbers = [column for column in self.varying if not self.levels[column]]

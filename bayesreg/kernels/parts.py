@@ -33,7 +33,6 @@ class Warp:
     @classmethod
     def of(cls, space: Space, column: int, log: bool = True) -> "Warp":
         own = space.select([column])[1]
-        assert own.limits is not None
         values, knee = own.sample[:, 0], knees(own)[0] if log else np.inf
         low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
         knee = knee if high - middle > 1.2 * (middle - low) else np.inf  # a far clump is no reason for a log

@@ -37,12 +37,16 @@ def upgraded(old: Record) -> Record:
     if name == "input.Table":
         fields["encoded"] = fields.pop("X")
     if name == "input.Space":
-        fields |= {"levels": (), "limits": np.array([old["sample"].min(axis=0), old["sample"].max(axis=0)])}
+        fields |= {"levels": (), "limits": _limits(old["sample"])}
     if isinstance(fit := fields.get("fit_"), Record) and fit.name == "regression.Fit":
         fields["fit_"] = _fit(fit)
         if "idata" in fields:
             fields = _posterior(fields, len(fit["proba"]))
     return record(name, fields)
+
+
+def _limits(X: Array) -> Array:
+    return np.array([X.min(axis=0), X.max(axis=0)])
 
 
 def _fit(fit: Record) -> Record:
@@ -58,7 +62,8 @@ def _fit(fit: Record) -> Record:
         ),
         constants=section(
             "fit.constants",
-            **{name: problem[name] for name in ("offset", "spread", "resolution", "space", "dates")},
+            **{name: problem[name] for name in ("offset", "spread", "resolution", "dates")},
+            space=record("input.Space", problem["space"].fields | {"limits": _limits(problem["X"])}),
             recording=None,
             intervals=False,
         ),

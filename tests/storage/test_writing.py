@@ -43,8 +43,8 @@ for fit in bayesreg.load("out/fit.nc"), bayesreg.load(sys.argv[1]):
             assert error.errno == errno.EFBIG and "out/fit.nc" in str(error), error
         else:
             raise AssertionError("saved")
-for size in (1000, 25_000, len(before[Path("out/fit.nc")]) - 1):
-    limit(size)
+for written in before.values():
+    limit(len(written) - 1000)
     assert main(command) == 2
 assert contents() == before
 limit(10**8)
@@ -54,7 +54,7 @@ fit.save("elsewhere.nc")
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
 def test_a_full_disk_is_an_error_that_names_the_file_and_loses_nothing(tmp_path):
-    x = np.linspace(0, 6, 150)  # so many that fit.nc is the largest result, and can fail alone
+    x = np.linspace(0, 6, 150)  # so many that a dense fit.nc is the largest result, and can fail alone
     y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, len(x))
     pd.DataFrame({"x": x, "y": y}).to_csv(tmp_path / "rows.csv", index=False)
     posterior = Path(__file__).parent / "fixtures" / "0.1.0" / "posterior-plain.nc"
