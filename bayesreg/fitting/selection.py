@@ -34,8 +34,8 @@ SETTLE = Effort(0.05, 0.1, 40)
 
 def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
     """Choose and learn what the specification leaves open."""
-    options = {"centred": specification.degree >= 0, "intervals": specification.faults is not None}
-    problems = [rows.posed(response, **options) for response in specification.responses]
+    centred, intervals = specification.degree >= 0, specification.faults is not None
+    problems = [rows.posed(response, centred=centred, intervals=intervals) for response in specification.responses]
     try:
         return finished(*(_default if specification.additive else _given)(problems, specification, tick), tick)
     except np.linalg.LinAlgError as error:
