@@ -33,7 +33,6 @@ class Warp:
 
     @classmethod
     def of(cls, space: Space, column: int, log: bool = True) -> "Warp":
-        assert space.limits is not None
         values, knee = np.sort(space.sample[:, column]), np.inf
         least, *inner, low, q1, middle, q3, high = values[np.rint(SHARES * (len(values) - 1)).astype(int)]
         if log and q3 - middle > 1.2 * (middle - q1):  # a far clump is no reason for a log
