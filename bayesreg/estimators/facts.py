@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,7 @@ from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
 WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
+LISTED_STEPS = 5
 ROUGHNESS = {0.5: "very rough", 1.5: "rough", 2.5: "fairly smooth"}
 TECHNICAL = re.compile(  # the names of the facts that are for a statistician
     r"Trend|Regularisation|Noise model|Linear algebra|Converged|Draws|Uneven noise|What .* means|[a-z]"
@@ -105,6 +107,22 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
     return "; ".join([*texts, *(text.format(", ".join(own)) for text, own in groups.items() if own)]) or "constant"
 
 
+def _steps(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
+    """Where the curve jumps for good, the largest first."""
+    walk = fit.model.kernel.walk if isinstance(fit.model.kernel, Additive) else None
+    if not (walk and fit.events and fit.events.jumped and (chain := fit.events.chain) and chain.jumps is not None):
+        return []
+    rows = np.flatnonzero(chain.jumps)
+    largest = rows[np.argsort(-chain.jumps[rows])][:LISTED_STEPS]
+    places = encoder.decode(encoder.names.index(walk.names[0]), (chain.times[largest - 1] + chain.times[largest]) / 2)
+    more = f", and {len(rows) - len(largest):,} smaller ones" * (len(rows) > len(largest))
+    return [("Lasting steps", f"at {walk.names[0]} = {_places(places)}{more}")]
+
+
+def _places(places: Any) -> str:
+    return ", ".join(f"{place:.6g}" if isinstance(place, float) else str(place)[:19] for place in places)
+
+
 def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
     """The response's scale, and the facts about the table that the default noise model reads."""
     problem, lines = fit.problem, []
@@ -118,6 +136,7 @@ def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
             if np.isfinite(value := getattr(recording, name))
         ]
         lines += [("Readings", "; ".join(texts))] * bool(texts)
+    lines += _steps(fit, encoder)
     constant = np.bincount(encoder.owners, np.ptp(problem.space.limits, axis=0) > 0) == 0
     if constant.any():
         lines.append(("Ignored", f"{', '.join(np.array(encoder.names)[constant])}: the same in every row"))
@@ -148,8 +167,7 @@ def _shape(kernel: Kernel, encoder: Encoder) -> str:
             return f"a season, {_lengths(kernel, 'period', encoder)}"
         case Step():
             places = encoder.decode(encoder.names.index(kernel.names[0]), np.atleast_1d(kernel.at))
-            texts = [f"{place:.6g}" if isinstance(place, float) else str(place)[:19] for place in places]
-            return f"a step at {kernel.names[0]} = {', '.join(texts)}"
+            return f"a step at {kernel.names[0]} = {_places(places)}"
     return type(kernel).__name__
 
 

@@ -20,8 +20,8 @@ def misfits(fit: Fit, table: Table, proba: Array) -> list[str]:
     if not isinstance(noise, Faults) or fit.sites is None:
         return []
     found = []
-    if "eps" in noise.learned and noise.eps >= 0.98 * noise.priors()["eps"].upper:
-        found.append(f"{MISFIT}: it takes half the rows for faults, which is the most that it allows.")
+    if "eps" in noise.learned and noise.eps >= 0.9 * noise.priors()["eps"].upper:
+        found.append(f"{MISFIT}: it takes nearly half the rows for faults, which is the most that it allows.")
     judged = table.used & (fit.problem.recording.code_shares(table.y) == 0 if fit.problem.recording else True)
     flagged = (proba > 0.5)[judged]
     if flagged.sum() < LEAST_FLAGS or (fit.events and fit.events.in_run.sum() > 0.5 * flagged.sum()):

@@ -33,7 +33,7 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH) -> Attem
     rows = rows[~found.events.in_run[rows]] if found.events else rows
     part, residual, variance = problem.take(rows), found.residual[rows], found.variance[rows]
     source = model.kernel if isinstance(model.kernel, Additive) else None
-    if len(rows) < LEVEL_ROWS or not (level := NoiseLevel.flat(part.X, part.y - residual, source)):
+    if len(rows) < LEVEL_ROWS or not (level := NoiseLevel.flat(part.X, part.y - residual, source, float(np.sqrt(np.median(variance))))):
         return found
     # The level is first fitted to the residuals alone, at no cost in algebra. It starts loud, so that a loud region
     # which the attempt has flagged as a whole is heard.

@@ -1,6 +1,7 @@
 """Uneven noise: a factor on the noise sd that varies with the inputs and with the curve's height."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy import linalg
@@ -38,8 +39,11 @@ class NoiseLevel:
     learned: bool = True
 
     @classmethod
-    def flat(cls, X: Array, height: Array, source: Additive | None = None) -> "NoiseLevel | None":
-        """A level of 1, with ramps that suit these rows; None if nothing varies."""
+    def flat(cls, X: Array, height: Array, source: Additive | None = None, blur: float = 0.0) -> "NoiseLevel | None":
+        """A level of 1, with ramps that suit these rows; None if nothing varies.
+
+        ``blur`` is the curve's sd. A cavity's height depends a little on its own row, which a narrower ramp would read.
+        """
         X = source.covariates(X)[0] if source else X
         covariates = np.column_stack([X, height])
         count = int(np.clip(min(len(X) // ROWS_A_SEGMENT, MAX_RAMPS // covariates.shape[1]), 1, MAX_SEGMENTS))
@@ -49,6 +53,8 @@ class NoiseLevel:
             coarse = X.shape[1] > 3 and position < X.shape[1] and len(np.unique(values[:500])) > MAX_SEGMENTS
             shares = np.linspace(0.005, 0.995, (min(count, 3) if coarse else count) + 1)
             knots = np.unique(np.quantile(values, shares, method="nearest"))
+            if position == X.shape[1]:
+                knots = np.array(reduce(lambda kept, k: [*kept, k] if k > kept[-1] + 2 * blur else kept, knots, [knots[0]]))
             ramps += [(position, low, high) for low, high in zip(knots[:-1], knots[1:], strict=True)]
         if not ramps:
             return None

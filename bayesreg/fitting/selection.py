@@ -28,7 +28,7 @@ AHEAD = 0.1  # nats a row by which a series must beat the table for that to be l
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
 REFINE = Effort(0.1, 0.1, 80)
-SETTLE = Effort(0.05, 0.1, 40)
+SETTLE = Effort(0.07, 0.15, 20)
 
 
 def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
@@ -62,7 +62,7 @@ def _default(
     found = found if specification.kernels else smoother(search, found)
     if size > TUNING_ROWS or (found.events and found.events.single is not None):
         return found, search.seen
-    return Starts(found.problem, tick).resume(found, SETTLE if specification.faults else POLISH), search.seen
+    return _settled(Starts(found.problem, tick), found, SETTLE if specification.faults else POLISH), search.seen
 
 
 def _table_or_series(search: Search) -> Attempt:
@@ -98,8 +98,17 @@ def _given(
     found = given(starts, specification, problem)
     if starts.problem is not problem:
         return _refined(problem, found, tick), []
-    found = starts.resume(found, REFINE if starts.large else SETTLE if specification.faults else POLISH)
-    return found if found.converged else starts.resume(found, SEARCH), starts.seen
+    return _settled(starts, found, REFINE if starts.large else SETTLE if specification.faults else POLISH), starts.seen
+
+
+def _settled(starts: Starts, found: Attempt, effort: Effort) -> Attempt:
+    """The attempt at convergence. A noise level can trade places with the curve for ever; it is then held."""
+    found = starts.resume(found, effort)
+    if found.converged:
+        return found
+    level = found.model.level
+    found = starts.resume(found, SEARCH, model=replace(found.model, level=level and replace(level, learned=False)))
+    return replace(found, model=replace(found.model, level=level))
 
 
 def _refined(problem: Problem, found: Attempt, tick: Callable[[], object]) -> Attempt:

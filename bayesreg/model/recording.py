@@ -10,6 +10,7 @@ from bayesreg.terms import Array, robust_spread
 PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
 HEAPED = 3.0  # how many times its share of the rows a value must hold to stand for more than one step
 BEYOND = 0.025  # the share of the rows that may lie past a floor or a ceiling: they can be faults
+FEW_VALUES = 20
 DETACHED = 1.0  # spreads of empty space round a repeated value that may be a code
 
 
@@ -64,7 +65,8 @@ class Recording:
         repeated = np.flatnonzero((counts > 1) | (values == 0))
         occasions = np.bincount(np.searchsorted(values, y[np.r_[True, y[1:] != y[:-1]]])) if len(repeated) else counts
         reach, density = _beside(values, occasions, repeated, 0.1)[0], _beside(values, counts, repeated, 0.5)[1]
-        coded = (reach > DETACHED * spread) & (len(values) > PILE)
+        # Among a few distinct values, such as doses, wide gaps are usual.
+        coded = (reach > DETACHED * spread * max(1.0, (FEW_VALUES / len(values)) ** 3)) & (len(values) > PILE)
         coded &= counts[coded].sum() < 0.8 * len(y)
         rest = y[~np.isin(y, values[coded])] if coded.any() else y
         step, spread = resolution_of(rest), spread_of(rest) or spread
