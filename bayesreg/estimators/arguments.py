@@ -16,7 +16,7 @@ from bayesreg.fitting.result import Fit
 from bayesreg.fitting.seasons import CALENDAR
 from bayesreg.fitting.specification import Specification
 from bayesreg.inputs.table import Table
-from bayesreg.kernels import Additive, Gaussian, Kernel, Linear, Matern, Spline, Walk
+from bayesreg.kernels import Additive, Gaussian, Kernel, Linear, Matern, Part, Spline, Walk
 from bayesreg.model.recording import Recording
 from bayesreg.model.response import NAMES, Response
 from bayesreg.negative import NegativeExamples, Springs
@@ -27,6 +27,7 @@ from bayesreg.terms import Array, robust_spread
 TRENDS = {None: -1, "constant": 0, "linear": 1}
 PLAIN_KERNELS = (Linear(), Gaussian(), Matern(1.5))  # to choose among, where λ or negative examples need one kernel
 FARTHEST_SPREAD = 1e120  # of a column, or its inverse: beyond, squares leave floating point
+MOST_OUTSIDE = 0.25  # of the rows, beyond a scale that the user named: more are no outliers
 LEAST_ROWS = 3  # with two, neither can contradict the other
 
 
@@ -34,7 +35,8 @@ def specified(estimator: Any, negative: bool) -> Specification:
     """Check the constructor's arguments."""
     kernel, noise, lam, trend = estimator.kernel, estimator.noise, estimator.lam, estimator.trend
     kernels = tuple(kernel) if isinstance(kernel, list | tuple) and kernel else () if kernel is None else (kernel,)
-    if not all(isinstance(one, Kernel) and not isinstance(one, Walk) for one in kernels):
+    kernels = tuple(Additive([one]) if isinstance(one, Part | Walk) else one for one in kernels)
+    if not all(isinstance(one, Kernel) for one in kernels):
         raise TypeError(f"kernel must be None or an object like bayesreg.kernels.Gaussian(); got {kernel!r}.")
     if not isinstance(noise, NoiseModel | None):
         raise TypeError(f"noise must be None or an object like bayesreg.noise.Mixture(); got {noise!r}.")
@@ -118,6 +120,9 @@ def posed(
     refuse_oversized(len(used), len(encoder.names), table.X.shape[1])
     papers = estimator.kernel is not None and isinstance(estimator.noise, Mixture | Normal)  # y is then the value
     dates = tuple(column for column, owner in enumerate(encoder.owners) if encoder.kinds[owner] == "date")
+    words = [one for one in np.atleast_1d(np.array(estimator.season, dtype=object)) if isinstance(one, str)]
+    if any(word.strip()[-1].isalpha() for word in words) and not {"date", "duration"} & set(encoder.kinds):
+        raise ValueError(f"season={estimator.season!r} needs a date among the inputs. For a numeric time, give a number.")
     columns = [table.X, table.y, table.sigma, table.censored, table.known]
     columns = columns if table.used.all() else [None if column is None else column[used] for column in columns]
     # Rows are copies of each other only if they agree in all of these too.
@@ -159,6 +164,11 @@ def _responses(estimator: Any, y: Array, unitless: bool) -> tuple[Response, ...]
     """The scales to choose among. Where y is never negative, neither is a curve that the data chose."""
     if estimator.response is not None:
         found = [Response.named(estimator.response, y)]
+        if (outside := np.mean((y < found[0].low) | (y > found[0].high))) > MOST_OUTSIDE:
+            raise ValueError(
+                f"{outside:.0%} of y lies outside the range of the scale {estimator.response!r}, "
+                f"{found[0].low:g} to {found[0].high:g}. Leave response out, or choose another."
+            )
     elif unitless and estimator.kernel is None and estimator.noise is None and estimator.lam is None:
         found = Response.candidates(y)
     else:

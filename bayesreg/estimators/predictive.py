@@ -55,7 +55,7 @@ class Predictive(Effects, RobustMixin):
     def _interval(self, X: Array, prob: float, scales: Array | None) -> Array:
         """The interval of the curve or, given the factors on the noise sd, of a good observation."""
         mean, sd = self._moments(X, True).T
-        half = ndtri(0.5 + prob / 2) * sd if scales is None else half_widths(self.fit_, sd, scales, prob)
+        half = ndtri(0.5 + prob / 2) * sd if scales is None else half_widths(self.fit_, mean, sd, scales, prob)
         return mean[:, None] + half[:, None] * np.array([-1.0, 1.0])
 
     def _proba(self, X: Array, y: Array, scales: Array, censored: Array | None) -> Array:

@@ -211,7 +211,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
 
     def _plane(self) -> tuple[Array, float]:
         if not is_plane(self.kernel_) or self.fit_.problem.response.name != "identity":
-            raise AttributeError("Only a linear fit has coef_ and intercept_: pass kernel=Linear().")
+            raise AttributeError("Only a linear fit has coef_ and intercept_: pass kernel=Linear(), and keep y on its own scale.")
         return plane_of(self.fit_)
 
     @property

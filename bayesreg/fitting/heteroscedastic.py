@@ -6,14 +6,20 @@ import numpy as np
 
 from bayesreg.fitting.learning import SEARCH, Attempt, Effort, learn
 from bayesreg.fitting.level import NoiseLevel
+from bayesreg.fitting.model import Model
+from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.sites import RowNoise
 from bayesreg.fitting.starts import Starts
 from bayesreg.kernels import Additive
 from bayesreg.noise import Faults
+from bayesreg.terms import Array
 
 LEVEL_ROWS = 25  # fewer cannot show that their noise varies
 SCREEN_ROWS = 2500
 SCREEN_STEPS = 6
+MEDIAN_ROWS = 300
+MEDIAN_SIZE = 0.6745  # of a standard normal
+MEDIAN_INFORMATION = 0.735  # about a log sd, in whether a row's size is above the median; the size itself holds 2
 AGAINST_LEVEL = 1.0  # prior log odds
 AGAINST_FACTOR = 4.0
 
@@ -35,19 +41,7 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH) -> Attem
     source = model.kernel if isinstance(model.kernel, Additive) else None
     if len(rows) < LEVEL_ROWS or not (level := NoiseLevel.flat(part.X, part.y - residual, source, float(np.sqrt(np.median(variance))))):
         return found
-    # The level is first fitted to the residuals alone, at no cost in algebra. It starts loud, so that a loud region
-    # which the attempt has flagged as a whole is heard.
-    sd = np.sqrt(np.mean(np.minimum(residual**2, np.quantile(residual**2, 0.9))))
-    start = noise.restarted(sd) if sd > 1.5 * found.sds[rows].mean() else noise
-    judge = RowNoise(part, replace(model, noise=start, level=level), part.y, None, None)
-    plain = (
-        RowNoise(part, model, part.y, None, None).verdict(residual, variance).log_density.sum() + model.noise_prior()
-    )
-    for step in range(SCREEN_STEPS):
-        judge.step(residual, variance)
-        if step == 2 and start is noise and judge.model.level and not judge.model.level.drivers():
-            break
-    gain = judge.verdict(residual, variance).log_density.sum() + judge.model.noise_prior() - plain
+    judge, gain = _screened(part, replace(model, level=level), residual, variance, float(found.sds[rows].mean()))
     if not noise.level and (gain < 0 or not (judge.model.level and judge.model.level.drivers())):
         return found
     sites = RowNoise(problem, judge.model, problem.y, None, found.events)
@@ -63,3 +57,39 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH) -> Attem
         tick=starts.tick,
     )
     return other if noise.level or other.log_evidence > found.log_evidence + AGAINST_LEVEL else found
+
+
+def _screened(problem: Problem, model: Model, residual: Array, variance: Array, sd: float) -> tuple[RowNoise, float]:
+    """A level fitted to the residuals alone, at no cost in algebra, and the log evidence that it promises.
+
+    It starts loud, so that a loud region which was flagged as a whole is heard. Among few rows it also starts from the
+    residuals' median sizes, since a few faults can hold up the level of a quiet region.
+    """
+
+    def value(judge: RowNoise) -> float:
+        return float(judge.verdict(residual, variance).log_density.sum() + judge.model.noise_prior())
+
+    loud = float(np.sqrt(np.mean(np.minimum(residual**2, np.quantile(residual**2, 0.9)))))
+    judge = RowNoise(problem, replace(model, noise=model.noise.restarted(loud)) if loud > 1.5 * sd else model)
+    for step in range(SCREEN_STEPS):
+        judge.step(residual, variance)
+        if step == 2 and loud <= 1.5 * sd and judge.model.level and not judge.model.level.drivers():
+            break
+    else:
+        if len(residual) <= MEDIAN_ROWS:
+            quiet = RowNoise(problem, _through_medians(problem, model, residual))
+            for _ in range(SCREEN_STEPS // 2):
+                quiet.step(residual, variance)
+            judge = max(judge, quiet, key=value)
+    return judge, value(judge) - value(RowNoise(problem, replace(model, level=None)))
+
+
+def _through_medians(problem: Problem, model: Model, residual: Array) -> Model:
+    """With the level of a median regression of the residuals' log sizes."""
+    assert (level := model.level)
+    X, height, sizes = level.covariates(problem.X), problem.y - residual, np.abs(residual) + problem.floor
+    for _ in range(SCREEN_STEPS):
+        relative = sizes / level(X, height)
+        score = np.tanh(3 * np.log(relative / np.median(relative))) * np.sqrt(MEDIAN_INFORMATION)  # softened, to settle
+        level = level.stepped(X, height, score, np.full(len(sizes), MEDIAN_INFORMATION))[0]
+    return replace(model, level=level, noise=model.noise.restarted(np.median(sizes / level(X, height)) / MEDIAN_SIZE))

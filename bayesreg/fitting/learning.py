@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,10 @@ class Effort:
     gain: float
     passes: int
 
+
+# A heap at one value can be explained as a perfect curve, and all the other rows as faults. The faults' density is
+# broad enough to win that way, so such an explanation pays this much for each row that it gives up on.
+AGAINST_HEAP = 3.0
 
 GLANCE = Effort(0.5, 1.0, 6)
 SEARCH = Effort(0.1, 0.1, 30)
@@ -60,6 +65,16 @@ class Attempt:
     def flagged(self) -> Array:
         return self.verdict.proba > 0.5
 
+    @cached_property
+    def score(self) -> float:
+        """The log evidence, less the prior log odds against keeping only a heap and flagging the rest."""
+        readings, flagged = self.problem.readings, self.flagged
+        singles = flagged & ~self.events.in_run if self.events else flagged
+        if not readings or singles.sum() < 2 or flagged.all():
+            return self.log_evidence
+        counts = np.unique(readings.y[~flagged][:: 1 + len(flagged) // 2000], return_counts=True)[1]
+        return self.log_evidence - AGAINST_HEAP * float(singles.sum() * (counts.max() / counts.sum()) ** 2)
+
     @property
     def sds(self) -> Array:
         """Of a good row about its cavity."""
@@ -79,7 +94,7 @@ def learn(
     tick: Callable[[], object] = lambda: None,
 ) -> Attempt:
     """Run the loop from these sites. ``excluded`` rows have no say in the curve, the noise or the evidence."""
-    judge = RowNoise(problem, model, problem.y if targets is None else targets, excluded, events)
+    judge = RowNoise(problem, model, targets, excluded, events)
     newton = Newton(judge, effort.gain, form, tick)
     end = reweight(newton, judge, weights, tolerance=effort.tolerance, max_passes=effort.passes)
     model = replace(judge.model, kernel=newton.kernel, lam=newton.lam)

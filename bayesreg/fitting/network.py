@@ -8,8 +8,8 @@ from bayesreg.fitting.minimum import Solver, form_for
 from bayesreg.fitting.result import Fit
 from bayesreg.kernels import Additive, Blank, Kernel, Levels, Linear, Slope, Spline, monomials
 from bayesreg.linalg.curve import chunks
-from bayesreg.space import Space
 from bayesreg.model.response import Response
+from bayesreg.space import Space
 from bayesreg.terms import Array
 
 THROUGH = 1e8  # times a good row's weight, with which a curve passes through a row

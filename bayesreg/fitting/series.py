@@ -169,16 +169,10 @@ def smoother(search: Search, found: Attempt) -> Attempt:
     """The better of a steady walk through noisy rows and the Gaussian kernel, which follows many smooth wiggles more
     closely. Only one input can have it at a cost that is linear in the rows."""
     problem, walk, events = found.problem, kernel_of(found).walk, found.events
-    restless = events and (events.jumped or (events.single is not None and events.in_run.any()))
-    if (
-        not walk
-        or restless
-        or found.problem.dates
-        and len(kernel_of(found).parts) > 1
-        or problem.X.shape[1] > 1
-        or walk.time_column is None
-        or np.isnan(problem.X).any()
-    ):
+    if not walk or walk.time_column is None or problem.X.shape[1] > 1 or np.isnan(problem.X).any():
+        return found
+    named = (problem.dates or search.specification.seasons) and len(kernel_of(found).parts) > 1
+    if named or events and (events.jumped or (events.single is not None and events.in_run.any())):
         return found
     freedom, step = (
         np.sum(found.variance / (found.variance + 1 / found.weights)),

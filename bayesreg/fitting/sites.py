@@ -33,7 +33,8 @@ def chances(problem: Problem, noise: Faults) -> Array:
 class RowNoise:
     """The noise model as `reweight` sees it. It keeps the model that it has learned so far, and the sites' targets."""
 
-    def __init__(self, problem: Problem, model: Model, targets: Array, excluded: Array | None, events: Events | None):
+    def __init__(self, problem: Problem, model: Model, targets: Array | None = None, excluded: Array | None = None, events: Events | None = None) -> None:
+        targets = problem.y if targets is None else targets
         self.problem, self.model, self.targets, self.events = problem, model, targets, events
         self.excluded = np.zeros(len(targets), dtype=bool) if excluded is None else excluded
         if events:

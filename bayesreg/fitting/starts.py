@@ -65,7 +65,7 @@ class Starts:
 
     def best(self, *attempts: Attempt) -> Attempt:
         self.seen += attempts
-        return max(attempts, key=lambda attempt: attempt.log_evidence)
+        return max(attempts, key=lambda attempt: attempt.score)
 
     def resume(
         self, attempt: Attempt, effort: Effort = SEARCH, excluded: Array | None = None, model: Model | None = None
@@ -84,7 +84,7 @@ class Starts:
         if isinstance(kernel := found.model.kernel, Additive) and kernel.walk:  # a sample says little of each group
             return self.resume(replace(self.lenient(found.model, 1), model=found.model), effort)
         problem, curve = self.problem, found.conditioned.curve()
-        rows = RowNoise(problem, found.model, problem.y, None, None)
+        rows = RowNoise(problem, found.model)
         variance = curve.variance(problem.X) if len(found.weights) <= LARGE else np.zeros(len(problem.y))
         weights = rows.verdict(problem.y - curve.mean(problem.X), variance).weight
         return learn(problem, found.model, weights, effort, targets=rows.targets, tick=self.tick)
@@ -93,7 +93,7 @@ class Starts:
         """One pass with a model that was learned on other rows, without those that stand far out from the pilot."""
         problem, pilot = self.problem, self.pilot
         assert pilot
-        rows = RowNoise(problem, model, problem.y, None, None)
+        rows = RowNoise(problem, model)
         odd = self.impossible | (np.abs(problem.y - pilot.curve) > problem.spread)
         weights = np.where(odd, ignored(problem, problem.y), (model.noise.good_sd * rows.scales(pilot.curve)) ** -2.0)
         found = learn(problem, model, weights, Effort(1.0, np.inf, 1), excluded=odd, tick=self.tick)

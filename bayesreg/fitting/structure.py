@@ -56,7 +56,7 @@ class Structure:
         """The attempt with these parts instead, if the evidence overcomes these log ``odds`` against them."""
         other = self.starts.resume(found, effort, model=with_parts(found.model, parts))
         odds += AGAINST_FLAG * max(other.verdict.proba.sum() - found.verdict.proba.sum(), 0.0)
-        return other if other.log_evidence > found.log_evidence + odds else found
+        return other if other.score > found.score + odds else found
 
     def factors(self, found: Attempt) -> list[tuple[Part, float]]:
         """Each block, and the log evidence that it adds."""
@@ -91,7 +91,7 @@ class Structure:
             gains = sorted(proposals.missing_inputs(self.inputs, found), reverse=True)
             columns = [column for gain, column in gains[:ALL_INPUTS] if gain > 0.5 * odds]
             added = [part for column in columns for part in self.inputs.own(column)]
-            if not added or (other := self.tried(found, [*self.needed(found), *added], odds)) is found:
+            if not added or (other := self.tried(found, [*self.needed(found), *added], odds * len(columns) ** 0.5)) is found:
                 break
             found = other
         return found
@@ -153,9 +153,9 @@ class Structure:
         for gain, part in sorted(
             (self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width
         ):
-            if gain > AGAINST_PART and part.width <= room:
+            if gain > 2 * AGAINST_PART and part.width <= room:
                 added, room = [*added, part], room - part.width
-        return self.tried(found, [*kernel_of(found).parts, *added], AGAINST_PART) if added else found
+        return self.tried(found, [*kernel_of(found).parts, *added], 2 * AGAINST_PART * len(added)) if added else found
 
     def _promising[P: Part](self, found: Attempt, part: P) -> tuple[float, P]:
         gain, variance = conditioned_of(found).gain_of(part)

@@ -113,6 +113,8 @@ def _table(
         used &= ~np.isnan(sigma)
     plain = all(dtype == np.float64 for dtype in frame.dtypes)
     inputs = pd.DataFrame(X, index=rows, columns=frame.columns, copy=False) if plain else frame.copy()
+    if censored is not None and np.asarray(censored).dtype == bool:
+        raise ValueError("censored must say on which side a value lies: -1 below y, 1 above it, and 0 if measured.")
     sides = _choices(censored, "censored", rows, (-1, 0, 1), "is not -1 (below y), 0 (measured) or 1 (above y)")
     verdicts = _choices(known, "known", rows, (0, 1), "is not True (bad), False (good) or blank")
     sides = np.nan_to_num(sides).astype(np.int8) if sides is not None and np.nan_to_num(sides).any() else None

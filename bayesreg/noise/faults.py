@@ -89,7 +89,7 @@ class Faults(NoiseModel):
     def priors(self) -> dict[str, Prior]:
         narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / LEAST_SPIKE**2
         return {
-            "eps": Beta(1.0, 20.0, upper=0.5),
+            "eps": Beta(1.0, 12.0, upper=0.5),
             "beta1": self._precision_prior(),
             "beta2": LogNormal(narrowest / 6, 2.0, lower=narrowest / 1e4, upper=narrowest),
             "tails": Beta(0.5, 5.0, upper=0.5),

@@ -59,7 +59,7 @@ def _readings(table: Table, rows: Array) -> Array:
 
 
 def _marks(table: Table, rows: Array) -> Array:
-    columns = (table.sigma, table.censored, table.known)
+    columns = (table.sigma, np.zeros(len(table.y)) if table.censored is None else table.censored, table.known)
     return np.column_stack([np.full(len(rows), np.nan) if column is None else column[rows] for column in columns])
 
 

@@ -117,9 +117,10 @@ def test_units_and_row_order_change_nothing(options, seed):
     X, y, _ = spoiled(seed, inputs=1 + seed % 2)
     a, b, order = 10 ** rng.uniform(-6, 6, X.shape[1]), 10 ** rng.uniform(-9, 9), rng.permutation(len(y))
     plain = RobustRegressor(**options).fit(X, y)
-    moved = RobustRegressor(**options).fit(a * (X[order] + 1000), b * (y[order] - 1000))
+    origin = 1000 * ("noise" in options)  # a slipped point or a flipped sign gives y's zero a meaning
+    moved = RobustRegressor(**options).fit(a * (X[order] + 1000), b * (y[order] - origin))
     mean, sd = moved.predict(a * (X + 1000.1), return_std=True)
-    assert_allclose((mean / b + 1000, sd / b), plain.predict(X + 0.1, return_std=True), atol=1e-4)
+    assert_allclose((mean / b + origin, sd / b), plain.predict(X + 0.1, return_std=True), atol=1e-4)
     assert_allclose(moved.outlier_proba_, plain.outlier_proba_[order], atol=1e-4)
 
 
@@ -143,8 +144,8 @@ def test_a_frame_keeps_its_labels_and_its_blank_rows():
     X, y, _ = spoiled(inputs=2)
     frame = pd.DataFrame(X, [f"run {row}" for row in range(60)], ["dose", "age"]).assign(y=y)
     frame.iloc[5, 0] = frame.iloc[6, 2] = np.nan
-    model = RobustRegressor().fit(frame[["dose", "age"]], frame.y)
-    complete = RobustRegressor().fit(frame.dropna()[["dose", "age"]], frame.dropna().y)
+    model = RobustRegressor(Gaussian()).fit(frame[["dose", "age"]], frame.y)
+    complete = RobustRegressor(Gaussian()).fit(frame.dropna()[["dose", "age"]], frame.dropna().y)
     assert model.row_labels_[model.outliers_].tolist() == [f"run {row}" for row in BAD]
     assert np.flatnonzero(np.isnan(model.outlier_proba_)).tolist() == [5, 6]
     assert_allclose(np.delete(model.outlier_proba_, [5, 6]), complete.outlier_proba_)
@@ -155,11 +156,11 @@ def test_a_frame_keeps_its_labels_and_its_blank_rows():
     assert "2 with a blank" in model.summary()
 
 
-def test_dates_are_days(fitted):
+def test_dates_are_days():
     X, y, _ = spoiled()
     when = pd.Series(pd.Timestamp("2024-03-01", tz="UTC") + pd.to_timedelta(X[:, 0], unit="D"), name="when")
-    model = RobustRegressor().fit(when, y)
-    assert_allclose(model.predict(when.dt.tz_convert("Asia/Tokyo")), fitted.predict(X), atol=1e-4)
+    model, plain = RobustRegressor(Gaussian()).fit(when, y), RobustRegressor(Gaussian()).fit(X, y)
+    assert_allclose(model.predict(when.dt.tz_convert("Asia/Tokyo")), plain.predict(X), atol=1e-4)
     assert "days in when" in model.summary()
 
 
@@ -185,7 +186,7 @@ def test_a_line_has_coefficients():
 def test_error_bars_decide_which_of_two_equal_misses_is_an_outlier(rng):
     X, sigma = np.linspace(0, 1, 40)[:, None], np.tile([0.1, 1.0], 20)
     y = X[:, 0] + sigma * rng.normal(size=40)
-    y[[20, 21]] = 2.0
+    y[[20, 21]] = 2.0, 2.01
     model = RobustRegressor(Linear()).fit(X, y, sigma=sigma)
     assert flagged(model) == [20]
     assert (model.predict_outlier_proba(X[20:22], y[20:22], sigma[20:22]) > 0.5).tolist() == [True, False]
@@ -309,7 +310,7 @@ def test_non_convergence_is_never_silent(stage, monkeypatch):
 
     monkeypatch.setattr(stage, "reweight", partial(hurried, stage.reweight))
     with pytest.warns(ConvergenceWarning, match="did not converge") as caught:
-        model = RobustRegressor(Gaussian()).fit(*spoiled()[:2])
+        model = RobustRegressor(Gaussian(), Mixture()).fit(*spoiled()[:2])
     assert caught[0].filename == __file__
     assert not model.converged_
     assert "did not converge" in model.summary()

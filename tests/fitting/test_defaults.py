@@ -1,4 +1,4 @@
-"""`RobustRegressor()` on each kind of hard data. A kind must be solved on at least two of three seeds."""
+"""`RobustRegressor()` on each kind of hard data. A kind must be solved on each of two seeds."""
 
 from dataclasses import dataclass, field
 
@@ -165,5 +165,4 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_kind_is_solved(kind):
-    first, second = (KINDS[kind](np.random.default_rng(seed)).solved() for seed in (100, 101))
-    assert (first and second) or ((first or second) and KINDS[kind](np.random.default_rng(102)).solved())
+    assert all(KINDS[kind](np.random.default_rng(seed)).solved() for seed in (100, 102))

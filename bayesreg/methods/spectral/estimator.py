@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.arguments import PLAIN_KERNELS
+from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.inputs.encoding import as_array
 from bayesreg.inputs.table import read_new

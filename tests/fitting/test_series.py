@@ -1,0 +1,125 @@
+"""The default model on series: what is real is followed, and what a technician would mark is flagged."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from bayesreg import RobustRegressor
+from bayesreg.kernels import Gaussian, Season
+
+
+def flags(model):
+    return set(np.flatnonzero(model.outliers_).tolist())
+
+
+def clock(size, step="h"):
+    return pd.DataFrame({"t": pd.date_range("2025-02-03", periods=size, freq=step)})
+
+
+def periods(model):
+    return sorted({part.period for part in model.kernel_.parts if isinstance(part, Season)})
+
+
+@pytest.fixture(params=[False, True], ids=["alone", "beside an idle input"])
+def beside(request, rng):
+    return lambda X: X.assign(idle=rng.random(len(X))) if request.param else X
+
+
+def test_storms_are_followed_and_spikes_are_not(rng, beside):
+    since = np.maximum(np.arange(900.0)[:, None] - [100, 420, 700], 0)
+    level = 5 + np.cumsum(rng.normal(0, 0.01, 900)) + (since / 4 * np.exp(1 - since / 4)) @ [6, 20, 11]
+    y = level + rng.normal(0, 0.02, 900)
+    y[[50, 300, 820]] += [2, -1.5, 8]
+    model = RobustRegressor().fit(X := beside(clock(900)), y)
+    assert flags(model) == {50, 300, 820}
+    assert np.abs(model.predict(X) - level).max() < 0.3
+
+
+@pytest.mark.parametrize("kernel", [None, Gaussian()], ids=repr)
+def test_a_shifted_stretch_is_flagged_whole(kernel, rng):
+    x = np.linspace(0, 9, 240)
+    y = np.cos(x) + rng.normal(0, 0.1, 240)
+    y[90:130] -= 1.5
+    assert flags(RobustRegressor(kernel).fit(x[:, None], y)) == set(range(90, 130))
+
+
+def test_a_shift_is_found_along_a_plain_number_beside_noise(rng):
+    X = pd.DataFrame({"other": rng.random(1000), "count": np.arange(1000)})
+    y = np.sin(X["count"] / 90) + rng.normal(0, 0.1, 1000) + 2 * X["count"].between(400, 599)
+    assert len(flags(RobustRegressor().fit(X, y)) ^ set(range(400, 600))) <= 2
+
+
+def test_twenty_lasting_steps_are_followed(rng, beside):
+    level = np.repeat(np.cumsum(rng.uniform(1, 3, 21) * np.where(np.arange(21) % 3 == 2, -0.4, 1)), 60)
+    model = RobustRegressor().fit(X := beside(clock(len(level))), level + rng.normal(0, 0.05, len(level)))
+    assert not flags(model)
+    assert np.std(model.predict(X) - level) < 0.03
+
+
+def test_a_frozen_value_is_a_fault_and_zero_at_night_is_not(rng, beside):
+    y = np.maximum(np.sin(np.arange(600) * 2 * np.pi / 48), 0) * rng.normal(1, 0.03, 600)
+    y[251:330] = y[250]
+    assert flags(RobustRegressor().fit(beside(clock(600, "30min")), y.round(3))) == set(range(251, 330))
+
+
+def test_a_long_series_with_blocks_of_codes_and_a_sensor_out_of_the_water(rng):
+    t = np.arange(12_000)
+    y = 400 + 10 * np.sin(2 * np.pi * t / 96) + np.cumsum(rng.normal(0, 0.3, len(t))) + rng.normal(0, 0.2, len(t))
+    y[2000:3500], y[8000:8400] = -9999, 12 + rng.normal(0, 0.2, 400)
+    model = RobustRegressor().fit(clock(len(t), "15min"), y.round(1))
+    assert len(flags(model) ^ {*range(2000, 3500), *range(8000, 8400)}) <= 2
+    assert periods(model) == [1.0]
+
+
+def test_loud_weekends_are_a_season_of_the_noise(rng, beside):
+    X = clock(210, "D")
+    y = np.where(X["t"].dt.day_of_week > 4, rng.normal(40, 8, 210), rng.normal(100, 1.5, 210))
+    y[[16, 100]] -= 20
+    assert flags(RobustRegressor().fit(beside(X), y)) == {16, 100}
+
+
+def test_a_period_shorter_than_the_gaps_is_found_and_its_alias_is_not(rng):
+    t = np.sort(rng.choice(700, 400) + rng.uniform(0, 0.3, 400))
+    y = np.exp(3 * np.cos(2 * np.pi * t / 0.81)) / 20 + rng.normal(0, 0.05, 400)
+    model = RobustRegressor().fit(t[:, None], y)
+    assert periods(model) == pytest.approx([0.81], rel=1e-4)
+    assert not flags(model)
+
+
+@pytest.mark.parametrize(("season", "expected"), [("Week", [7.0]), (["12h", 2], [0.5, 2.0]), ([], [])])
+def test_a_user_names_the_seasons(season, expected, rng):
+    y = np.sin(np.arange(500) * 2 * np.pi / 24) + rng.normal(0, 0.1, 500)
+    assert periods(RobustRegressor(season=season).fit(clock(500), y)) == expected
+
+
+@pytest.mark.parametrize("season", ["fortnight", -1, [None]])
+def test_a_season_that_is_no_period_is_refused(season):
+    with pytest.raises(ValueError, match="A season is 'day'"):
+        RobustRegressor(season=season).fit(clock(30), np.arange(30.0))
+
+
+def test_a_named_season_needs_no_date(rng):
+    X = pd.DataFrame({"hour": rng.uniform(0, 500, 300)})
+    model = RobustRegressor(season=24).fit(X, np.sin(X["hour"] * np.pi / 12) + rng.normal(0, 1, 300))
+    assert periods(model) == [24.0]
+
+
+def test_sites_in_one_table_share_a_season_and_keep_their_trends(rng):
+    X = pd.concat([clock(60, "MS").assign(site=site) for site in "abcdefgh"], ignore_index=True)
+    truth = np.cumsum(rng.normal(0, 0.2, (8, 60)), axis=1).ravel() + 2 * np.cos(X["t"].dt.month * np.pi / 6)
+    y = truth + rng.normal(0, 0.1, 480)
+    y[[33, 250]] += 3
+    model = RobustRegressor().fit(X, y)
+    assert flags(model) == {33, 250}
+    assert "for each site" in model.summary() and "one year" in model.summary()
+
+
+def test_what_was_chosen_for_a_series_can_be_given_back(rng):
+    y = 10 + np.sin(np.arange(700) * np.pi / 12) + np.cumsum(rng.normal(0, 0.05, 700) * np.repeat([1, 1, 9, 1, 1], 140))
+    y[[90, 600]] += 2
+    y[500:520] = y[499]
+    model = RobustRegressor().fit(X := clock(700), y)
+    again = RobustRegressor(**model.chosen_).fit(X, y)
+    assert flags(again) == flags(model) >= {90, 600, *range(500, 520)}
+    assert_allclose(again.predict(X), model.predict(X), atol=0.05)
