@@ -24,6 +24,7 @@ notebooks: setup
 	$(ONE_THREAD) PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter-execute $(JUPYTER_FLAGS) notebooks/*.ipynb
 
 # `make benchmark DATA=FOLDER` adds the data sets that cannot be shipped; PEERS=FOLDER is where peers are installed.
+# RSCRIPT=PATH names an R with mgcv for the real tables.
 PEERS := benchmarks/.peers
 WITH_DATA = $(if $(DATA),--data "$(DATA)")
 BENCHMARK := $(ONE_THREAD) $(BIN)/python -m benchmarks
@@ -31,6 +32,7 @@ METHODS := $(subst /,.,$(patsubst benchmarks/%.py,%,$(wildcard benchmarks/*super
 
 benchmark: | $(UV)
 	$(UV) sync --locked --inexact --group bench
+	$(BENCHMARK).field --peers "$(PEERS)" $(WITH_DATA) $(if $(RSCRIPT),--rscript "$(RSCRIPT)")
 	$(BENCHMARK).speed --peers "$(PEERS)"
 	$(BENCHMARK).answers
 	$(BENCHMARK).accuracy --peers "$(PEERS)" $(WITH_DATA)

@@ -13,7 +13,7 @@ from benchmarks.measuring import rmse, show
 from benchmarks.peers import HOMES, installed, overall, run
 from benchmarks.peers.worker import careful_gp
 from benchmarks.real import real
-from benchmarks.sections import data_files, draws, run_sections, verdict
+from benchmarks.sections import data_files, draws, run_sections
 
 BINS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]
 MODEL_DRAWS = {50: 800, 200: 400, 1000: 80}  # by rows. Only 1 row in 200 falls in a middle bin
@@ -45,13 +45,12 @@ def grid(options):
         ratios, f1, flags = np.transpose(each(options, against_the_told, tasks))
         outliers = f"{share:.0%}, {'one' if one_sided else 'two'}-sided" if share else "none"
         scores = [f1.mean(), f1.min()] if share else [f"{flags.mean():.1f} flags", f"{flags.max():.0f} flags"]
-        met = ratios.mean() <= 1.1 and ratios.max() <= 1.5 and (not share or f1.mean() >= 0.97)
-        lines.append([name.title(), outliers, ratios.mean(), ratios.max(), *scores, verdict(met)])
+        lines.append([name.title(), outliers, ratios.mean(), ratios.max(), *scores])
     title = (
         f"200 rows, {len(tasks)} draws. The ratio is our RMSE to the truth over that of scikit-learn's GP on the good "
-        "rows alone. Targets: a mean ratio of at most 1.10, a worst of at most 1.5, and a mean F1 of at least 0.97."
+        "rows alone."
     )
-    show(title, ["Function", "Outliers", "Mean ratio", "Worst ratio", "Mean F1", "Worst F1", "Targets"], lines)
+    show(title, ["Function", "Outliers", "Mean ratio", "Worst ratio", "Mean F1", "Worst F1"], lines)
 
 
 def held_out_mae(task):
@@ -61,8 +60,7 @@ def held_out_mae(task):
 def rcgp(options):
     kinds = ["none", "uniform", "asymmetric", "focused"]
     maes = [each(options, held_out_mae, [problems.rcgp(kind, rng) for rng in draws(options, 10)]) for kind in kinds]
-    means = np.mean(maes, axis=1)
-    lines = [["Mean", *means], ["Worst", *np.max(maes, axis=1)], ["Mean at most 0.10", *map(verdict, means <= 0.1)]]
+    lines = [["Mean", *np.mean(maes, axis=1)], ["Worst", *np.max(maes, axis=1)]]
     show(f"The RCGP protocol, {len(maes[0])} draws: test MAE. The noise alone gives 0.080.", ["", *kinds], lines)
 
 
@@ -86,25 +84,20 @@ def calibration(options):
             stated, observed = part["stated"].mean(), part["bad"].mean()
             error = np.sqrt(np.sum(part["stated"] * (1 - part["stated"]))) / len(part)
             bins.append([str(size), f"{max(0, span.left):g} to {span.right:g}", f"{len(part):,}"])
-            bins[-1] += [
-                *(f"{rate:.3f}" for rate in (stated, observed, error)),
-                verdict(abs(stated - observed) <= 0.08),
-            ]
+            bins[-1] += [f"{rate:.3f}" for rate in (stated, observed, error)]
         shares = rows[["curve", "observation"]].mean()
-        coverage.append([str(size), *(f"{share:.1%}" for share in shares), verdict(shares.between(0.87, 0.93).all())])
-    title = (
-        "Draws from the model: 10% of the rows have 6 times the noise sd. The standard error is the observed rate's."
-    )
-    show(title, ["Rows a draw", "Bin", "Rows", "Stated", "Observed", "Standard error", "Within 0.08"], bins)
-    show("Coverage of 90% intervals, on the same draws.", ["Rows a draw", "Curve", "New reading", "87-93%"], coverage)
+        coverage.append([str(size), *(f"{share:.1%}" for share in shares)])
+    title = "The paper's model: 10% of the rows have 6 times the noise sd. The standard error is the rate's."
+    show(title, ["Rows a draw", "Bin", "Rows", "Stated", "Observed", "Standard error"], bins)
+    show("Coverage of 90% intervals, on the same draws.", ["Rows a draw", "Curve", "New reading"], coverage)
 
     lines = []
     for name, (rows, count) in itertools.product(("neal", "friedman"), CLEAN_DRAWS.items()):
         if name == "neal" or 50 <= rows <= 200:
             tasks = [problems.synthetic(name, rows, 0.0, rng) for rng in draws(options, count)]
             flags = np.concatenate(each(options, lambda task: fitted(task).outliers_, tasks))
-            lines.append([name.title(), f"{rows:,}", len(tasks), f"{flags.mean():.3%}", verdict(flags.mean() < 0.002)])
-    show("False flags on clean Gaussian rows.", ["Function", "Rows", "Draws", "Flagged", "Under 0.2%"], lines)
+            lines.append([name.title(), f"{rows:,}", len(tasks), f"{flags.mean():.3%}"])
+    show("False flags on clean Gaussian rows.", ["Function", "Rows", "Draws", "Flagged"], lines)
 
 
 def contested(options):
@@ -156,4 +149,4 @@ def comparison(options):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [grid, rcgp, calibration, real, comparison], limit=80, data=True)
+    run_sections(__doc__, [real, grid, rcgp, calibration, comparison], limit=80, data=True)

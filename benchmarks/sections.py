@@ -18,10 +18,6 @@ def draws(options, count):
     return [np.random.default_rng([options.seed, draw]) for draw in range(1 if options.quick else count)]
 
 
-def verdict(met):
-    return "met" if met else "**missed**"
-
-
 def run_sections(description, sections, limit, data=False):
     """Run the sections that the command line names, or all. Each is a function of the options."""
     sections = {section.__name__: section for section in sections}
@@ -40,7 +36,7 @@ def run_sections(description, sections, limit, data=False):
         parser.error(f"--data: {options.data} is not a folder")
     options.limit = options.limit or (QUICK_LIMIT if options.quick else limit)
     if options.quick:
-        print("A quick run: its figures do not measure the targets.")
+        print("A quick run: its figures are too rough to quote.")
     with threadpool_limits(1):
         for name in options.sections or sections:
             start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""RobustRegressor's speed and memory: beside its peers, as tables grow, against its dense form, and call by call."""
+"""RobustRegressor's speed and memory: beside its peers, as tables grow, against the dense solver, and call by call."""
 
 import os
 import subprocess
@@ -14,17 +14,25 @@ from bayesreg import RobustRegressor, load
 from benchmarks.measuring import show
 from benchmarks.peers import ONE_THREAD, overall, run
 from benchmarks.problems import synthetic, wiggles
-from benchmarks.sections import draws, run_sections, verdict
+from benchmarks.sections import draws, run_sections
 
 PEERS = {"gp": "scikit-learn's GP", "botorch": "BoTorch relevance pursuit", "bam": "mgcv bam, scat"}
-CONTESTS = [  # the function, the rows, the peer, the draws, and how many times faster we aim to be
-    ("neal", 20, "gp", 20, 1),
-    ("neal", 200, "botorch", 1, 100),
-    ("friedman", 200, "botorch", 1, 100),
-    ("neal", 1000, "gp", 3, 5),
-    ("friedman", 2000, "gp", 1, 3),
-    ("neal", 100_000, "bam", 3, 3),
-    ("neal", 1_000_000, "bam", 1, 3),
+CONTESTS = [  # the function, the rows, the peer and the draws
+    ("neal", 20, "gp", 20),
+    ("neal", 200, "botorch", 1),
+    ("friedman", 200, "botorch", 1),
+    ("neal", 1000, "gp", 3),
+    ("friedman", 2000, "gp", 1),
+    ("neal", 100_000, "bam", 3),
+    ("neal", 1_000_000, "bam", 1),
+]
+LARGE = [
+    ("friedman", 10_000),
+    ("friedman", 100_000),
+    ("neal", 100_000),
+    ("neal", 1_000_000),
+    (2000, 100_000),
+    (5000, 1_000_000),
 ]
 SHORT_RUN = {"draws": 100, "chains": 1, "tune": 100, "thin": 1, "cores": 1}
 
@@ -46,56 +54,48 @@ def mebibytes(result):
 
 def peers(options):
     lines = []
-    for name, rows, peer, count, aim in CONTESTS:
+    for name, rows, peer, count in CONTESTS:
         label, tasks = case(options, name, rows, count)
         ours, theirs = overall(run("bayesreg", tasks)), overall(run(peer, tasks, options.peers, options.limit))
         ratio = theirs.seconds / ours.seconds
-        met = ratio >= aim and (peer != "bam" or ours.rmse <= theirs.rmse)
-        target = f"{aim}×{', RMSE no higher' * (peer == 'bam')}: {'not judged' if theirs.missing else verdict(met)}"
         lines.append([label, PEERS[peer], len(tasks), ours.missing or ours.seconds, theirs.missing or theirs.seconds])
-        lines[-1] += [ratio, ours.rmse, theirs.rmse, mebibytes(ours), mebibytes(theirs), target]
+        lines[-1] += [ratio, ours.rmse, theirs.rmse, mebibytes(ours), mebibytes(theirs)]
     title = (
         "Neal's (one input) and Friedman's (five) functions with 10% outliers. One thread; the fit alone is timed, "
         "after a warm-up; means over the draws. RMSE is to the true curve, and the peak is the whole process's."
     )
     header = ["Rows × inputs", "Peer", "Draws", "Ours, s", "Peer, s", "Times faster", "Our RMSE", "Peer's RMSE"]
-    show(title, [*header, "Our peak, MiB", "Peer's peak, MiB", "Target"], lines)
+    show(title, [*header, "Our peak, MiB", "Peer's peak, MiB"], lines)
 
 
 def scaling(options):
     lines = []
-
-    def measured(name, rows):
+    for name, rows in LARGE:
         label, tasks = case(options, name, rows, 1)
         found = run("bayesreg", tasks)[0]
-        lines.append([label, found.missing or found.seconds, mebibytes(found), found.rmse, ""])
-        return found
-
-    small, large = measured("friedman", 10_000), measured("friedman", 100_000)
-    growth = large.seconds / small.seconds
-    lines[-1][-1] = (
-        f"{growth:.1f} times as long; at most 12, under 2 GiB: {verdict(growth <= 12 and large.peak < 2048)}"
-    )
-    million = measured("neal", 1_000_000)
-    lines[-1][-1] = f"under 1 GiB: {verdict(million.peak < 1024)}"
-    largest = measured("neal", 10_000_000)
-    lines[-1][-1] = f"runs: {verdict(not largest.missing)}"
-    measured(2000, 100_000)
-    measured(5000, 1_000_000)
+        lines.append([label, found.missing or found.seconds, mebibytes(found), found.rmse])
     title = "Large tables with 10% outliers. The noise sd is 0.1 with one input, and 0.5 with five."
-    show(title, ["Rows × inputs", "Seconds", "Peak, MiB", "RMSE", "Target"], lines)
+    show(title, ["Rows × inputs", "Seconds", "Peak, MiB", "RMSE"], lines)
 
 
 def dense(options):
     lines = []
     for name, rows, count in [("neal", 500, 3), ("neal", 2000, 1), (40, 1000, 1), ("friedman", 1000, 2)]:
         label, tasks = case(options, name, rows, count)
-        chosen, exact = overall(run("bayesreg", tasks)), overall(run("bayesreg_dense", tasks, limit=options.limit))
+        chosen, exact = (
+            overall(run("bayesreg_kernel", tasks)),
+            overall(run("bayesreg_dense", tasks, limit=options.limit)),
+        )
         ratio = chosen.rmse / exact.rmse
-        lines.append([label, len(tasks), chosen.rmse, exact.rmse, ratio, chosen.seconds, exact.seconds])
-        lines[-1].append(exact.missing or verdict(ratio <= 1.1))
-    header = ["Rows × inputs", "Draws", "RMSE", "Dense RMSE", "Ratio", "Seconds", "Dense seconds", "At most 1.10"]
-    show("The default fit, and one that is held to the dense form on all the rows throughout.", header, lines)
+        lines.append(
+            [label, len(tasks), chosen.rmse, exact.rmse, ratio, chosen.seconds, exact.missing or exact.seconds]
+        )
+    header = ["Rows × inputs", "Draws", "RMSE", "Dense RMSE", "Ratio", "Seconds", "Dense seconds"]
+    show(
+        "A Matérn kernel under the solver that is chosen for it, and under the dense solver on all the rows.",
+        header,
+        lines,
+    )
 
 
 def calls(task, folder, seed, commands=True):

@@ -1,0 +1,1 @@
+"""Real tables, series and river sensors, beside what an analyst would otherwise use: ``python -m benchmarks.field``."""
