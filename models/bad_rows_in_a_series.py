@@ -1,4 +1,4 @@
-"""Scattered outliers and a burst, in noise that grows. Given a PNG's name, it draws the README's picture."""
+"""Scattered outliers and a burst, in noise that grows. Given a PNG's name, it draws the fit there."""
 
 import sys
 
