@@ -15,7 +15,6 @@ from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import Additive
 from bayesreg.linalg import contrasts
-from bayesreg.linalg.curve import Curve
 from bayesreg.reports.findings import Cycle
 from bayesreg.terms import Array
 
@@ -51,8 +50,6 @@ class Effects:
         curves = list(self._curves())
         if curves[0] is not self.fit_.curve:
             return curves[:: -(-len(curves) // MOST_CURVES)], 1.0
-        if isinstance(curve := curves[0], Curve) and curve.grid and curve.grid.information is None:
-            curves = [averaging.conditioned_again(self.fit_)]
         return curves, self.fit_.variance_factor
 
     def effect(self, name: str | int, at: Any = None, prob: float = 0.9) -> pd.DataFrame:
@@ -67,7 +64,7 @@ class Effects:
 
     def _effect(self, position: int, at: Any, prob: float, slopes: bool = False) -> pd.DataFrame:
         fit, problem, encoder = self.fit_, self.fit_.problem, self.table_.encoder
-        columns, kind = np.flatnonzero(encoder.owners == position), self._kind(position)
+        columns, kind = np.flatnonzero(encoder.owners == position), encoder.kinds[position]
         at = self._points(position) if at is None else pd.Series(at if np.ndim(at) else [at]).reset_index(drop=True)
         if at.empty or at.isna().any():
             raise ValueError("at must have at least one value, and no blank.")
@@ -79,7 +76,7 @@ class Effects:
         shares, slope = np.tile(others.shares, (len(at), 1)), np.full((3, len(at)), np.nan)
         with one_thread():
             found = averaging.averaged(problem, curves, factor, others.at(columns, values), shares, others.gaps)
-            if slopes and kind != "category":
+            if slopes and self._has_slope(position):
                 steps = self._steps(columns[0], values)
                 ends = (0 * values, 0 * values + 1) if kind == "boolean" else (values - steps, values + steps)
                 X, weights = np.hstack([others.at(columns, end) for end in ends]), shares / (ends[1] - ends[0])
@@ -99,16 +96,18 @@ class Effects:
             return int(name)
         raise ValueError(f"There is no input {name!r}; the inputs are {', '.join(names)}.")
 
-    def _kind(self, position: int) -> str:
-        """Numbers that name groups have no values between them, and so no slope."""
-        encoder = self.table_.encoder
-        return "category" if encoder.names[position] == group_of(self.fit_.model.kernel) else encoder.kinds[position]
+    def _has_slope(self, position: int) -> bool:
+        """A category has none, and nor have numbers that only name groups."""
+        encoder, kernel = self.table_.encoder, self.fit_.model.kernel
+        if isinstance(kernel, Additive) and (name := encoder.names[position]) == group_of(kernel):
+            return encoder.kinds[position] != "category" and any(name in part.names for part in kernel.blocks)
+        return encoder.kinds[position] != "category"
 
     def _points(self, position: int) -> pd.Series:
         """Each level, or values that span the input: evenly, or by ratios if it crowds at its low end."""
         encoder = self.table_.encoder
-        name, kind = encoder.names[position], self._kind(position)
-        if kind in ("category", "boolean"):
+        name, kind = encoder.names[position], encoder.kinds[position]
+        if kind in ("category", "boolean") or name == group_of(self.fit_.model.kernel):
             levels = self.table_.inputs[name].dropna().drop_duplicates().to_frame()
             codes = encoder.only(position).encode(levels)
             order = np.argsort(codes[:, 0] if codes.shape[1] == 1 else codes.argmax(axis=1), kind="stable")
@@ -132,6 +131,8 @@ class Effects:
         knots = np.unique(np.nanquantile(np.append(seen, values[0]), np.linspace(0, 1, 21), method="nearest"))
         gaps = np.diff(knots) if len(knots) > 1 else np.ones(1)
         steps = gaps[np.clip(np.searchsorted(knots, values) - 1, 0, len(gaps) - 1)] / 50
+        if self.table_.encoder.names[self.table_.encoder.owners[column]] == group_of(kernel):
+            steps = np.minimum(steps, 0.25)  # between the whole numbers, each of which has an offset of its own
         periods = [period for _, period in seasons_of(kernel)]
         return np.maximum(np.minimum(steps, min(periods, default=np.inf) / 1000), 1e-12 * np.abs(values))
 
