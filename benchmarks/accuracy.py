@@ -87,7 +87,7 @@ def calibration(options):
             bins[-1] += [f"{rate:.3f}" for rate in (stated, observed, error)]
         shares = rows[["curve", "observation"]].mean()
         coverage.append([str(size), *(f"{share:.1%}" for share in shares)])
-    title = "The paper's model: 10% of the rows have 6 times the noise sd. The standard error is the rate's."
+    title = "10% of the rows have 6 times the noise sd. The standard error is that of the observed rate."
     show(title, ["Rows a draw", "Bin", "Rows", "Stated", "Observed", "Standard error"], bins)
     show("Coverage of 90% intervals, on the same draws.", ["Rows a draw", "Curve", "New reading"], coverage)
 
