@@ -72,8 +72,8 @@ def main():
                 figures = measure()
                 print(labels["name"], *(f"{k} {v:.4g}" for k, v in figures.items()), sep="  ", file=sys.stderr)
                 results.append(labels | figures)
-    if options.out:
-        pd.DataFrame(results).to_csv(options.out, index=False)
+                if options.out:  # after each set, so that an interrupted run keeps what it has measured
+                    pd.DataFrame(results).to_csv(options.out, index=False)
     for kind in dict.fromkeys(result["kind"] for result in results):
         found = pd.DataFrame([result for result in results if result["kind"] == kind])
         if kind == "rivers":
