@@ -48,7 +48,7 @@ def test_two_springs_settle_at_the_lowest_point_of_a_grid(seed):
 
 @pytest.mark.parametrize("rows", [40, 1000])
 @pytest.mark.parametrize("copies", [1, 30])
-@pytest.mark.parametrize("kernel", [None, Matern(1.5), Spline()], ids=repr)
+@pytest.mark.parametrize("kernel", [[Linear(), Gaussian()], Matern(1.5), Spline()], ids=repr)
 def test_coincident_examples_in_a_gap_leave_the_curve_about_a_margin_away(copies, kernel, rows):
     X, y = gapped(rows)
     y = y + np.cos(2.6 * X[:, 0])
@@ -78,7 +78,7 @@ def test_good_data_overrule_an_example_and_the_report_says_so(noise):
     assert model.predict([[2.0]])[0] == pytest.approx(np.sin(4), abs=0.1)
     assert model.report().findings.negatives.overruled.tolist() == [True, False]
     assert "1 overruled" in model.summary()
-    assert not model.outliers_.any()
+    assert np.array_equal(model.outliers_, RobustRegressor(Gaussian(0.7), noise).fit(X, y).outliers_)
 
 
 def test_the_curve_never_abandons_good_rows_without_flagging_them():

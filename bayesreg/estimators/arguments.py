@@ -122,7 +122,9 @@ def posed(
     dates = tuple(column for column, owner in enumerate(encoder.owners) if encoder.kinds[owner] == "date")
     words = [one for one in np.atleast_1d(np.array(estimator.season, dtype=object)) if isinstance(one, str)]
     if any(word.strip()[-1].isalpha() for word in words) and not {"date", "duration"} & set(encoder.kinds):
-        raise ValueError(f"season={estimator.season!r} needs a date among the inputs. For a numeric time, give a number.")
+        raise ValueError(
+            f"season={estimator.season!r} needs a date among the inputs. For a numeric time, give a number."
+        )
     columns = [table.X, table.y, table.sigma, table.censored, table.known]
     columns = columns if table.used.all() else [None if column is None else column[used] for column in columns]
     # Rows are copies of each other only if they agree in all of these too.

@@ -187,12 +187,12 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
     @property
     def kernel_(self) -> Kernel:
         self._require_fit()
-        return self.fit_.model.kernel
+        return self.chosen_["kernel"]
 
     @property
     def noise_(self) -> NoiseModel:
         self._require_fit()
-        return self.fit_.model.noise
+        return self.chosen_["noise"]
 
     @property
     def lam_(self) -> float:
@@ -211,7 +211,9 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
 
     def _plane(self) -> tuple[Array, float]:
         if not is_plane(self.kernel_) or self.fit_.problem.response.name != "identity":
-            raise AttributeError("Only a linear fit has coef_ and intercept_: pass kernel=Linear(), and keep y on its own scale.")
+            raise AttributeError(
+                "Only a linear fit has coef_ and intercept_: pass kernel=Linear(), and keep y on its own scale."
+            )
         return plane_of(self.fit_)
 
     @property

@@ -12,7 +12,7 @@ from bayesreg.model.regimes import CLIFF, CLUMP, levy
 from bayesreg.terms import Array
 
 LEAST_ROWS, MOST_SHARE = 3, 0.25
-APART = 1.5  # how many times farther from the other rows' centre the nearest of a clump lies than the farthest of them
+APART = 1.25  # how many times farther from the other rows' centre the nearest of a clump lies than the farthest of them
 
 
 def detached(problem: Problem) -> Array | None:

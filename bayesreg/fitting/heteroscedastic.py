@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting.learning import SEARCH, Attempt, Effort, learn
+from bayesreg.fitting.learning import SEARCH, Attempt, Effort
 from bayesreg.fitting.level import NoiseLevel
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
@@ -17,6 +17,7 @@ from bayesreg.terms import Array
 LEVEL_ROWS = 25  # fewer cannot show that their noise varies
 SCREEN_ROWS = 2500
 SCREEN_STEPS = 6
+HIDDEN = 2.7  # sds
 MEDIAN_ROWS = 300
 MEDIAN_SIZE = 0.6745  # of a standard normal
 MEDIAN_INFORMATION = 0.735  # about a log sd, in whether a row's size is above the median; the size itself holds 2
@@ -39,28 +40,25 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH) -> Attem
     rows = rows[~found.events.in_run[rows]] if found.events else rows
     part, residual, variance = problem.take(rows), found.residual[rows], found.variance[rows]
     source = model.kernel if isinstance(model.kernel, Additive) else None
-    if len(rows) < LEVEL_ROWS or not (level := NoiseLevel.flat(part.X, part.y - residual, source, float(np.sqrt(np.median(variance))))):
+    if len(rows) < LEVEL_ROWS or not (
+        level := NoiseLevel.flat(part.X, part.y - residual, source, float(np.sqrt(np.median(variance))))
+    ):
         return found
-    judge, gain = _screened(part, replace(model, level=level), residual, variance, float(found.sds[rows].mean()))
-    if not noise.level and (gain < 0 or not (judge.model.level and judge.model.level.drivers())):
-        return found
-    sites = RowNoise(problem, judge.model, problem.y, None, found.events)
-    weights = sites.verdict(found.residual, found.variance).weight
-    other = learn(
-        problem,
-        judge.model,
-        weights,
-        effort,
-        targets=sites.targets,
-        events=found.events,
-        form=found.form,
-        tick=starts.tick,
-    )
-    return other if noise.level or other.log_evidence > found.log_evidence + AGAINST_LEVEL else found
+    others = []
+    for proposal, some in _screened(
+        part, replace(model, level=level), residual, variance, float(found.sds[rows].mean())
+    ):
+        sites, hidden = RowNoise(problem, proposal, events=found.events), np.isin(np.arange(len(problem.y)), rows[some])
+        weights = sites.verdict(found.residual, found.variance).weight
+        start = replace(found, model=proposal, weights=weights, targets=sites.targets)
+        others.append(starts.resume(starts.resume(start, effort, hidden) if hidden.any() else start, effort))
+    other = starts.best(*others) if others else found
+    return other if noise.level or other.score > found.score + AGAINST_LEVEL else found
 
 
-def _screened(problem: Problem, model: Model, residual: Array, variance: Array, sd: float) -> tuple[RowNoise, float]:
-    """A level fitted to the residuals alone, at no cost in algebra, and the log evidence that it promises.
+def _screened(problem: Problem, model: Model, residual: Array, variance: Array, sd: float) -> list[tuple[Model, Array]]:
+    """The levels that are worth a fit, judged on the residuals alone, at no cost in algebra; each with the rows
+    that it should first leave out.
 
     It starts loud, so that a loud region which was flagged as a whole is heard. Among few rows it also starts from the
     residuals' median sizes, since a few faults can hold up the level of a quiet region.
@@ -75,13 +73,20 @@ def _screened(problem: Problem, model: Model, residual: Array, variance: Array, 
         judge.step(residual, variance)
         if step == 2 and loud <= 1.5 * sd and judge.model.level and not judge.model.level.drivers():
             break
-    else:
-        if len(residual) <= MEDIAN_ROWS:
-            quiet = RowNoise(problem, _through_medians(problem, model, residual))
-            for _ in range(SCREEN_STEPS // 2):
-                quiet.step(residual, variance)
-            judge = max(judge, quiet, key=value)
-    return judge, value(judge) - value(RowNoise(problem, replace(model, level=None)))
+    promising = (
+        judge.model.level
+        and judge.model.level.drivers()
+        and value(judge) > value(RowNoise(problem, replace(model, level=None)))
+    )
+    if not (promising or model.noise.level):  # type: ignore[attr-defined]
+        return []
+    found = [(judge.model, np.zeros(len(residual), dtype=bool))]
+    if len(residual) > MEDIAN_ROWS:
+        return found
+    quiet = RowNoise(problem, _through_medians(problem, model, residual))
+    sds = quiet.model.noise.core_sd * quiet.scales(problem.y - residual)
+    hidden = (np.abs(residual) > HIDDEN * sds) & (judge.verdict(residual, variance).proba < 0.5)
+    return [*found, (quiet.model, hidden)] if hidden.any() else found
 
 
 def _through_medians(problem: Problem, model: Model, residual: Array) -> Model:

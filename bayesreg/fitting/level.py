@@ -54,7 +54,9 @@ class NoiseLevel:
             shares = np.linspace(0.005, 0.995, (min(count, 3) if coarse else count) + 1)
             knots = np.unique(np.quantile(values, shares, method="nearest"))
             if position == X.shape[1]:
-                knots = np.array(reduce(lambda kept, k: [*kept, k] if k > kept[-1] + 2 * blur else kept, knots, [knots[0]]))
+                knots = np.array(
+                    reduce(lambda kept, k: [*kept, k] if k > kept[-1] + 2 * blur else kept, knots, [knots[0]])
+                )
             ramps += [(position, low, high) for low, high in zip(knots[:-1], knots[1:], strict=True)]
         if not ramps:
             return None
@@ -114,4 +116,6 @@ class NoiseLevel:
         # A group that barely earns its keep is let go, which MacKay's update alone would take many steps to do.
         variances = np.clip(self.variances.ravel() * ratio * np.where(ratio < 1, ratio, 1), 1e-6, 4.0).reshape(-1, 2)
         cost = 0.5 * u @ u + np.log(np.diagonal(factor[0])).sum() + GROUP_COST * np.minimum(used, 1).sum()
-        return replace(self, rises=self.rises + change, variances=variances, log_prior=-float(cost)), float(centres @ change)
+        return replace(self, rises=self.rises + change, variances=variances, log_prior=-float(cost)), float(
+            centres @ change
+        )

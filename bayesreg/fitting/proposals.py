@@ -95,11 +95,18 @@ class Inputs:
         # over the first lag at which those stand out from the noise.
         y, lags = self.problem.y[order] / self.problem.spread, 2 ** np.arange(int(np.log2(len(order) / 4)) + 1)
         skip = 1 + len(y) // 2000
-        bends = np.array([robust_spread(y[2 * lag :: skip] - 2 * y[lag:-lag:skip] + y[: -2 * lag : skip]) ** 2 for lag in lags])
+        bends = np.array(
+            [robust_spread(y[2 * lag :: skip] - 2 * y[lag:-lag:skip] + y[: -2 * lag : skip]) ** 2 for lag in lags]
+        )
         at = int(np.argmax(bends > 4 * bends[0])) or len(lags) - 1
         size, lag = max(bends[at] - bends[0], 0.1 * bends[at], 1e-8), float(lags[at])
         start = {"bend": size / lag**3, "drift": size / lag / 20, "noise": size / 50, "memory": 3 * lag}
-        return walk.replace(**{name: np.clip([value], walk.priors[name].lower, walk.priors[name].upper) for name, value in start.items()})
+        return walk.replace(
+            **{
+                name: np.clip([value], walk.priors[name].lower, walk.priors[name].upper)
+                for name, value in start.items()
+            }
+        )
 
     def repeated(self, time: int, group: int | None) -> float:
         """The share of the rows that have the time of another in their group."""

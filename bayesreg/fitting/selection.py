@@ -55,7 +55,9 @@ def _default(
     along, size = search.inputs.series(), len(problems[0].y)
     if specification.kernels:
         found = given_parts(search)
-    elif along and (problems[0].dates or specification.seasons or size <= SHORT_ROWS and search.inputs.is_even(along[0])):
+    elif along and (
+        problems[0].dates or specification.seasons or size <= SHORT_ROWS and search.inputs.is_even(along[0])
+    ):
         found = Series(search, *along).attempt()
     else:
         found = _table_or_series(search)

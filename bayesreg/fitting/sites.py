@@ -33,7 +33,14 @@ def chances(problem: Problem, noise: Faults) -> Array:
 class RowNoise:
     """The noise model as `reweight` sees it. It keeps the model that it has learned so far, and the sites' targets."""
 
-    def __init__(self, problem: Problem, model: Model, targets: Array | None = None, excluded: Array | None = None, events: Events | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        model: Model,
+        targets: Array | None = None,
+        excluded: Array | None = None,
+        events: Events | None = None,
+    ) -> None:
         targets = problem.y if targets is None else targets
         self.problem, self.model, self.targets, self.events = problem, model, targets, events
         self.excluded = np.zeros(len(targets), dtype=bool) if excluded is None else excluded
@@ -57,7 +64,9 @@ class RowNoise:
         targets = self.targets
         if self._own is not None and self._used is not None:
             (before, earlier), own = self._used, self._own
-            pace = np.divide(weights - before, own - before, out=np.ones(len(own)), where=np.abs(own - before) > 1e-9 * own)
+            pace = np.divide(
+                weights - before, own - before, out=np.ones(len(own)), where=np.abs(own - before) > 1e-9 * own
+            )
             targets = earlier + np.clip(pace, 0.0, 1.0) * own / weights * (targets - earlier)
         self._used = (weights, targets)
         return targets

@@ -91,7 +91,10 @@ class Structure:
             gains = sorted(proposals.missing_inputs(self.inputs, found), reverse=True)
             columns = [column for gain, column in gains[:ALL_INPUTS] if gain > 0.5 * odds]
             added = [part for column in columns for part in self.inputs.own(column)]
-            if not added or (other := self.tried(found, [*self.needed(found), *added], odds * len(columns) ** 0.5)) is found:
+            if (
+                not added
+                or (other := self.tried(found, [*self.needed(found), *added], odds * len(columns) ** 0.5)) is found
+            ):
                 break
             found = other
         return found

@@ -8,6 +8,7 @@ from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
+from bayesreg.fitting.starts import FEW_ROWS
 from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Levels, Slope, Walk
 
@@ -88,10 +89,10 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
 def _with_interactions(structure: Structure, found: Attempt) -> Attempt:
     """Where many rows are flagged, some may only be those that an interaction moves most. It is then tried on them too."""
     starts, grown = structure.starts, structure.with_interactions(found)
-    if grown.flagged.mean() <= CROWD or starts.large:
+    if starts.large or len(found.weights) < 4 * FEW_ROWS or not crowded(grown):
         return grown
     sizes = np.abs(found.residual / found.sds)
-    gross = starts.impossible | (found.flagged & (sizes > np.quantile(sizes[found.flagged], 0.4)))
+    gross = starts.impossible | (sizes > np.quantile(sizes, 1 - max(0.6 * found.flagged.mean(), CROWD)))
     other = starts.lenient(found.model, 3, gross)
     if not (joint := proposals.interactions(structure.inputs, other)):
         return grown
@@ -105,7 +106,11 @@ def _periodic(search: Search, found: Attempt) -> tuple[int, None] | None:
     inputs = search.inputs
     if len(inputs.varying) != 1 or not inputs.numbers or not inputs.is_series(inputs.numbers[0], None):
         return None
-    return (inputs.numbers[0], None) if Seasons(found.problem, inputs.numbers[0]).peaks(proposals.standardised(found)) else None
+    return (
+        (inputs.numbers[0], None)
+        if Seasons(found.problem, inputs.numbers[0]).peaks(proposals.standardised(found))
+        else None
+    )
 
 
 def along(search: Search, found: Attempt) -> tuple[int, int | None] | None:

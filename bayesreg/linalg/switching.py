@@ -202,7 +202,9 @@ def _branch(
         lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
         apart = min(abs(track[BELIEF] - track[SHADOW]) + math.sqrt(track[SHADOW + 3]), abs(track[SHIFT])) / spread
         apart /= 1 + ((track[SHADOW] + row[REST]) / (REAL_JUMP * spread)) ** 8  # a return from far off is no fault
-        astray = 0.5 / (1 + (REAL_JUMP / (apart + 1e-9)) ** 4)  # readings within y's range have kept following the curve
+        astray = 0.5 / (
+            1 + (REAL_JUMP / (apart + 1e-9)) ** 4
+        )  # readings within y's range have kept following the curve
         for strayed in range(2 if lasting < 1 and not early else 0):
             own = out[count]
             _copy(track, own)
@@ -216,7 +218,13 @@ def _branch(
             gap = 0.5 * (row[LOW] + row[HIGH]) - own[BELIEF] - own[BELIEF + 2]
             # A run ends by a cliff too: a row that is nearer to the shifted readings does not end it.
             if prior == 0 or not abs(gap) > abs(gap + own[BELIEF] + own[BELIEF + 2] - mean):
-                own[WEIGHT] = weight * (astray if strayed else 1 - astray) * (1 - lasting) * (1 - prior) * _observe(own, move, row, tails)
+                own[WEIGHT] = (
+                    weight
+                    * (astray if strayed else 1 - astray)
+                    * (1 - lasting)
+                    * (1 - prior)
+                    * _observe(own, move, row, tails)
+                )
                 notes[count, 0], count = GOOD, count + 1
         weight *= lasting * (1 - 1 / (BRIEF + LINGERING * apart * apart)) * (prior > 0)
     _copy(track, out[count])

@@ -96,7 +96,7 @@ class Faults(NoiseModel):
             "wild": Beta(3.0, 1.0),
             "slips": Beta(1.5, 2.0),
             "codes": Beta(0.5, 2.0),
-            "leverage": LogNormal(3.0, 1.2, 1.0, 100.0),
+            "leverage": LogNormal(5.0, 1.2, 1.0, 100.0),
         }
 
     def start(self, sd: float) -> dict[str, float]:
@@ -109,7 +109,7 @@ class Faults(NoiseModel):
             "wild": 0.7,
             "slips": 0.2,
             "codes": 0.2,
-            "leverage": 3.0,
+            "leverage": 5.0,
         }
 
     def check(self) -> None:

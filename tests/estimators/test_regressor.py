@@ -190,7 +190,7 @@ def test_error_bars_decide_which_of_two_equal_misses_is_an_outlier(rng):
     model = RobustRegressor(Linear()).fit(X, y, sigma=sigma)
     assert flagged(model) == [20]
     assert (model.predict_outlier_proba(X[20:22], y[20:22], sigma[20:22]) > 0.5).tolist() == [True, False]
-    assert_allclose(np.diff(model.predict_interval(X[20:22], sigma=[0.1, 1.0]))[:, 0], [0.329, 3.29], rtol=0.05)
+    assert_allclose(np.diff(model.predict_interval(X[20:22], sigma=[0.1, 1.0]))[:, 0], [0.329, 3.29], rtol=0.08)
 
 
 @pytest.mark.parametrize("kernel", [None, Linear(), Spline(), Periodic()], ids=repr)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bayesreg import RobustRegressor
+from bayesreg.kernels import Linear
 
 
 @dataclass
@@ -16,6 +17,7 @@ class Data:
     allowed: float = 0.06
     bad: list = field(default_factory=list)
     either: list = field(default_factory=list)
+    kernel: object = None
 
     def shift(self, rows, by):
         self.y[rows] += by
@@ -27,7 +29,7 @@ class Data:
         return self.shift(rows, rng.choice(signs, count) * rng.uniform(1, 2.5, count))
 
     def solved(self):
-        model = RobustRegressor().fit(self.X, self.y)
+        model = RobustRegressor(self.kernel).fit(self.X, self.y)
         scored = np.setdiff1d(np.arange(len(self.y)), self.either)
         flagged = set(np.flatnonzero(model.outliers_)) - set(self.either)
         error = np.sqrt(np.mean((model.predict(self.X) - self.truth)[scored] ** 2))
@@ -112,6 +114,7 @@ def nights(rng):
 
 def leverage(rng, bad):
     data = readings(rng, np.r_[rng.normal(40, 0.5, 7), rng.uniform(0, 10, 60)], lambda x: 0.2 * x, allowed=0.15)
+    data.kernel = Linear() if bad else None  # a curve can reach far rows that agree
     return data.shift(range(7), -7.0) if bad else data
 
 

@@ -18,7 +18,8 @@ NOISE = Faults(0.1, 2.0, 0.02, 0.2, 0.5, 1e-12, 1e-12, 1.0)
 
 
 @pytest.mark.parametrize(
-    ("low", "high"), [(-0.1, 0.2), (0.5, 3.0), (-4.0, -1.0), (-np.inf, -2.0), (-1.0, np.inf), (9.0, np.inf), (-9.0, 9.0)]
+    ("low", "high"),
+    [(-0.1, 0.2), (0.5, 3.0), (-4.0, -1.0), (-np.inf, -2.0), (-1.0, np.inf), (9.0, np.inf), (-9.0, 9.0)],
 )
 def test_an_interval_has_the_truncated_normals_moments(low, high):
     factor, exponent, pull, bend = likelihood.interval(low, high, high - low, 1.0)
@@ -51,12 +52,17 @@ def test_a_site_pulls_as_the_reading_does(side):
 def test_the_probabilities_of_all_readings_add_up_to_one(name):
     y, response = np.arange(0.0, 40_000), replace(Response.named(name, np.arange(9.0)), low=0.0)
     readings = Readings.of(y, None, Recording(50.0, 1.0, 1.0, 1.0), response)
-    mean, scale = np.full(len(y), response.forward(np.array([50.0]))[0]), np.exp(response.log_slope(np.array([50.0])))[0]
+    mean, scale = (
+        np.full(len(y), response.forward(np.array([50.0]))[0]),
+        np.exp(response.log_slope(np.array([50.0])))[0],
+    )
     sites = likelihood.judge(readings, NOISE, mean, 0 * mean, 8 * scale, np.full(len(y), 0.1))
     assert np.exp(sites.log_density).sum() == pytest.approx(1.0, abs=0.01)
 
 
-@pytest.mark.parametrize(("y", "kind", "factor"), [(1250.0, "decimal", 0.1), (1.25, "decimal", 100), (-125.0, "sign", -1)])
+@pytest.mark.parametrize(
+    ("y", "kind", "factor"), [(1250.0, "decimal", 0.1), (1.25, "decimal", 100), (-125.0, "sign", -1)]
+)
 def test_a_slip_is_told_from_a_wild_value(y, kind, factor):
     readings = Readings.of(np.array([y]), None, Recording(125.0, 10.0, 0.01, 0.01), Response())
     sites = likelihood.judge(readings, NOISE.replace(slips=0.3), np.array([125.2]), np.zeros(1), 1.0, np.full(1, 0.1))

@@ -53,7 +53,9 @@ def test_a_scale_inverts_and_has_its_slope(name):
     assert_allclose(response.inverse(response.forward(y)), y)
     slopes = (response.forward(y + 1e-6) - response.forward(y - 1e-6)) / 2e-6
     assert_allclose(np.exp(response.log_slope(y)), slopes, rtol=1e-5)
-    assert response.low <= response.inverse(np.array([-1e6]))[0] <= response.inverse(np.array([1e6]))[0] <= response.high
+    assert (
+        response.low <= response.inverse(np.array([-1e6]))[0] <= response.inverse(np.array([1e6]))[0] <= response.high
+    )
 
 
 @pytest.mark.parametrize("name", ["sqrt", "log", "count"])
