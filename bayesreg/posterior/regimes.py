@@ -71,6 +71,25 @@ class Regimes:
         self.chain = plain.loosened(self.chain_factors, np.zeros(len(self.jumps)), usual)
         self.climb = plain.unsorted(climbed(plain, self.jumps)) if self.jumps.any() else np.zeros(len(self.jumps))
 
+    def path(self) -> Array:
+        """Each row's regime."""
+        return np.searchsorted(LEVELS, self.factors)
+
+    def log_prior(self, path: Array) -> float:
+        """Of a path of regimes, with the marks summed out."""
+        if path.min() < 0 or path.max() >= len(LEVELS):
+            return -np.inf
+        return float(np.log(self.prior[path] + self.prior[-1] * self._stays(path)).sum())
+
+    def _stays(self, path: Array) -> Array:
+        return (path == np.roll(path, 1)) & (self.plain.index >= 0)
+
+    def follow(self, path: Array) -> None:
+        """Take this path, and draw its marks."""
+        fresh = self.rng.random(len(path)) * (self.prior[path] + self.prior[-1] * self._stays(path)) < self.prior[path]
+        self.marks, self.factors = np.where(fresh, path, -1), LEVELS[path]
+        self._settle()
+
     def drawn(self) -> dict[str, Array]:
         """What varies, under its public name and in the order of the rows."""
         found = {"volatility": self.factors} if len(self.prior) else {}

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 
 from bayesreg.kernels import Additive, Walk
 from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
+from bayesreg.model.regimes import LEVELS
 from bayesreg.posterior.additive import tables_of, walk_evidence
 from bayesreg.posterior.chain import Chain
 from bayesreg.posterior.evidence import LogDensity
@@ -77,6 +78,8 @@ class WalkMoves:
                 self._exchange(y)
             chain.latents = chain.latents.weighing(weigh(chain.x[scales])[0])
         self._redraw(y)
+        if len(self.regimes.prior) and len(self.sizes) >= len(self.names) == len(POWERS):
+            self._relabel(y)
         self._move_tails(y)
         chain.latents = self.regimes.move(chain.x, self.walk, lam, chain.latents, rest)
 
@@ -155,6 +158,24 @@ class WalkMoves:
             ):
                 x[entry], here = log, there
         chain.adopt_limited(x)
+
+    def _relabel(self, y: Array) -> None:
+        """Propose that every step takes the next regime, while the variances make up for it. The curve hardly differs,
+        but no other move can cross from one such description to another."""
+        chain, regimes, along, by = self.chain, self.regimes, self.regimes.chain, self.chain.rng.choice([-1, 1])
+        x, coordinates, path = chain.x.copy(), chain.parameters.coordinates, regimes.path()
+        x[own := self.sizes[: len(POWERS)]] -= by * np.log(LEVELS[1] / LEVELS[0])
+        odds = regimes.log_prior(path + by) - regimes.log_prior(path)
+        if not np.isfinite(odds) or np.any((x[own] <= coordinates.lower[own]) | (x[own] >= coordinates.upper[own])):
+            return
+        values = dict(zip(self.names, np.exp([x[own], chain.x[own]]).T, strict=True))
+        tables, weights = tables_of(self.walk, chain.model.lam, along, values, 2), chain.latents.weights[self.order]
+        for sign, table, one, steps in zip((1, -1), tables, (x, chain.x), (path + by, path), strict=True):
+            factors = np.where(along.index < 0, 1.0, LEVELS[steps])
+            odds += sign * (coordinates.log_prior(one)[0] + log_evidence(table, along.index, factors, weights, y))
+        if np.log(chain.rng.random()) < odds:
+            regimes.follow(path + by)
+            chain.adopt_limited(x)
 
     def _move_tails(self, y: Array) -> None:
         chain, factors = self.chain, self.regimes.chain_factors

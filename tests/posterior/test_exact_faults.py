@@ -256,3 +256,21 @@ def test_a_walks_learned_values_match_importance_sampling():
         own = np.log(drawn[name if name in drawn else f"walk(x0) {name}"])
         assert_mean(own, mean := np.average(np.log(value), weights=masses), 0.02)
         assert_mean((own - mean) ** 2, np.average((np.log(value) - mean) ** 2, weights=masses), 0.03)
+
+
+def test_regimes_and_the_variances_that_they_multiply_match_importance_sampling():
+    used = np.searchsorted(LEVELS, 1.0) + np.arange(-1, 2)
+    shares, names = np.bincount(used, [0.2, 0.5, 0.3], len(LEVELS)), ("drift", "bend", "noise")
+    volatility, priors = Volatility(shares, 0.05, 0.0), dict.fromkeys(names, LogNormal(0.02, 2.0))
+    y, given = np.array([0.11, 0.12, 0.93, 1.84]), dict.fromkeys(names)
+    model = walk_fit(y, volatility, Runs(0.0, 0.0, 0.0), {"eps": 1e-9}, **given)
+    fit, paths = model.fit_, np.array(list(itertools.product(used, repeat=3)))
+    steps = 0.95 * (paths[:, 1:] == paths[:, :-1]) + 0.05 * shares[paths[:, 1:]]
+    values, logs = 0.02 * np.exp(2 * special.ndtri(stats.qmc.Sobol(3, seed=0).random(1024))), []
+    for own in values:
+        walk = fit.model.kernel.walk.replace(**dict(zip(names, own[:, None], strict=True)))
+        logs.append(log_rows(fit, walk_covariance(walk, LEVELS[paths]), np.zeros(4, dtype=int)))
+    joint = special.softmax(logs + np.log(shares[paths[:, 0]] * steps.prod(axis=1)))
+    tree = model.sample(1200, 1, 0, tune=60, priors=priors).idata
+    assert_mean(np.log(tree["rows"]["volatility"][..., 2]), joint.sum(axis=0) @ np.log(LEVELS[paths[:, 1]]), 0.01)
+    assert_mean(np.log(tree.posterior["walk(x0) bend"]), joint.sum(axis=1) @ np.log(values[:, 1]), 0.02)
