@@ -33,7 +33,10 @@ class Chain:
 
     @classmethod
     def of(cls, walk: Walk, X: Array) -> "Chain":
-        groups, times = walk.places(X)
+        return cls.at(*walk.places(X))
+
+    @classmethod
+    def at(cls, groups: Array, times: Array) -> "Chain":
         order = np.lexsort((times, groups)) if groups.any() else np.argsort(times, kind="stable")
         groups, times = groups[order], times[order]
         first = (np.diff(groups, prepend=-2) != 0) | (groups < 0)
@@ -153,8 +156,9 @@ class Smoothed:
         found = kalman.covariance(moves, gain, covariances, informations, places, np.array(reads))
         back = np.argsort(joined.order[places])
         found = found[np.ix_(back, back)]
-        sds = np.sqrt(reader.variance / np.maximum(np.diagonal(found), 1e-300))
-        return found * sds * sds[:, None]
+        own, sds = np.sqrt(np.maximum(np.diagonal(found), 1e-300)), np.sqrt(reader.variance)
+        bound = np.outer(own, own)  # rounding can pass it where the rows pin the walk down
+        return np.clip(found, -bound, bound) / bound * np.outer(sds, sds)
 
 
 @dataclass(frozen=True)
