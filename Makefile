@@ -35,7 +35,7 @@ benchmark: | $(UV)
 	$(BENCHMARK).answers
 	$(BENCHMARK).accuracy --peers "$(PEERS)" $(WITH_DATA)
 	for name in $(METHODS); do $(BENCHMARK).$$name || exit 1; done
-	for part in exact sbc real sizes hsgp200 hsgp2000 latent; do $(BENCHMARK).posterior $$part $(WITH_DATA) || exit 1; done
+	for part in exact sbc terms real hourly sizes hsgp200 hsgp2000 latent; do $(BENCHMARK).posterior $$part || exit 1; done
 
 wheel: | $(UV)
 	$(UV) build --wheel --clear
