@@ -27,6 +27,7 @@ from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
 
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
+STEEP_ROWS = 1000
 
 
 class Chain:
@@ -41,7 +42,7 @@ class Chain:
         self.adopt(parameters.coordinates.free(target.start))
         self.stats: dict[str, dict[str, Any]] = {}
         self.noise_entries = np.arange(parameters.curve.stop, parameters.size)
-        self.noise_step = self.nuts("noise", self.noise_entries, 0)
+        self.noise_step = self.nuts("noise", self.noise_entries, 0, self._tails_stabiliser())
         self.sweeps, self.share = 0, None
         for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
@@ -67,6 +68,13 @@ class Chain:
             return q
 
         return step
+
+    def _tails_stabiliser(self) -> Stabiliser | None:
+        """Many Gaussian rows bound the logit of the tails by a wall, which is steep enough for NUTS to diverge on."""
+        entry = self.observations.tails_entry
+        if entry is None or self.target.size < STEEP_ROWS:
+            return None
+        return Stabiliser(np.flatnonzero(self.noise_entries == entry), np.log([3 / self.target.size]), np.array([0.5]))
 
     def adopt(self, q: Array) -> None:
         self.q, self.x = q, self.parameters.coordinates.limited(q)

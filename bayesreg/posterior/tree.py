@@ -126,8 +126,6 @@ def _statistics(trace: Trace) -> dict[str, tuple[tuple[str, str], Array]]:
     for step, name in enumerate(STEPS):
         if trace.statistics[:, :, step].any():
             prefix, columns = f"{name}_" * bool(step), np.moveaxis(trace.statistics[:, :, step], -1, 0)
-            found |= {
-                prefix + own: column for own, column in zip(STATISTICS, columns, strict=True) if own != "diverging"
-            }
+            found |= {prefix + own: column for own, column in zip(STATISTICS, columns, strict=True)}
     found["diverging"] = trace.statistics[..., 0].any(axis=-1)
     return {name: (SAMPLE, column) for name, column in found.items()}
