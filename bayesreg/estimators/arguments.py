@@ -53,6 +53,7 @@ def specified(estimator: Any, negative: bool) -> Specification:
         raise ValueError(
             "season shapes the default kernel. With a kernel, lam or negative examples, add Periodic(...)."
         )
+    lam = None if lam is None else float(lam)
     return Specification(
         kernels, Faults() if noise is None else noise, lam, TRENDS[trend], seasons=periods_of(estimator.season)
     )
@@ -125,7 +126,7 @@ def posed(
         raise ValueError(
             f"season={estimator.season!r} needs a date among the inputs. For a numeric time, give a number."
         )
-    columns = [table.X, table.y, table.sigma, table.censored, table.known]
+    columns: list[Any] = [table.X, table.y, table.sigma, table.censored, table.known]
     columns = columns if table.used.all() else [None if column is None else column[used] for column in columns]
     # Rows are copies of each other only if they agree in all of these too.
     marks = [np.nan_to_num(column, nan=2.0) for column in columns[3:] if column is not None]

@@ -153,7 +153,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         cores: int | None = None,
         progress: bool | None = None,
     ) -> "Posterior":
-        """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves for the rows' kinds.
+        """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves of the rows.
 
         ``priors`` replaces hyperpriors by name, each with a `bayesreg.terms.LogNormal` or, for a share, a ``Beta``.
         ``thin`` is the sweeps a draw. Left out, it and ``target_accept`` are raised for a second run if one is needed.

@@ -32,7 +32,7 @@ def detached(problem: Problem) -> Array | None:
 
 
 def with_clump(found: Attempt, rows: Array) -> Attempt | None:
-    """An attempt that leaves out these ``rows``, with those that it finds far off as one event; None if they are few."""
+    """An attempt without these ``rows``, with those that it finds far off as one event; None if they are few."""
     readings, noise = found.problem.readings, found.model.noise
     assert readings
     rows = rows & (np.abs(found.residual) > 3 * found.sds) & (readings.width > 0) & (readings.width < np.inf)

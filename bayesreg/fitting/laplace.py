@@ -112,7 +112,7 @@ def residual_freedom(attempt: Attempt) -> float:
 
 
 def _compared(attempt: Attempt, seen: list[Attempt]) -> list[Attempt]:
-    """One attempt for each mode that was compared on these rows, the best first. They may all predate the last parts."""
+    """One attempt for each mode that was compared on these rows, the best first. They may predate the last parts."""
     modes: list[Attempt] = []
     for one in sorted((one for one in seen if len(one.weights) == len(attempt.weights)), key=lambda one: -one.score):
         near = not modes or one.score > modes[0].score - RIVAL_WITHIN

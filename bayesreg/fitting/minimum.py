@@ -145,7 +145,7 @@ def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) 
 
 
 def _descended(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
-    """Descend on H from the attempt's weights. Returns the attempt with its cavities there, and whether it got there."""
+    """Descend on H from the attempt's weights. Returns the attempt with its new cavities, and whether it arrived."""
     descent, springs = Descent(attempt.model.noise, attempt.scales, attempt.problem), attempt.problem.springs
     # A flagged row starts with its spring broken, or a flexible curve could creep back to it.
     weights = np.where(attempt.flagged, descent.judge(attempt.residual, 0.0).weight, attempt.weights)
@@ -166,7 +166,7 @@ def _held(attempt: Attempt) -> RowNoise:
 
 
 def _propagated(attempt: Attempt) -> tuple[Attempt, Conditioned]:
-    """The curve given the final sites. Among few rows they are first taken to a fixed point, since that costs little."""
+    """The curve given the final sites. Among few rows they are first taken to a fixed point, which costs little."""
     rows, model, y = _held(attempt), attempt.model, attempt.problem.y
 
     def solve(weights: Array) -> Residuals:

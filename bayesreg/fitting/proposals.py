@@ -74,7 +74,7 @@ class Inputs:
     def effects(self, columns: Sequence[int], walk: Walk | None = None) -> list[Part | Walk]:
         """The effects of these inputs, beside a walk. Without one, the largest category may take its place."""
         largest = max(self.categories, key=self.levels.__getitem__, default=None)
-        if walk is None and largest in columns and self.levels[largest] > MANY_LEVELS:
+        if walk is None and largest is not None and largest in columns and self.levels[largest] > MANY_LEVELS:
             walk = Walk(group=self.name(largest)).bind(self.space)
         size = 40 if len(self.numbers) == 1 and not walk else int(np.clip(80 // max(len(columns), 1), 9, 18))
         rest = [column for column in columns if not walk or column != walk.group_column]

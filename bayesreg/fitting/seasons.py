@@ -118,7 +118,7 @@ class Seasons:
     """The seasons that one input could have."""
 
     def __init__(self, problem: Problem, column: int, rows: int = 0, longest: float = np.inf) -> None:
-        """The problem may be some stretches of a series of this many ``rows``, which show no period past ``longest``."""
+        """The problem may be stretches of a series of this many ``rows``, which show no period past ``longest``."""
         self.longest = longest
         self.problem, self.column, self.known = problem, column, ~np.isnan(problem.X[:, column])
         self.times = problem.X[self.known, column]
@@ -162,7 +162,9 @@ class Seasons:
 
     def peaks(self, pulls: Array) -> list[float]:
         """Periods at whose harmonics the rows' ``pulls`` on the curve add up, the likeliest first. No gap is bridged,
-        so in uneven rows a period shorter than the gaps can show; its aliases do too, and the evidence tells them apart."""
+        so in uneven rows a period shorter than the gaps can show. Its aliases do too, and the evidence tells
+        them apart.
+        """
         pulls, times = pulls[self.known], self.times - self.times.min()
         cell = max(self.spacing / (1 if self.even else 8 * UNEVEN_REACH), self.span / MAX_BINS)
         binned = np.bincount(np.rint(times / cell).astype(np.intp), pulls)

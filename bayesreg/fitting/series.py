@@ -1,4 +1,4 @@
-"""The default model of a series: a walk along time, its seasons and its events; or a smooth curve, if that is enough."""
+"""The default model of a series: a walk along time, its seasons and its events; or a smooth curve, if that will do."""
 
 from dataclasses import replace
 

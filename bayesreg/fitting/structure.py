@@ -126,7 +126,7 @@ class Structure:
         return self.tried(found, [*parts, joint], 0.0)
 
     def resized(self, found: Attempt, growth: float) -> Attempt:
-        """With bases that suit ``growth`` times as many rows: more knots if they gain, and no sine that would be unseen."""
+        """With bases that suit ``growth`` times as many rows: more knots if they gain, and no sine left unseen."""
         if kernel_of(found).parts and isinstance(kernel_of(found).parts[-1], Joint):
             found = self.with_knots(found, more=True)
         seen = growth * found.weights.sum() / (2 * found.model.lam)
@@ -152,7 +152,7 @@ class Structure:
 
     def with_parts(self, found: Attempt, parts: Sequence[Part], room: float = np.inf) -> Attempt:
         """With those of these parts that promise to earn their place, as far as there is ``room`` for their columns."""
-        added = []
+        added: list[Part] = []
         for gain, part in sorted(
             (self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width
         ):

@@ -45,7 +45,7 @@ def additive(search: Search) -> Attempt:
 
 
 def _with_clump(search: Search, found: Attempt) -> Attempt:
-    """The better of an attempt and one in which a clump of far rows, which could bend the curve to itself, is shifted."""
+    """The better of an attempt and one in which a clump of far rows, which could bend the curve, is shifted."""
     structure = search.structure(problem := found.problem)
     if not search.specification.faults or not search.columns or (rows := clumps.detached(problem)) is None:
         return found
@@ -87,7 +87,7 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
 
 
 def _with_interactions(structure: Structure, found: Attempt) -> Attempt:
-    """Where many rows are flagged, some may only be those that an interaction moves most. It is then tried on them too."""
+    """Where many rows are flagged, some may be those that an interaction moves most. It is tried on them too."""
     starts, grown = structure.starts, structure.with_interactions(found)
     if starts.large or len(found.weights) < 4 * FEW_ROWS or not crowded(grown):
         return grown

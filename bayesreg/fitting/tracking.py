@@ -102,7 +102,8 @@ def run_filter(
     )
     whole = switching.closed(tracks, len(rest))
     logs[-1] += np.log(whole)
-    found = switching.backward(chain.index, *lattice, tracks, volatility.switching, volatility.shares)
+    nodes, edges, ends = lattice
+    found = switching.backward(chain.index, nodes, edges, ends, tracks, volatility.switching, volatility.shares)
     return Filtered(logs, *found, ratios, tracks)
 
 

@@ -15,8 +15,8 @@ class Walk(Kernel):
 
     The state is a level, a slope and the correlated noise, and the curve is the first plus the last. In one ``step`` of
     the input the level gains the variance ``drift``, and the slope the variance ``bend``. The slope fades over
-    ``memory`` steps. The correlated noise has the variance ``noise``, and fades over ``scale`` steps. Each group's level
-    starts with the variance ``variance``: without an input, that is all, and the part is a random intercept.
+    ``memory`` steps. The correlated noise has the variance ``noise``, and fades over ``scale`` steps. Each group's
+    level starts with the variance ``variance``: without an input, that is all, and the part is a random intercept.
 
     A group is a category, or whole numbers that stand for one.
 

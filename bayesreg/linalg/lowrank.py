@@ -27,7 +27,7 @@ def allowed_error(rows: int, lam: float, noise_variance: float) -> float:
     return 2 * lam * ACCURACY * noise_variance / rows
 
 
-def _pivoted_basis(kernel: Kernel, candidates: Array, error: float, max_rank: int) -> tuple[Basis, bool]:
+def pivoted_basis(kernel: Kernel, candidates: Array, error: float, max_rank: int) -> tuple[Basis, bool]:
     G = kernel(candidates, candidates)
     scale = 1 / np.sqrt(error + FINEST * np.diagonal(G) + 1e-200)
     _, order, rank, _ = lapack.dpstrf((G * scale * scale[:, None]).T, tol=1.0, lower=True, overwrite_a=True)
@@ -45,7 +45,7 @@ def choose_basis(kernel: Kernel, X: Array, error: float, max_rank: int = MAX_RAN
     sample = X[:: -(-len(X) // 6000)]
     for _ in range(16):
         error = each * rank
-        basis, enough = _pivoted_basis(kernel, pool, error, max_rank)
+        basis, enough = pivoted_basis(kernel, pool, error, max_rank)
         rank = max(rank, len(basis.knots))
         if not enough or len(pool) >= len(X):
             return basis, enough

@@ -71,7 +71,7 @@ def _joint_scales(kernel: Additive) -> Array:
 
 
 class StateSpaceConditioned:
-    """The features' weights are ``sds`` times ``unit_weights``, which have a unit prior, or a flat one for the trend."""
+    """The features' weights are ``sds`` times ``unit_weights``, whose prior is a unit normal, or flat for the trend."""
 
     def __init__(self, form: StateSpace, kernel: Additive, lam: float, weights: Array, y: Array) -> None:
         self.form, self.kernel, self.lam, self.weights, self.y = form, kernel, lam, weights, y
@@ -202,7 +202,7 @@ class StateSpaceConditioned:
         slopes = np.zeros((1 + sum(sizes), self.form.width))
         slopes[0, :rank], joints = -1.0, []
         for part, columns in kernel.columns_of_blocks():
-            own = {"variance": 1.0, **part.profile_slopes()}
+            own: dict[str, Array | float] = {"variance": 1.0, **part.profile_slopes()}
             for entry, name in enumerate(part.learned, starts[id(part)]):
                 if name in own:
                     slopes[entry, columns] = own[name]

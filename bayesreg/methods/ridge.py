@@ -11,7 +11,7 @@ from bayesreg.fitting.reweighting import Residuals
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Basis, chunks
 from bayesreg.linalg.interface import cholesky, inverted
-from bayesreg.linalg.lowrank import _pivoted_basis
+from bayesreg.linalg.lowrank import pivoted_basis
 from bayesreg.terms import Array
 
 MAX_CENTRES = 3000  # past this many rows a function is spanned by a subset of them, so that time grows as the rows do
@@ -50,7 +50,7 @@ class Expansion:
 def basis_of(kernel: Kernel, X: Array, most: int = MAX_CENTRES) -> Basis:
     """The regressor's pivoted features on up to ``most`` of the rows. They are as few as the kernel's rank allows."""
     candidates = X[spaced(len(X), most)]
-    basis = _pivoted_basis(kernel, candidates, ROUNDING * float(np.median(kernel.diagonal(candidates))), most)[0]
+    basis = pivoted_basis(kernel, candidates, ROUNDING * float(np.median(kernel.diagonal(candidates))), most)[0]
     return basis if len(basis.knots) else Basis(kernel, X[:1], np.ones((1, 1)))
 
 

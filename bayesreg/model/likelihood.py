@@ -94,7 +94,7 @@ def _judge(
                 factors[k], exponents[k], pulls[k], bends[k] = share * own[0], own[1], own[2], own[3]
         factors[WILD], factors[CODE] = bad * shares[WILD] * wild[i], bad * shares[CODE] * code[i]
         factor = 1.0
-        # A row within one sd of the curve is not looked at as a slip: the chance is negligible, and it is the slow part.
+        # A row within one sd of the curve is not tried as a slip: the chance is negligible, and the sum is slow.
         if bad > 0 and y[i] != 0 and width[i] < math.inf and (good == 0 or pulls[0] ** 2 > bends[0]):
             factor, z, slope = _restored(y[i], m + offset, scale, shift, top)
             if factor != 1:
@@ -149,7 +149,7 @@ class Sites:
 def judge(
     readings: Readings, noise: Faults, mean: Array, variance: Array, scales: Array | float, prior: Array
 ) -> Sites:
-    """``mean`` and ``variance`` describe the curve fitted without each row, and ``prior`` is its chance of being bad."""
+    """``mean`` and ``variance`` describe the curve fitted without each row; ``prior`` is its chance of being bad."""
     response, size = readings.response, len(mean)
     rows = (readings.y, readings.low, readings.high, readings.width, readings.step, readings.wild, readings.code)
     scale = (_SCALES[response.name], float(response.shift), float(response.high), float(readings.offset))

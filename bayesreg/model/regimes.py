@@ -26,9 +26,9 @@ def levy(step: float, cliff: float) -> float:
 class Runs:
     """The chance, in each row, that a run of faults begins.
 
-    In a *shift* the readings leave the curve by a cliff. They come back by the opposite cliff or, if they were far off, to wherever
-    the curve has got to meanwhile. A *stuck* sensor repeats its last reading. And a single fault is followed by another
-    with the probability ``again``.
+    In a *shift* the readings leave the curve by a cliff. They come back by the opposite cliff or, if they were far off,
+    to wherever the curve has got to meanwhile. A *stuck* sensor repeats its last reading. And a single fault is
+    followed by another with the probability ``again``.
     """
 
     shifts: float = 3e-3

@@ -24,8 +24,8 @@ class Faults(NoiseModel):
     Cauchy distribution as wide as y; the others are spikes about the curve, with the precision ``beta2``. A
     row far out in the inputs has ``leverage`` times the others' odds of being a fault.
 
-    ``level`` says whether the noise is heteroscedastic, and ``runs`` whether faults may come in runs. Left out, the data
-    decide. Either may also be the fitted term, as in ``chosen_``.
+    ``level`` says whether the noise is heteroscedastic, and ``runs`` whether faults may come in runs. Left out, the
+    data decide. Either may also be the fitted term, as in ``chosen_``.
     """
 
     scale_parameter = "beta1"

@@ -3,7 +3,6 @@
 Each takes weights between 0 and 1. With two classes there is one function f, and the scores are −f and f.
 """
 
-import warnings
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from bayesreg.methods.ridge import Centred
+from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
 
 FOLDS = 5
@@ -99,7 +99,7 @@ class Hinge(Loss):
             if np.ptp(y):
                 with (
                     config_context(assume_finite=True, skip_parameter_validation=True),
-                    warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+                    ignoring(ConvergenceWarning),
                 ):  # the caller reports it
                     machine.fit(gram, y, sample_weight=weights[rows])
                 dual[rows[machine.support_], column], intercept[column] = machine.dual_coef_[0], machine.intercept_[0]

@@ -1,6 +1,5 @@
 """Nonlinear regression that chooses its inputs."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from bayesreg.methods.spectral.estimator import SpectralRegressor
 from bayesreg.methods.supervised import SupervisedMixin
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
+from bayesreg.quiet import ignoring
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space
 from bayesreg.terms import Array
@@ -113,7 +113,7 @@ class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressionMixin, BaseEs
         inputs: Any = table.inputs.loc[:, self.support_]
         if not self.support_.any():
             kernel, inputs = Linear(), np.zeros((len(inputs), 1))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fit passes them on
+        with ignoring(ConvergenceWarning):  # fit passes them on
             self.refit_ = SpectralRegressor(kernel=kernel, noise=self.noise).fit(
                 inputs, np.where(table.used, table.y, np.nan)
             )

@@ -1,6 +1,5 @@
 """Linear selection in two stages: an ℓ1, ℓ1ℓ2 or group penalty picks the columns, and ridge refits them."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from bayesreg.methods.choosing import multiplicity
 from bayesreg.methods.proximal import descend, largest_eigenvalue
 from bayesreg.methods.ridge import Centred
 from bayesreg.penalties import GroupNorm
+from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
 
 PATH_RATIO = 0.85  # each τ on the path is this share of the last, which admits a few variables at a time
@@ -84,7 +84,7 @@ def _coordinate_descent(
     X: Array, y: Array, norm: GroupNorm, tau: float, mu: float, start: Array, tolerance: float
 ) -> tuple[Array, bool]:
     strength = tau / 2 + mu
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the caller reports it
+    with ignoring(ConvergenceWarning):  # the caller reports it
         steps = enet_path(
             np.asfortranarray(X),
             y,

@@ -1,6 +1,5 @@
 """Kernel regression as an inverse problem, regularised by a spectral filter."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -24,6 +23,7 @@ from bayesreg.methods.spectral.filters import FILTERS
 from bayesreg.methods.spectral.path import Judged, Path, Settings, fit_coupled, fit_path
 from bayesreg.methods.supervised import SupervisedMixin
 from bayesreg.noise import NoiseModel, Normal
+from bayesreg.quiet import ignoring
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space
 from bayesreg.terms import Array
@@ -130,7 +130,7 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
     def _pilot(self, y: Array) -> RobustRegressor:
         kernel = self.kernel if self.coupling is None else kernel_or_default(self.kernel)  # one kind for all outputs
         pilot = RobustRegressor(kernel or PLAIN_KERNELS, self.noise, trend="constant" if self.fit_intercept else None)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fit passes them on
+        with ignoring(ConvergenceWarning):  # fit passes them on
             return pilot.fit(self.table_.inputs, np.where(self.table_.used, y, np.nan))
 
     def _noise_sd(self, X: Array) -> Array:
