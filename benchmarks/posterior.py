@@ -162,7 +162,7 @@ def sampled_line(name, model, options):
         "Draws": dict(posterior.sampled_)["Draws"],
         "Largest R-hat": f"{summary['r_hat'].max():.3f}",
         "Smallest ESS": f"{summary['ess_bulk'].min():,.0f} ({summary['ess_bulk'].idxmin()})",
-        "Divergences": str(int(tree.sample_stats["diverging"].sum())),
+        "Divergences": str(int(tree.get("all_sample_stats", tree["sample_stats"])["diverging"].sum())),
         "Largest gap to the fit": f"{np.nanmax(np.abs(posterior.outlier_proba_ - model.outlier_proba_)):.2f}",
         "CPU seconds": f"{seconds:.0f}",
     }
@@ -225,7 +225,8 @@ def contest(options):
 
         fits.append(RobustRegressor(Gaussian(), Mixture(), progress=False).fit(task.X, task.y))
         tree = fits[-1].sample(random_state=options.seed, cores=options.cores).idata
-        return xr.DataTree.from_dict({"posterior": tree.get("all_posterior", tree["posterior"]).to_dataset()})
+        groups = {name: tree.get(f"all_{name}", tree[name]).to_dataset() for name in ("posterior", "sample_stats")}
+        return xr.DataTree.from_dict(groups)
 
     def peer(task, second):
         import pymc as pm

@@ -27,7 +27,7 @@ from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
 
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
-STEEP_ROWS = 1000
+STEEP_ROWS = 1000  # beyond which no second run remedies a divergence, and a walk's variances meet steep walls
 
 
 class Chain:
@@ -42,7 +42,7 @@ class Chain:
         self.adopt(parameters.coordinates.free(target.start))
         self.stats: dict[str, dict[str, Any]] = {}
         self.noise_entries = np.arange(parameters.curve.stop, parameters.size)
-        self.noise_step = self.nuts("noise", self.noise_entries, 0, self._tails_stabiliser())
+        self.noise_step = self.nuts("noise", self.noise_entries, 0)
         self.sweeps, self.share = 0, None
         for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
@@ -54,7 +54,8 @@ class Chain:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
         if not len(entries):
             return None
-        rate = (self.target_accept + 1) / 2 if stabiliser else self.target_accept
+        care = 1 if not stabiliser else 2 if self.target.size <= STEEP_ROWS else 6
+        rate = 1 - (1 - self.target_accept) / care
         nuts = Nuts(len(entries), self.tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 
@@ -68,13 +69,6 @@ class Chain:
             return q
 
         return step
-
-    def _tails_stabiliser(self) -> Stabiliser | None:
-        """Many Gaussian rows bound the logit of the tails by a wall, which is steep enough for NUTS to diverge on."""
-        entry = self.observations.tails_entry
-        if entry is None or self.target.size < STEEP_ROWS:
-            return None
-        return Stabiliser(np.flatnonzero(self.noise_entries == entry), np.log([3 / self.target.size]), np.array([0.5]))
 
     def adopt(self, q: Array) -> None:
         self.q, self.x = q, self.parameters.coordinates.limited(q)

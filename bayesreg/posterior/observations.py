@@ -49,8 +49,6 @@ class Observations:
     """The entries that `reweighed` may be asked to change."""
     common_power: float = 0.0
     """If not 0, the first of them multiplies every weight but the held rows' by its exponential to this power."""
-    tails_entry: int | None = None
-    """That of the share of good rows that scatter further, if it is learned."""
     coupled = False
     """Whether a row's chance of being bad depends on the row before it."""
 
