@@ -125,10 +125,21 @@ class Series:
             other = starts.resume(starts.first(self.search.model(found.problem, parts)), RACE)
             other = starts.retrimmed(other) if len(other.weights) <= STRETCH else other
             if np.any(other.flagged != found.flagged):
-                found = best(found, self.tracked(other, 3, walk.volatility))
+                found = best(found, self.checked(other, 3, walk.volatility))
         if (other := self.search.rescaled(found)) is not found:
             found, structure = self.tracked(other, 1), self.search.structure(other.problem)
-        return self.tracked(structure.with_level(found), ROUNDS)
+        return self.checked(structure.with_level(found), ROUNDS)
+
+    def checked(self, found: Attempt, rounds: int, volatility: Volatility | None = None) -> Attempt:
+        """Tracked, unless the fit without events is the more probable. The filter keeps only a few accounts of the
+        rows, and among many single faults it can drop the right one for a shift."""
+        other = self.tracked(found, rounds, volatility)
+        if not (other.events and other.events.in_run.any()) or (found.events and found.events.log_probability):
+            return other
+        walk, runs = kernel_of(other).walk, other.model.noise.runs  # type: ignore[attr-defined]
+        assert walk
+        model = tracking.with_regimes(found.model, runs, walk.volatility)
+        return best(other, Starts(found.problem, self.search.tick).resume(found, model=model))
 
     def smoothed(self, found: Attempt) -> Attempt:
         """The better of a steady walk and a smooth curve in its place."""
