@@ -88,8 +88,8 @@ class Series:
     def settled(self, found: Attempt, seasons: Seasons | None, smooth: bool) -> Attempt:
         """The best of a walk whose λ varies, one whose λ does not, and perhaps a ``smooth`` curve in its place."""
         structure, walk = self.search.structure(found.problem), kernel_of(found).walk
-        found = self.tracked(found, 2)
-        found = self.tracked(structure.with_level(structure.resolved(found, seasons) if seasons else found), ROUNDS)
+        found = self.resolved(found, seasons) if seasons else self.tracked(found, 2)
+        found = self.tracked(structure.with_level(found), ROUNDS)
         assert walk
         if walk.volatility and not walk.volatility.learned:
             return found
@@ -97,6 +97,17 @@ class Series:
         return (
             found if steady is None else best(found, self.smoothed(steady) if smooth and self.group is None else steady)
         )
+
+    def resolved(self, start: Attempt, seasons: Seasons) -> Attempt:
+        """With every harmonic that the rows can show. Rows that were flagged meanwhile may be the corners that the
+        coarser season missed, so they get a second hearing."""
+        structure, coarse = self.search.structure(start.problem), self.tracked(start, 2)
+        finer = structure.resolved(coarse, seasons)
+        if finer is coarse or not (start.events and finer.events and np.any(finer.flagged & ~start.flagged)):
+            return finer
+        events = replace(start.events, chain=finer.events.chain)
+        other = structure.starts.resume(replace(start, model=finer.model, events=events, form=finer.form), GLIMPSE)
+        return best(self.tracked(finer, 1), self.tracked(other, 1))
 
     def steadied(self, found: Attempt) -> Attempt | None:
         """With one λ; None if that is hopeless."""
