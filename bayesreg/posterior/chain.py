@@ -27,7 +27,6 @@ from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
 
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
-STEEP_ROWS = 1000  # beyond which no second run remedies a divergence, and a walk's variances meet steep walls
 
 
 class Chain:
@@ -54,8 +53,7 @@ class Chain:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
         if not len(entries):
             return None
-        care = 1 if not stabiliser else 2 if self.target.size <= STEEP_ROWS else 6
-        rate = 1 - (1 - self.target_accept) / care
+        rate = (self.target_accept + 1) / 2 if stabiliser else self.target_accept
         nuts = Nuts(len(entries), self.tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 
