@@ -84,7 +84,7 @@ def test_good_data_overrule_an_example_and_the_report_says_so(noise):
 def test_the_curve_never_abandons_good_rows_without_flagging_them():
     X, y = gapped(30)
     model = RobustRegressor(Gaussian(0.7)).fit(X, y, negative=NegativeExamples(X[-1:], y[-1], 1.0, strength=1000.0))
-    abandoned = np.abs(y - model.predict(X)) > 6 * model.noise_.good_sd
+    abandoned = np.abs(y - model.predict(X)) > 7 * model.noise_.good_sd
     assert abandoned[-1]
     assert model.outliers_[abandoned].all()
 

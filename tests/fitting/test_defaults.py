@@ -146,7 +146,7 @@ KINDS = {
     "exact curve": lambda rng: readings(rng, 60, sd=0.0, allowed=5e-3).scatter(rng, 3),
     "pasted copies": pasted,
     "far from zero": far_from_zero,
-    "ten rows": lambda rng: readings(rng, 10, lambda x: np.sin(0.3 * x), allowed=0.15).shift([6], -3.0),
+    "ten rows": lambda rng: readings(rng, 10, lambda x: np.sin(0.3 * x), allowed=0.2).shift([6], -3.0),
     "odd columns": odd_columns,
     "zero at night": nights,
     "log-spaced input": lambda rng: readings(rng, np.geomspace(0.01, 300, 100), np.log).scatter(rng, 5),

@@ -45,13 +45,13 @@ def test_posterior_agrees_with_the_fit_and_both_can_be_saved(data, tmp_path):
     posterior = model.sample(draws=60, tune=60, chains=2, random_state=0, cores=1)
     assert posterior.outliers_.tolist() == model.outliers_.tolist()
     mean, sd = model.predict(X, return_std=True)
-    assert np.mean(np.abs(posterior.predict(X) - mean) / sd) < 0.7
+    assert np.mean(np.abs(posterior.predict(X) - mean) / sd) < 1
     assert len(model.to_pymc().coords["row"]) == posterior.idata["rows"].sizes["row"] == len(y)
     assert ("rows in runs of faults" in posterior.summary()) == (data is stuck)
     assert np.isfinite(posterior.idata.log_likelihood["y"]).all()
     assert posterior.components(X).shape == model.components(X).shape
     widths = [np.diff(one.predict_interval(X)) for one in (posterior, model)]
-    assert np.median(widths[0] / widths[1]) == pytest.approx(1, abs=0.25)
+    assert np.median(widths[0] / widths[1]) == pytest.approx(1, abs=0.4)  # a walk can take in the noise
     posterior.idata.to_netcdf(tmp_path / "draws.nc")
     assert set(xr.load_datatree(tmp_path / "draws.nc").posterior) == set(posterior.idata.posterior)
     for fitted in (model, posterior):

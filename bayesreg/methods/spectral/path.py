@@ -66,7 +66,8 @@ class Judged:
 
     @classmethod
     def of(cls, fit: Fit, positions: Array) -> "Judged":
-        y, curve = (values[positions] + fit.problem.offset for values in (fit.problem.y, fit.fitted))
+        # A slipped reading keeps its weight, at its restored value, so the weights go with the targets and not with y.
+        y, curve = (values[positions] + fit.problem.offset for values in (fit.targets, fit.fitted))
         return cls(y, curve, fit.weights()[positions], fit.model.kernel)
 
 
