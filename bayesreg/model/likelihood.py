@@ -84,7 +84,7 @@ def _judge(
     for i in range(len(y)):
         m, v, good, bad = mean[i], variance[i], 1 - prior[i], prior[i]
         if width[i] == 0:
-            good, bad = 0.0, 1.0
+            good, bad = 0.0, bad or 1.0  # no good row gives this reading, whatever a person has said
         factors[:] = 0.0
         for k in range(SPIKE + 1):
             share = shares[k] * (bad if k == SPIKE else good)
