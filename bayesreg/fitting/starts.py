@@ -224,6 +224,19 @@ class Starts:
         sd = 1.5 * found.model.noise.good_sd * self.typical_bar
         return self.best(found, self.resume(self.lenient(found.model, GLANCE.passes, found.flagged & gross, sd)))
 
+    def sided(self, found: Attempt) -> Attempt:
+        """Where most flagged rows lie on one side, the curve may have followed their like somewhere. The flagged rows
+        on the other side are then good, and a start that trusts them finds it out."""
+        side = np.sign(np.median(np.sign(found.residual[found.flagged])))
+        contrary = found.flagged & (side * found.residual < 0) & ~self.impossible
+        if self.large or not 2 < contrary.sum() < found.flagged.sum() / 3:
+            return found
+        start = self.lenient(found.model, GLANCE.passes, found.flagged & ~contrary)
+        pulled = side * start.residual > SUSPECT * robust_spread(start.residual[~found.flagged])
+        sd = found.model.noise.good_sd * self.typical_bar
+        other = self.without(start.model, (found.flagged | pulled) & ~contrary, sd)
+        return self.best(found, self.resume(other))
+
     def thorough(self, model: Model) -> Attempt:
         return self.straight(model) if model.kernel.finite else self.curved(model)
 

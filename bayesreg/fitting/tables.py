@@ -83,7 +83,8 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
         if old is None or old.group_column == walk.group_column:
             found = structure.tried(found, [walk, *parts], 3 * AGAINST_PART, SEARCH)
     found = search.rescaled(_with_interactions(structure, found))
-    return search.structure(found.problem).with_level(found)
+    structure = search.structure(found.problem)
+    return structure.with_level(structure.starts.sided(found) if found.flagged.mean() > CROWD else found)
 
 
 def _with_interactions(structure: Structure, found: Attempt) -> Attempt:

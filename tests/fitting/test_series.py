@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 from bayesreg import RobustRegressor
 from bayesreg.kernels import Gaussian, Season
@@ -123,3 +124,12 @@ def test_what_was_chosen_for_a_series_can_be_given_back(rng):
     again = RobustRegressor(**model.chosen_).fit(X, y)
     assert flags(again) == flags(model) >= {90, 600, *range(500, 520)}
     assert_allclose(again.predict(X), model.predict(X), atol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_seasons_corners_are_not_faults(seed):
+    rng, days = np.random.default_rng(seed), np.arange(1152) / 96
+    cloud = np.where(np.isin(days.astype(int), [2, 5, 9]), 0.6 + lfilter([0.12], [1, -0.7], rng.normal(size=1152)), 1)
+    y = 10 + 25 * np.maximum(-np.cos(2 * np.pi * days), 0) * cloud + rng.normal(0, 0.1, 1152)
+    corners = np.isin(np.arange(1152) % 96, [24, 72])
+    assert RobustRegressor().fit(clock(1152, "15min"), y.round(1)).outliers_[corners].sum() <= 2

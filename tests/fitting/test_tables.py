@@ -166,3 +166,11 @@ def test_flags_that_line_up_with_a_value_are_a_warning(rng):
     y = np.where(rng.random(300) < 0.15, 10.5, 10 * x[:, 0] + rng.normal(0, 0.1, 300))
     with pytest.warns(match="may not fit: .* rows whose y is 10.5 are flagged"):
         RobustRegressor().fit(x, y)
+
+
+@pytest.mark.parametrize("draw", [6, 26, 30])
+def test_one_sided_outliers_do_not_capture_the_curve_at_an_edge(draw):
+    task = problems.synthetic("neal", 200, 0.3, np.random.default_rng([7, draw]), one_sided=True)
+    model = RobustRegressor().fit(task.X, task.y)
+    assert np.sqrt(np.mean((model.predict(task.X_test) - task.target) ** 2)) < 0.06
+    assert model.outliers_[task.bad].all()
