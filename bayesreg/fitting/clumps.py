@@ -28,7 +28,8 @@ def detached(problem: Problem) -> Array | None:
     count = LEAST_ROWS + int(np.argmax(-np.diff(ordered)[LEAST_ROWS - 1 :]))
     rows, gap = reach >= ordered[count - 1], ordered[count - 1] - ordered[count]
     compact = gap > (APART - 1) * ordered[count] and np.subtract(*np.quantile(reach[rows], [0.75, 0.25])) < 2 * gap
-    return rows if compact and len(np.unique(problem.X[rows], axis=0)) > 0.5 * count else None
+    farthest = U[rows, np.argmax(np.abs(np.median(U[rows], axis=0)))]  # replicates need agree only in this input
+    return rows if compact and len(np.unique(farthest)) > 0.5 * count else None
 
 
 def with_clump(found: Attempt, rows: Array) -> Attempt | None:

@@ -174,3 +174,10 @@ def test_one_sided_outliers_do_not_capture_the_curve_at_an_edge(draw):
     model = RobustRegressor().fit(task.X, task.y)
     assert np.sqrt(np.mean((model.predict(task.X_test) - task.target) ** 2)) < 0.06
     assert model.outliers_[task.bad].all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_replicates_at_a_far_dose_vouch_for_each_other_beside_another_input(seed):
+    rng, dose = np.random.default_rng(seed), np.repeat([0, 1, 4, 16, 64, 256, 1024.0], 6)
+    y = 2 + 8 / (1 + (dose / 150) ** 1.5) + rng.normal(0, 0.4, 42)
+    assert not RobustRegressor().fit(np.column_stack([dose, rng.random(42)]), y).outliers_[-6:].any()
