@@ -181,3 +181,13 @@ def test_replicates_at_a_far_dose_vouch_for_each_other_beside_another_input(seed
     rng, dose = np.random.default_rng(seed), np.repeat([0, 1, 4, 16, 64, 256, 1024.0], 6)
     y = 2 + 8 / (1 + (dose / 150) ** 1.5) + rng.normal(0, 0.4, 42)
     assert not RobustRegressor().fit(np.column_stack([dose, rng.random(42)]), y).outliers_[-6:].any()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_counts_that_are_mostly_zero_or_one_keep_their_larger_values(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 4))
+    y = rng.poisson(np.exp(-1.7 + 0.5 * X[:, 0] + 0.3 * X[:, 1]) * rng.gamma(2, 0.5, 1500))
+    model = RobustRegressor().fit(X, y)
+    assert not model.outliers_[y <= 2].any()
+    assert np.median(model.predict(X)) < 0.4
