@@ -89,7 +89,9 @@ class Series:
         """The best of a walk whose λ varies, one whose λ does not, and perhaps a ``smooth`` curve in its place."""
         structure, walk = self.search.structure(found.problem), kernel_of(found).walk
         found = self.resolved(found, seasons) if seasons else self.tracked(found, 2)
-        found = self.tracked(structure.with_level(found), ROUNDS)
+        plain, found = found, self.tracked(structure.with_level(found), ROUNDS)
+        if found.model.level and found.log_evidence < plain.log_evidence - CLOSE:  # the filter has the last word
+            found = best(found, self.tracked(plain, ROUNDS))
         assert walk
         if walk.volatility and not walk.volatility.learned:
             return found
@@ -182,6 +184,10 @@ class Series:
         named = self.search.specification.seasons is not None
         model = with_parts(found.model, [*kernel_of(found).parts, *(seasons.season(p) for p in periods if named)])
         found = self.tracked(structure.starts.along(self.time).held(model), 1 + named)
+        regimes = walk.volatility if (walk := kernel_of(found).walk) else None
+        if regimes and regimes.learned and not regimes.varies and found.flagged.mean() > CROWD / 3:
+            # One λ suited the stretches, but the flagged rows may be restless spells that lie between them.
+            found = best(found, self.tracked(structure.starts.along(self.time).held(model), 3, Volatility()))
         longer = [seasons.season(period) for period in dict.fromkeys([*periods, *seasons.calendar()]) if not named]
         grown = structure.with_parts(found, [part for part in longer if part.period > shortest])
         return found if grown is found else self.tracked(grown, 1)
