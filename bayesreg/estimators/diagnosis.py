@@ -10,10 +10,11 @@ from bayesreg.estimators import digits
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.model import likelihood
-from bayesreg.model.likelihood import CODE, DECIMAL, SPIKE, Sites
+from bayesreg.model.likelihood import Sites
 from bayesreg.model.readings import Readings
 from bayesreg.model.recording import Recording
 from bayesreg.noise import Faults
+from bayesreg.noise.faults import CODE, DECIMAL, SPIKE
 from bayesreg.reports.events import Lineup
 from bayesreg.reports.flags import DOUBTFUL
 from bayesreg.terms import Array

@@ -149,7 +149,7 @@ def standardised(attempt: Attempt) -> Array:
 
 def serial(inputs: Inputs, attempt: Attempt) -> tuple[int, int | None] | None:
     """The input, and any group, along which neighbouring residuals agree most; None if they do not."""
-    sizes, X = standardised(attempt), inputs.X
+    sizes, X = standardised(attempt), attempt.problem.X
     groups = [None, *(column for column in inputs.categories if 4 <= inputs.distinct[column] <= len(X) / 3)]
     walk = attempt.model.kernel.walk if isinstance(attempt.model.kernel, Additive) else None
     if walk and walk.group is not None:  # there is room for one walk, which must then keep its group
@@ -179,7 +179,7 @@ def identifier(inputs: Inputs, attempt: Attempt) -> int | None:
     """The numeric input whose equal values share their residuals most, as a subject's number does; None if none do."""
     sizes, scores = standardised(attempt), {}
     for column in (column for column in inputs.groups if not inputs.levels[column] and inputs.distinct[column] > 4):
-        codes = np.unique(inputs.X[:, column], return_inverse=True)[1]
+        codes = np.unique(attempt.problem.X[:, column], return_inverse=True)[1]
         scores[column] = np.sum(np.bincount(codes, sizes) ** 2 / np.bincount(codes) - 1) / np.sqrt(
             2 * inputs.distinct[column]
         )
@@ -202,7 +202,7 @@ def missing_inputs(inputs: Inputs, attempt: Attempt) -> Iterator[tuple[float, in
 
 def interactions(inputs: Inputs, attempt: Attempt) -> Joint | None:
     """A surface over the inputs whose products the residuals follow most."""
-    kernel, X = attempt.model.kernel, inputs.X
+    kernel, X = attempt.model.kernel, attempt.problem.X
     assert isinstance(kernel, Additive)
     alone = kernel.walk.time_column if kernel.walk and kernel.walk.group is None else None
     columns = [column for column in used(kernel) if inputs.levels[column] <= FEW_LEVELS and column != alone]

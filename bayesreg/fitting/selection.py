@@ -18,6 +18,7 @@ from bayesreg.fitting.series import Series, smoother
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import Structure, kernel_of
+from bayesreg.fitting.tails import without_idle_tails
 from bayesreg.kernels import Additive
 
 SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
@@ -105,7 +106,7 @@ def _given(
 
 def _settled(starts: Starts, found: Attempt, effort: Effort) -> Attempt:
     """The attempt at convergence. A noise level can trade places with the curve for ever; it is then held."""
-    found = starts.resume(found, effort)
+    found = starts.resume(without_idle_tails(found), effort)
     if found.converged:
         return found
     level = found.model.level

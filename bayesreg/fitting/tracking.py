@@ -14,8 +14,19 @@ from bayesreg.kernels import Additive
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
-from bayesreg.model.regimes import CLIFF, LEVELS, NO_RUNS, REAL_JUMP, Runs, Volatility
+from bayesreg.model.regimes import (
+    CLIFF,
+    LEAST_SHIFT,
+    LEVELS,
+    NO_RUNS,
+    REAL_JUMP,
+    RIPPLE_SPREADS,
+    RIPPLE_STEPS,
+    Runs,
+    Volatility,
+)
 from bayesreg.noise import Faults
+from bayesreg.noise.faults import CODE, RIPPLE, SPIKE
 from bayesreg.terms import Array
 
 BETWEEN = Effort(0.1, 0.3, 3)  # between two passes of the filter
@@ -23,6 +34,7 @@ PRIOR_ROWS = 300  # the weight of the default rates, in rows
 PRIOR_STRETCHES = 3  # that of the default regimes
 SIZES = ("drift", "bend", "noise")
 MOST_AGAIN = 0.4  # if faults followed faults more often, they could stand in for a restless spell
+STATE_TAIL = 2.0  # the power at which the chance of a still longer state falls
 SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
 
 
@@ -61,6 +73,8 @@ def repeats_of(y: Array, first: Array, coded: Array) -> tuple[Array, Array]:
     overall = np.mean(lengths > 1)
     by_value = np.repeat(np.maximum((ties + 10 * overall) / (rows + 10), overall), lengths)
     repeats = np.arange(len(y)) - np.repeat(starts, lengths)
+    # A value that is often held is a state, such as ice at 0 °C, and the lengths of states have a heavy tail.
+    by_value = 1 - (1 - by_value) / (1 + repeats * (1 - by_value) * by_value**4 / STATE_TAIL)
     lasting = np.cumsum(np.bincount(lengths[~coded[starts]], minlength=lengths.max() + 2)[::-1])[::-1]
     others = np.maximum(lasting - 1, 0)
     by_length = (others[repeats + 1] + 3 * by_value) / (others[repeats] + 3)
@@ -79,10 +93,11 @@ def run_filter(
     """``rest`` is the curve less its walk, and ``variances`` are the narrowest good rows' about that."""
     noise, kernel = model.noise, model.kernel
     assert isinstance(noise, Faults) and isinstance(kernel, Additive) and kernel.walk and problem.readings
+    noise = noise.replace(ripple=noise.ripple * volatility.varies)
     readings, order, shares = problem.readings, chain.order, noise.shares()
-    bad = shares[3:6] / shares[3:6].sum()  # the filter does not tell slips from other faults
-    spike = variances * noise.beta1 / noise.beta2
-    columns = [readings.low - rest, readings.high - rest, readings.width, variances, spike]
+    bad = shares[SPIKE : CODE + 1] / shares[SPIKE : CODE + 1].sum()  # the filter does not tell slips from other faults
+    wider = np.outer(noise.variance_ratios()[RIPPLE : SPIKE + 1], variances)
+    columns = [readings.low - rest, readings.high - rest, readings.width, variances, *wider]
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order]])
@@ -95,8 +110,8 @@ def run_filter(
         chain.index,
         rows,
         repeats,
-        np.array([*rates, cliff, problem.spread]),
-        np.append(shares[:3], bad[0]),
+        np.array([*rates, cliff, problem.spread, LEAST_SHIFT * problem.spread * volatility.varies]),
+        np.append(shares[:SPIKE], bad[0]),
         volatility.shares,
         start,
     )
@@ -186,10 +201,23 @@ def _within_reach(volatility: Volatility, attempt: Attempt) -> Volatility:
     return replace(volatility, shares=shares / shares.sum())
 
 
+def _with_ripples(attempt: Attempt, chain: Chain) -> Attempt:
+    """Ripples are small beside the spread of y, and beside the larger steps between good rows too."""
+    model, problem, good = attempt.model, attempt.problem, ~attempt.flagged[chain.order]
+    steps = np.abs(np.diff(problem.y[chain.order]))[good[1:] & good[:-1] & (chain.index[1:] >= 0)]
+    larger = np.quantile(steps, 0.99) / problem.spread if len(steps) else 0.0
+    ripple = model.noise.spread * min(RIPPLE_SPREADS, RIPPLE_STEPS * larger)
+    return replace(attempt, model=replace(model, noise=model.noise.replace(ripple=float(ripple))))
+
+
 def with_regimes(model: Model, runs: Runs, volatility: Volatility) -> Model:
     assert isinstance(kernel := model.kernel, Additive)
     parts = [part.replace(volatility=volatility) if part is kernel.walk else part for part in kernel.parts]
-    return replace(model, kernel=kernel.replace(parts=parts), noise=model.noise.replace(runs=runs))
+    return replace(
+        model,
+        kernel=kernel.replace(parts=parts),
+        noise=model.noise.replace(runs=runs, ripple=model.noise.ripple * volatility.varies),
+    )
 
 
 def look(
@@ -211,6 +239,8 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
     assert isinstance(attempt.conditioned, StateSpaceConditioned) and (chain := attempt.conditioned.form.chain)
     for turn in range(rounds + 1):
         volatility = _within_reach(volatility, attempt)
+        if volatility.varies and volatility.learned:
+            attempt = _with_ripples(attempt, chain)
         found, evidence = look(attempt, runs, volatility)
         last = turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y)
         bad = chain.unsorted(found.shifted + found.stuck + found.single > 0.5)
@@ -218,7 +248,8 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         events, model = events_of(found, chain, volatility, given), attempt.model
         cleared, before = attempt.flagged & ~bad, evidence
         weights = np.where(cleared, (model.noise.good_sd * attempt.scales) ** -2.0, attempt.weights)
-        weights[bad] = ignored(problem, attempt.residual[bad])
+        rippled = chain.unsorted((given or found).kinds[:, switching.RIPPLED] > 0.5)
+        weights[bad | rippled] = ignored(problem, attempt.residual[bad | rippled])
         runs, volatility = _updated(found, runs, volatility)
         model, volatility, events = _centred(model, volatility, events)
         model, targets = with_regimes(model, runs, volatility), np.where(cleared | bad, problem.y, attempt.targets)

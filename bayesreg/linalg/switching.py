@@ -18,9 +18,11 @@ from bayesreg.terms import Array
 
 TRACKS = 12  # that are kept
 MOST_SHIFTED = 6  # of them inside a shift: those never merge, and would crowd out the others
+FOR_STUCK = 3  # places that are kept for stuck tracks, which start far behind, and for the best outside a shift
 BEAM = math.exp(-14.0)  # a track this far behind the best is dropped
 STUCK_BEAM = math.exp(-30.0)  # unless it is stuck, for then it gains with every row
-SINGLE_BEAM, CLIFF_BEAM = math.exp(-9.0), math.exp(-13.0)  # and a branch this far behind its track's good one
+# And a branch is dropped if it is this far behind its track's good one.
+RIPPLE_BEAM, SINGLE_BEAM, CLIFF_BEAM = math.exp(-4.0), math.exp(-9.0), math.exp(-13.0)
 UNDER_WAY = 1e-3  # the weight of a shift at the first row, until its end shows that it was one
 ROOTS = np.sqrt(LEVELS)
 ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
@@ -28,9 +30,9 @@ ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
 # A track's entries. A belief is three means and a `Symmetric`. SHADOW is the belief about the curve behind a shift.
 WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD, REGIME = 0, 1, 10, 19, 20, 21, 22, 23, 24
 SIZE = REGIME + len(LEVELS)
-GOOD, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(7)  # what a branch takes its row for
+GOOD, RIPPLED, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(8)  # what a branch takes its row for
 # The columns of ``rows``.
-LOW, HIGH, WIDTH, NOISE, SPIKE, WILD, PRIOR, HOLD, REST = range(9)
+LOW, HIGH, WIDTH, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST = range(10)
 
 
 @inlined
@@ -77,7 +79,7 @@ def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
                     low, high, row[WIDTH], variance + row[NOISE] * TAIL_SDS[c] ** 2
                 )
                 if exponent > -300:
-                    mass = track[REGIME + k] * (1.0 if lost else tails[c]) * factor * math.exp(exponent)
+                    mass = track[REGIME + k] * (1 - tails[3] if lost else tails[c]) * factor * math.exp(exponent)
                     own, pull, curl = own + mass, pull + mass * slope, curl + mass * (slope * slope - bend)
             track[REGIME + k] = own
             total, s1, p0, p1 = total + own, s1 + s * own, p0 + pull, p1 + s * pull
@@ -201,7 +203,8 @@ def _branch(
     if inside:
         lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
         apart = min(abs(track[BELIEF] - track[SHADOW]) + math.sqrt(track[SHADOW + 3]), abs(track[SHIFT])) / spread
-        apart /= 1 + ((track[SHADOW] + row[REST]) / (REAL_JUMP * spread)) ** 8  # a return from far off is no fault
+        inward = max(abs(track[SHADOW] + row[REST]) - abs(mean + row[REST]), 0.0)
+        apart /= 1 + (2 * inward / (REAL_JUMP * spread)) ** 8  # a return from far off is no fault
         astray = 0.5 / (
             1 + (REAL_JUMP / (apart + 1e-9)) ** 4
         )  # readings within y's range have kept following the curve
@@ -234,25 +237,27 @@ def _branch(
         _copy(out[count - 1], out[count])
         out[count, WEIGHT], out[count, OPENED] = UNDER_WAY * good, t
         notes[count, 0], count = SHIFTED, count + 1
-    single = weight * prior * (row[WILD] + tails[3] * _mass(row, mean, variance + row[SPIKE]))
+    single = weight * prior * (row[WILD] + tails[4] * _mass(row, mean, variance + row[SPIKE]))
     single *= 0.5 if inside else 1.0
     between = (
         0.5 * weight * prior * _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
         if inside and not early
         else 0.0
     )
-    for kind, own_weight in ((SINGLE, single), (GOOD, between)):  # a good row may also come between shifted ones
-        if own_weight > SINGLE_BEAM * good:
+    ripple = weight * (1 - prior) * tails[3] * _mass(row, mean, variance + row[RIPPLE]) if tails[3] else 0.0
+    # A good row may also come between shifted ones.
+    for kind, own_weight in ((SINGLE, single), (GOOD, between), (RIPPLED, ripple)):
+        if own_weight > (RIPPLE_BEAM if kind == RIPPLED else SINGLE_BEAM) * good:
             _copy(track, out[count])
             _drift(out[count], move, typical)
             out[count, WEIGHT], out[count, WAS_BAD] = own_weight, kind == SINGLE
-            notes[count, 0], count = SHIFTED if inside and kind == SINGLE else kind, count + 1
+            notes[count, 0], count = SHIFTED if inside and kind != GOOD else kind, count + 1
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
     cliff = max(cliff, CLIFF * math.sqrt(variance))
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
-        mass = row[WIDTH] * levy(step, cliff)
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
+            mass = row[WIDTH] * levy(step, max(cliff, rates[8]) if kind == OPENS else cliff)
             if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single):
                 own = out[count]
                 _copy(track, own)
@@ -291,7 +296,7 @@ def forward(
     for, and the size of any jump.
     """
     size, alive = len(rows), len(start)
-    tracks, branches, notes = np.zeros((TRACKS, SIZE)), np.zeros((8 * TRACKS, SIZE)), np.zeros((8 * TRACKS, 4))
+    tracks, branches, notes = np.zeros((TRACKS, SIZE)), np.zeros((10 * TRACKS, SIZE)), np.zeros((10 * TRACKS, 4))
     tracks[:alive] = start
     nodes, edges = np.empty((size + 2 * TRACKS, len(LEVELS)), np.float32), np.empty((size + 16 * TRACKS, 5))
     nodes[:alive] = start[:, REGIME:]
@@ -362,7 +367,9 @@ def forward(
                 break
             while node < alive and not _alike(tracks[node], branches[b]):
                 node += 1
-            if node == alive and branches[b, OPENED] >= 0:
+            if node == alive and alive >= TRACKS - FOR_STUCK and branches[b, HELD] < 0 and b != closed:
+                node = TRACKS
+            elif node == alive and branches[b, OPENED] >= 0:
                 shifted += 1
                 node = node if shifted <= MOST_SHIFTED else TRACKS
             if node < alive:

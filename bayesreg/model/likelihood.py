@@ -7,11 +7,10 @@ import numpy as np
 
 from bayesreg.compiled import compiled
 from bayesreg.model.readings import Readings
-from bayesreg.noise.faults import KINDS, POWER_SHARES, TAIL_SDS, Faults
+from bayesreg.noise.faults import CODE, DECIMAL, KINDS, POWER_SHARES, RIPPLE, SIGN, SPIKE, WILD, Faults
 from bayesreg.terms import Array
 
 FLICKER = 0.2  # the sd, in rounding steps, that any instrument adds: a flicker of one step is no fault
-SPIKE, WILD, CODE, DECIMAL, SIGN = range(len(TAIL_SDS), len(KINDS))
 _ROOT, _LOG, _LOGIT = 1, 2, 3
 _SCALES = {"identity": 0, "sqrt": _ROOT, "log": _LOG, "count": _LOG, "logit": _LOGIT}
 _DENSITY = 1 / math.sqrt(2 * math.pi)
@@ -73,7 +72,7 @@ def _judge(
     noise: Array,
     prior: Array,
     shares: Array,
-    spike: float,
+    ratios: Array,
     response: tuple[int, float, float, float],
     out: Array,
     kinds: Array,
@@ -89,7 +88,7 @@ def _judge(
         for k in range(SPIKE + 1):
             share = shares[k] * (bad if k == SPIKE else good)
             if share > 0 and width[i] > 0:
-                sizes[k] = noise[i] * (spike if k == SPIKE else TAIL_SDS[k] ** 2)
+                sizes[k] = noise[i] * ratios[k]
                 own = interval(low[i] - m, high[i] - m, width[i], v + sizes[k] + flicker(width[i]))
                 factors[k], exponents[k], pulls[k], bends[k] = share * own[0], own[1], own[2], own[3]
         factors[WILD], factors[CODE] = bad * shares[WILD] * wild[i], bad * shares[CODE] * code[i]
@@ -100,7 +99,7 @@ def _judge(
             if factor != 1:
                 k, span, z = SIGN if factor < 0 else DECIMAL, step[i] * abs(factor) * slope, z - offset - m
                 share = 1.0 if factor < 0 else POWER_SHARES[round(abs(math.log10(factor))) - 1]
-                own = interval(z - span / 2, z + span / 2, span, v + noise[i] * (1 + 3 * shares[1]) + flicker(span))
+                own = interval(z - span / 2, z + span / 2, span, v + noise[i] * ratios[k] + flicker(span))
                 factors[k], exponents[k], pulls[k], bends[k] = bad * shares[k] * share * own[0], own[1], own[2], own[3]
         peak = -math.inf
         for k in range(len(KINDS)):
@@ -115,10 +114,10 @@ def _judge(
             share = kinds[k, i] = factors[k] / total
             pull += share * pulls[k]
             bend += share * bends[k]
-            if k < SPIKE:
+            if k < RIPPLE:
                 observed += share * sizes[k] * pulls[k] ** 2
                 expected += share * sizes[k] * bends[k]
-            else:
+            elif k >= SPIKE:
                 proba += share
         out[0, i], out[3, i] = min(proba, 1.0), peak + math.log(total)
         out[1, i] = bend / max(1 - bend * v, 1e-12)
@@ -154,6 +153,6 @@ def judge(
     rows = (readings.y, readings.low, readings.high, readings.width, readings.step, readings.wild, readings.code)
     scale = (_SCALES[response.name], float(response.shift), float(response.high), float(readings.offset))
     out, kinds = np.empty((9, size)), np.empty((len(KINDS), size), dtype=np.float32)
-    variances, spike = np.full(size, 0.5 / noise.beta1) * scales**2, float(noise.beta1 / noise.beta2)
-    _judge(rows, mean, np.maximum(variance, 0.0), variances, prior, noise.shares(), spike, scale, out, kinds)
+    variances, ratios = np.full(size, 0.5 / noise.beta1) * scales**2, np.array(noise.variance_ratios(), dtype=float)
+    _judge(rows, mean, np.maximum(variance, 0.0), variances, prior, noise.shares(), ratios, scale, out, kinds)
     return Sites(out[0], out[1], out[2], out[3], out[4:8], out[8], kinds)

@@ -13,6 +13,8 @@ LASTING = 0.5  # a run lasts at least n rows with probability n^−LASTING, so i
 BRIEF, LINGERING = 20.0, 200.0  # rows: a shift of d spreads of y also fades at the rate 1/(BRIEF + LINGERING·d²)
 CLUMP = 0.2  # the chance that a clump of rows far out in the inputs shares a shift
 CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
+LEAST_SHIFT = 0.3  # spreads of y: the least scale of a shift in a restless series, whose own small cliffs come and go
+RIPPLE_SPREADS, RIPPLE_STEPS = 0.03, 0.25  # a ripple's sd is the lesser of these shares of y's spread and larger steps
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
 
 
@@ -31,7 +33,7 @@ class Runs:
     followed by another with the probability ``again``.
     """
 
-    shifts: float = 3e-3
+    shifts: float = 2e-3
     stuck: float = 3e-4
     again: float = 0.1
     learned: bool = True

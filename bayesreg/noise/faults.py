@@ -7,9 +7,11 @@ import numpy as np
 from bayesreg.noise.base import NoiseModel
 from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positive
 
-KINDS = ("good", "good", "good", "spike", "wild", "code", "decimal", "sign")
+KINDS = ("good", "good", "good", "ripple", "spike", "wild", "code", "decimal", "sign")
+RIPPLE, SPIKE, WILD, CODE, DECIMAL, SIGN = range(3, len(KINDS))  # the kinds before a spike are good
 TAIL_SDS = (1.0, 2.2, 4.8)
-FAR_TAIL = 0.15  # the widest good rows have the share FAR_TAIL·tails², so they vanish faster than the tails do
+FAR_TAIL = 0.08  # the widest good rows have the share FAR_TAIL·tails², so they vanish faster than the tails do
+RIPPLES = 0.01  # their share of a restless series' good rows
 LEAST_SPIKE = 6.0  # in good sds. Narrower spikes would stand in for the good rows' tails
 SIGN_SHARE = 0.1  # of the slips
 POWER_SHARES = (0.36, 0.08, 0.04, *[0.02 / 6] * 6)  # of a slip by 1, 2, 3 … places, in either direction
@@ -32,6 +34,8 @@ class Faults(NoiseModel):
     meaning = "the row is a fault, and not a good reading"
     blur: float = 0.0
     """The variance that rounding and the curve's own roughness add to a good row, which a spike must stand out from."""
+    ripple: float = 0.0
+    """The sd of the real but brief disturbances that a few good rows of a restless series carry; 0 if none do."""
 
     def __init__(
         self,
@@ -61,14 +65,15 @@ class Faults(NoiseModel):
         """The probability of each of `KINDS`, given that the row is good or given that it is bad."""
         far, slips = FAR_TAIL * self.tails**2, (1 - self.codes) * self.slips
         rest = 1 - self.codes - slips
-        good = [1 - self.tails - far, self.tails, far]
+        ripples = RIPPLES * (self.ripple > 0)
+        good = [*(share * (1 - ripples) for share in (1 - self.tails - far, self.tails, far)), ripples]
         bad = [rest * (1 - self.wild), rest * self.wild, self.codes, slips * (1 - SIGN_SHARE), slips * SIGN_SHARE]
         return np.array([*good, *bad], dtype=float) if xp is np else xp.stack([*good, *bad])
 
     def variance_ratios(self) -> list[Tensor]:
         """The variance of each of `KINDS` about the curve, over the narrowest good rows'; 0 if it ignores the curve."""
-        slip = 1 + 3 * self.tails
-        return [*np.square(TAIL_SDS), self.beta1 / self.beta2, 0.0, 0.0, slip, slip]
+        slip, ripple = 1 + 3 * self.tails, 1 + 2 * self.beta1 * self.ripple**2
+        return [*np.square(TAIL_SDS), ripple, self.beta1 / self.beta2, 0.0, 0.0, slip, slip]
 
     def chances(self, far: Tensor, xp: Any = np) -> Tensor:
         """Each row's prior probability of being a fault. Even ``far`` rows are no likelier to be bad than good."""
@@ -81,8 +86,9 @@ class Faults(NoiseModel):
         return float(np.sqrt(0.5 / self.beta1))
 
     def components(self) -> tuple[Array, Array, Array]:
-        """The Gaussians about the curve, with the spikes standing for all faults."""
-        probabilities = np.append((1 - self.eps) * self.shares()[: len(TAIL_SDS)], self.eps)
+        """The Gaussians about the curve, with the spikes standing for all faults. Ripples are too few to count."""
+        good = self.shares()[:RIPPLE]
+        probabilities = np.append((1 - self.eps) * good / good.sum(), self.eps)
         betas = np.append(self.beta1 / np.square(TAIL_SDS), self.beta2)
         return probabilities, betas, np.arange(len(betas)) == len(TAIL_SDS)
 
@@ -91,9 +97,9 @@ class Faults(NoiseModel):
         return {
             "eps": Beta(1.0, 12.0, upper=0.5),
             "beta1": self._precision_prior(),
-            "beta2": LogNormal(narrowest / 6, 2.0, lower=narrowest / 1e4, upper=narrowest),
+            "beta2": LogNormal(narrowest / 2, 2.0, lower=narrowest / 1e4, upper=narrowest),
             "tails": Beta(0.5, 5.0, upper=0.5),
-            "wild": Beta(3.0, 1.0),
+            "wild": Beta(1.0, 1.0),
             "slips": Beta(1.5, 2.0),
             "codes": Beta(0.5, 2.0),
             "leverage": LogNormal(5.0, 1.2, 1.0, 100.0),
@@ -104,16 +110,16 @@ class Faults(NoiseModel):
         return {
             "eps": 0.05,
             "beta1": beta1,
-            "beta2": beta1 / 15**2,
+            "beta2": beta1 / 12**2,
             "tails": 0.05,
-            "wild": 0.7,
+            "wild": 0.6,
             "slips": 0.2,
             "codes": 0.2,
             "leverage": 5.0,
         }
 
     def check(self) -> None:
-        require_positive(self, *self.start(1.0))
+        require_positive(self, *(name for name in self.start(1.0) if name != "tails" or self.tails != 0))
         for name in ("eps", "tails", "wild", "slips", "codes"):
             if (share := getattr(self, name)) is not None and share >= (0.8 if name == "tails" else 1):
                 raise ValueError(f"Faults: {name} is a share, and {share!r} is too large for it.")
@@ -121,9 +127,9 @@ class Faults(NoiseModel):
     def stepped(self, shares: Array, squares: Array, far: Array, blur: float) -> Self:
         """One step towards the most probable parameters, given the rows' `Sites`."""
         other, counts = self.replace(blur=blur), shares.sum(axis=1, dtype=float)
-        good, (spike, wild, code, decimal, sign) = counts[:3].sum(), counts[3:]
-        bad, priors, sums = counts[3:].sum(), self.priors(), squares.sum(axis=1)
-        far_rows, far_bad = int(far.sum()), float(shares[3:, far].sum())
+        good, (spike, wild, code, decimal, sign) = counts[:SPIKE].sum(), counts[SPIKE:]
+        bad, priors, sums = counts[SPIKE:].sum(), self.priors(), squares.sum(axis=1)
+        far_rows, far_bad = int(far.sum()), float(shares[SPIKE:, far].sum())
         for name, count, total in (
             ("eps", bad, good + bad + (self.leverage - 1) * (far_rows - far_bad)),
             ("codes", code, bad),
@@ -146,9 +152,9 @@ class Faults(NoiseModel):
 
     def _along_the_ridge(self, shares: Array, squares: Array) -> tuple[float, float]:
         """A Newton step on ``beta1`` and ``tails`` together: one by one, they trade off too slowly."""
-        precision, tails, (near, _, far) = self._precision_prior(), self.priors()["tails"], self.shares()[:3]
+        precision, tails, (near, wide, far) = self._precision_prior(), self.priors()["tails"], self.shares()[:RIPPLE]
         assert isinstance(tails, Beta)
-        wider = shares[1] + 2 * shares[2] - shares[0] * (self.tails + 2 * far) / near
+        wider = shares[1] + 2 * shares[2] - shares[0] * (wide + 2 * far) / near
         scores = np.array([0.5 * (squares[1] - squares[0]), wider])
         pull = [-np.log(self.beta1 / precision.median) / precision.sd**2, tails.a - tails.b * self.tails]
         curvature = scores @ scores.T + np.diag([0.5 + 0.05 * squares[1] @ squares[1], 1 + tails.b * self.tails])

@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesreg.model.likelihood import SPIKE
 from bayesreg.noise import Faults, Mixture, NoiseModel, Normal, StudentT
+from bayesreg.noise.faults import SPIKE
 from bayesreg.posterior import kinds
 from bayesreg.posterior.betas import checked_sd, draw_residuals
 from bayesreg.posterior.recorded import Recorded, draw_readings

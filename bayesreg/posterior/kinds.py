@@ -8,8 +8,8 @@ import numpy as np
 from bayesreg.compiled import compiled
 from bayesreg.fitting.problem import Problem
 from bayesreg.linalg.curve import chunks
-from bayesreg.model.likelihood import CODE, DECIMAL, FLICKER, SIGN, SPIKE, WILD, interval
-from bayesreg.noise.faults import POWER_SHARES
+from bayesreg.model.likelihood import FLICKER, interval
+from bayesreg.noise.faults import CODE, DECIMAL, POWER_SHARES, SIGN, SPIKE, WILD
 from bayesreg.terms import Array
 
 SLIPS = 3  # factors that are tried on each reading: the others leave it too far from the curve to count

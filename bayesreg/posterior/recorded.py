@@ -8,9 +8,9 @@ from scipy import special
 
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.result import Fit
-from bayesreg.model.likelihood import CODE, DECIMAL, SIGN, SPIKE, WILD
 from bayesreg.model.regimes import Runs
 from bayesreg.noise import Faults
+from bayesreg.noise.faults import CODE, DECIMAL, RIPPLE, SIGN, SPIKE, WILD
 from bayesreg.posterior import kinds
 from bayesreg.posterior.betas import pick
 from bayesreg.posterior.kinds import Ways, flickers
@@ -178,8 +178,8 @@ class Recorded(Observations):
         if not other[self.tails_entry] < self.parameters.coordinates.upper[self.tails_entry]:
             return x, latents
         old, new = (self._noise(one[own]) for one in (x, other))
-        shares, ratios = np.array([old.shares()[:SPIKE], new.shares()[:SPIKE]]), old.variance_ratios()[:SPIKE]
-        sizes, good, ways = shares @ ratios, np.flatnonzero(~latents.bad), latents.kinds.copy()
+        shares, ratios = np.array([old.shares()[:SPIKE], new.shares()[:SPIKE]]), old.variance_ratios()[:RIPPLE]
+        sizes, good, ways = shares[:, :RIPPLE] @ ratios, np.flatnonzero(~latents.bad), latents.kinds.copy()
         other[self.scale_entries[: len(self.scale_entries) - self.ramps.shape[1]]] += np.log(sizes[1] / sizes[0])
         ends = np.cumsum(shares, axis=1)
         quantiles = ends[0, ways[good]] - shares[0, ways[good]] * rng.random(len(good))

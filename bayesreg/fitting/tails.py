@@ -1,0 +1,29 @@
+"""The good rows' heavy tails are a term of the model, which must earn its place like any other."""
+
+from dataclasses import replace
+
+from bayesreg.fitting.learning import Attempt
+from bayesreg.fitting.sites import RowNoise
+from bayesreg.noise import Faults
+
+STEPS = 4
+
+
+def without_idle_tails(found: Attempt) -> Attempt:
+    """With Gaussian good rows, if the residuals are as probable that way. Tails that the good rows do not have would
+    take in the milder faults, and make every probability too low."""
+    model, noise = found.model, found.model.noise
+    if not isinstance(noise, Faults) or "tails" not in noise.learned:
+        return found
+    learned = tuple(name for name in noise.learned if name != "tails")
+    plain = noise.replace(tails=0.0, learned=learned)
+    if "beta1" in learned:
+        plain.beta1 = noise.beta1 / (1 + 2 * noise.tails)
+    level = model.level and replace(model.level, learned=False)
+    rows = RowNoise(found.problem, replace(model, noise=plain, level=level), events=found.events)
+    for _ in range(STEPS):
+        rows.step(found.residual, found.variance)
+    verdict, plain = rows.verdict(found.residual, found.variance), rows.model.noise
+    if verdict.log_density.sum() + plain.log_prior() < found.verdict.log_density.sum() + noise.log_prior():
+        return found
+    return replace(found, model=replace(model, noise=plain), weights=verdict.weight, targets=rows.targets)
