@@ -14,7 +14,7 @@ from bayesreg.atomic import write_together
 from bayesreg.cli.arguments import FIT, PAGE, ROWS, Exit
 from bayesreg.cli.locking import locked
 from bayesreg.cli.model import model_of
-from bayesreg.cli.roles import CENSORED, Roles, new_rows, training_rows
+from bayesreg.cli.roles import Roles, new_rows, training_rows
 from bayesreg.cli.terminal import SHOWN, verdict
 from bayesreg.cli.updating import cautions, updated
 from bayesreg.groups import GroupFits, fit_groups
@@ -33,23 +33,15 @@ class Outcome:
 
 def report(options: Namespace) -> Outcome:
     sheet, roles, frame, notes = training_rows(options)
-    sampling, optional = {"random_state": options.seed}, _optional(frame, roles)
-    model = model_of(options, frame[roles.x])
+    model, sampling = model_of(options, frame[roles.x]), {"random_state": options.seed}
     fit: Any
     if roles.by:
-        columns = {
-            "y": roles.y,
-            "x": roles.x,
-            "by": roles.by,
-            "estimator": model.set_params(progress=False),
-            **optional,
-        }
-        fit = fit_groups(frame, **columns, sample=options.posterior and sampling, n_jobs=options.jobs)  # type: ignore[arg-type]
+        model, sample = model.set_params(progress=False), sampling if options.posterior else False
+        fit = fit_groups(frame, **roles.columns(frame), estimator=model, sample=sample, n_jobs=options.jobs)
         _require_any(fit, fit.failures, "fitted")
     else:
-        fit = model.fit(frame[roles.x], frame[roles.y], **{role: frame[name] for role, name in optional.items()})
+        fit = model.fit(**roles.arguments(frame))
         fit = fit.sample(**sampling) if options.posterior else fit
-
     found = fit.report(fdr=options.fdr) if roles.by else fit.report().with_fdr(options.fdr)
     return _deliver(options, sheet, found, notes, {FIT: partial(_save, fit.fits if roles.by else fit, roles)})
 
@@ -80,29 +72,22 @@ def _score(options: Namespace) -> Outcome:
     if one.table_.sigma is not None and not roles.sigma:
         raise ValueError(f"{options.fit} was fitted with error bars. Name the new rows' column of them with --sigma.")
     sheet, frame = new_rows(options, roles, one.table_.encoder)
-    optional = _optional(frame, roles)
-    notes, others, refused = [f"Judged by the saved fit {options.fit.name}."], {}, {}
+    notes, others = [f"Judged by the saved fit {options.fit.name}."], {}
+    if grouped:
+        saved = {str(label): label for label in fit}  # a file's labels are text, but Python's need not be
+        frame[roles.by] = pd.Series([saved.get(text, text) for text in frame[roles.by]], frame.index, object)
+        fit = GroupFits(fit, **roles.columns(frame))
     if options.update:
         done = updated(fit, roles, frame)
-        fit, notes, refused = done.judge, [*notes, *done.notes], done.failures
+        fit, notes = done.judge, [*notes, *done.notes]
         others[str(options.fit.absolute())] = partial(_save, done.fit, roles)
     if grouped:
-        by_text: dict[Any, Any] = {str(label): own for label, own in fit.items()}
-        fits = GroupFits(by_text, y=roles.y, x=list(roles.x), by=roles.by, **optional)
-        fits.failures = refused
-        found = fits.report(frame, fdr=options.fdr)
+        found = fit.report(frame, fdr=options.fdr)
         _require_any(found.reports, found.failures, "scored")
     else:
-        columns = {role: frame[name] for role, name in optional.items()}
-        found = fit.report(frame[roles.x], frame[roles.y], **columns).with_fdr(options.fdr)
+        found = fit.report(**roles.arguments(frame)).with_fdr(options.fdr)
     outcome = _deliver(options, sheet, found, notes, others)
     return replace(outcome, lines=[*outcome.lines[:-1], *cautions(found, fit), outcome.lines[-1]])
-
-
-def _optional(frame: pd.DataFrame, roles: Roles) -> dict[str, Any]:
-    """The columns that are arguments beside X and y, by the argument's name."""
-    columns = {"sigma": roles.sigma, "censored": CENSORED, "known": roles.known}
-    return {role: name for role, name in columns.items() if name in frame}
 
 
 def _require_any(done: Mapping, failures: Mapping, verb: str) -> None:

@@ -39,6 +39,19 @@ class Roles:
     label: str | None = None
     known: str | None = None
 
+    def columns(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """The arguments of `fit_groups` and `GroupFits` that name this frame's columns."""
+        return {"y": self.y, "x": self.x, "by": self.by, **self._optional(frame)}
+
+    def arguments(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """The frame as the arguments of one regressor's ``fit``, ``update`` or ``report``."""
+        optional = {role: frame[name] for role, name in self._optional(frame).items()}
+        return {"X": frame[self.x], "y": frame[self.y], **optional}
+
+    def _optional(self, frame: pd.DataFrame) -> dict[str, Any]:
+        columns = {"sigma": self.sigma, "censored": CENSORED, "known": self.known}
+        return {role: name for role, name in columns.items() if name in frame}
+
     def write(self, image: BytesIO) -> None:
         """Add to the contents of a saved fit, so that `score` needs no options."""
         with h5netcdf.File(image, "r+") as file:

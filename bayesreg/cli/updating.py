@@ -2,15 +2,14 @@
 
 import copy
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
-from bayesreg.cli.roles import CENSORED, POSITION, Roles
+from bayesreg.cli.roles import POSITION, Roles
 from bayesreg.estimators.regressor import RobustRegressor
-from bayesreg.groups.job import split
+from bayesreg.groups import GroupFits
 from bayesreg.reports.wording import counted, labels, listed, shortened
 
 SHOWN = 5  # revised rows of one fit, or groups with news
@@ -21,58 +20,50 @@ class Updated:
     fit: Any
     """To be saved: a regressor, or a dict of them."""
     judge: Any
-    """The same, for the report on the new rows."""
+    """A regressor or `GroupFits`, for the report on the new rows."""
     notes: list[str]
-    failures: dict[Hashable, str] = field(default_factory=dict)
 
 
 def updated(saved: Any, roles: Roles, frame: pd.DataFrame) -> Updated:
-    fits = saved.values() if isinstance(saved, Mapping) else [saved]
+    fits = saved.values() if isinstance(saved, GroupFits) else [saved]
     if not all(isinstance(fit, RobustRegressor) for fit in fits):
         raise ValueError("A posterior cannot be updated. Fit without --posterior, or score without --update.")
     if POSITION in roles.x:
         raise ValueError("--update needs an input, such as time, that tells new rows from old. The fit has none.")
-    if isinstance(saved, Mapping):
+    if isinstance(saved, GroupFits):
         return _in_groups(saved, roles, frame)
-    fit = _taken_in(saved, roles, frame)
+    fit = copy.copy(saved).update(**roles.arguments(frame))
     return Updated(fit, _judge(saved, fit), [f"Updated: {fit.update_}", *_revisions(fit)])
 
 
-def _taken_in(fit: RobustRegressor, roles: Roles, rows: pd.DataFrame) -> RobustRegressor:
-    take = copy.copy(fit).update if hasattr(fit, "fit_") else copy.copy(fit).fit
-    return take(rows[roles.x], rows[roles.y], sigma=rows.get(roles.sigma), censored=rows.get(CENSORED))
-
-
-def _judge(before: RobustRegressor, after: RobustRegressor) -> RobustRegressor:
+def _judge(before: RobustRegressor | None, after: RobustRegressor) -> RobustRegressor:
     """Only under the default noise model does a fit know its rows again; else they would vouch for themselves."""
-    return after if after.fit_.sites or not hasattr(before, "fit_") else before
+    return after if after.fit_.sites or before is None else before
 
 
-def _in_groups(saved: Mapping[Hashable, RobustRegressor], roles: Roles, frame: pd.DataFrame) -> Updated:
-    """A group that has no fit gets one like the others'. One that fails keeps the fit that it had."""
-    fits, judges, keys = dict(saved), dict(saved), {str(label): label for label in saved}
-    news, failures, added = list[str](), dict[Hashable, str](), 0
-    for label, positions in split(frame, roles.by).items():
-        if label is None:
-            continue
-        key, name = keys.get(str(label), label), shortened(label)
-        before = saved[key] if key in saved else clone(next(iter(saved.values())))
-        try:
-            fit = _taken_in(before, roles, frame.iloc[positions])
-        except ValueError as error:
-            failures[label] = f"Its rows were not taken in, so send them again. {error}"
-            judges.pop(key, None)
-            continue
-        fits[key], judges[key] = fit, _judge(before, fit)
-        if key not in saved:
-            added += len(positions)
-            news.append(f"{name} is new, and was fitted to its {counted(len(positions), 'row')}.")
-            continue
-        last, added = fit.update_, added + fit.update_.added
-        if last.relearned or last.notes or last.corrected or len(last.revised):
-            news.append(" ".join([f"{name}: {last}", *_revisions(fit)]))
+def _in_groups(fits: GroupFits, roles: Roles, frame: pd.DataFrame) -> Updated:
+    before, held = dict(fits), fits.summary["rows"].sum()
+    fits.update(frame)
+    taken = {label: fit for label, fit in fits.items() if fit is not before.get(label)}
+    judges = {label: _judge(before.get(label), fit) for label, fit in taken.items()}
+    judge = GroupFits(judges, **roles.columns(frame))
+    judge.failures = {
+        label: f"Its rows were not taken in, so send them again. {reason}" for label, reason in fits.refused.items()
+    }
+    news = [text for label, fit in taken.items() if (text := _news(label, fit, label not in before))]
     more = [f"There is news of {counted(len(news) - SHOWN, 'more group')}."] * (len(news) > SHOWN)
-    return Updated(fits, judges, [f"Updated: {counted(added, 'row')} added.", *news[:SHOWN], *more], failures)
+    added = counted(fits.summary["rows"].sum() - held, "row")
+    return Updated(fits.fits, judge, [f"Updated: {added} added.", *news[:SHOWN], *more])
+
+
+def _news(label: Hashable, fit: RobustRegressor, new: bool) -> str:
+    """What there is to say of a group beyond the number of its rows."""
+    if new:
+        return f"{shortened(label)} is new, and was fitted to its {counted(len(fit.outliers_), 'row')}."
+    last = fit.update_
+    if last.relearned or last.notes or last.corrected or len(last.revised):
+        return " ".join([f"{shortened(label)}: {last}", *_revisions(fit)])
+    return ""
 
 
 def _revisions(fit: RobustRegressor) -> list[str]:
@@ -91,6 +82,5 @@ def cautions(found: Any, saved: Any) -> list[str]:
     if not isinstance(saved, Mapping):
         unsaid = found.findings.warnings if found.findings.calibrated else ()  # the verdict prints those of a misfit
         return [text for text in unsaid if text not in saved.warnings_]
-    fits = {str(label): fit for label, fit in saved.items()}
-    own = [f"{shortened(at)}: {text}" for at, one in found.reports.items() for text in cautions(one, fits[at])]
+    own = [f"{shortened(at)}: {text}" for at, one in found.reports.items() for text in cautions(one, saved[at])]
     return own[:SHOWN] + [f"The report has {counted(len(own) - SHOWN, 'more such warning')}."] * (len(own) > SHOWN)

@@ -1,8 +1,8 @@
 """The fits of many groups, and their results in the order of the user's rows."""
 
-import copy
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -15,9 +15,11 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.predictive import Predictive
 from bayesreg.groups.job import Failure, Job, as_names, split, summary_line
+from bayesreg.inputs.encoding import as_floats
 from bayesreg.inputs.frames import in_pandas
 from bayesreg.reports import CombinedReport, Report
 from bayesreg.terms import Array
+from bayesreg.watching.overlap import hashed
 
 RESULTS = ["observed", "fitted", "lower", "upper", "residual", "outlier_proba"]
 
@@ -39,7 +41,9 @@ class GroupedReport(CombinedReport):
     @cached_property
     def table(self) -> pd.DataFrame:
         """Every row, in input order and under its own label."""
-        tables = [report.table.set_axis(self._rows[label]) for label, report in self.reports.items()]
+        tables = [
+            report.table.set_axis(self._rows[label][-len(report.used) :]) for label, report in self.reports.items()
+        ]
         table = pd.concat(tables) if tables else unjudged(self._observed[:0])
         flags = table.select_dtypes(bool).columns
         table = table.astype(dict.fromkeys(flags, "boolean")).reindex(range(len(self._index)))
@@ -52,11 +56,6 @@ class GroupedReport(CombinedReport):
             owners[positions] = number
         table.insert(0, "group", pd.Index(list(self._rows), tupleize_cols=False)[owners])
         return table.set_axis(self._index)
-
-    def with_notes(self, notes: Iterable[str]) -> Self:
-        other = copy.copy(self)
-        other.notes = (*self.notes, *([notes] if isinstance(notes, str) else notes))
-        return other
 
 
 class GroupFits(Mapping[Hashable, Any]):
@@ -78,8 +77,11 @@ class GroupFits(Mapping[Hashable, Any]):
     ) -> None:
         self.fits = dict(fits)
         self.failures: dict[Hashable, str] = {}
+        self.refused: dict[Hashable, str] = {}
+        """The groups whose rows the last `update` did not take in, with the reason."""
         self._job = Job(y, as_names(x), by, sigma, censored=censored, known=known)
-        # Until the frame is known, the groups' rows follow one another.
+        # Until the frame is known, the groups' rows follow one another. A fit covers the last of its group's rows:
+        # all of them, unless the group had failed before an update.
         ends = np.cumsum([0, *(len(fit.outlier_proba_) for fit in self.fits.values())])
         self._rows = {label: np.arange(ends[number], ends[number + 1]) for number, label in enumerate(self.fits)}
         self._observed = pd.Series(np.nan, pd.RangeIndex(ends[-1]))
@@ -92,7 +94,7 @@ class GroupFits(Mapping[Hashable, Any]):
         fits = {label: outcome for label, outcome in outcomes.items() if not isinstance(outcome, Failure)}
         self = cls(fits, y=job.y, x=job.x, by=job.by, **job.optional)
         self.failures = {label: outcome.reason for label, outcome in outcomes.items() if label not in fits}
-        self._rows, self._observed = rows, observed
+        self._job, self._rows, self._observed = job, rows, observed
         return self
 
     def __getitem__(self, label: Hashable) -> Any:
@@ -122,7 +124,7 @@ class GroupFits(Mapping[Hashable, Any]):
         """One for each row of the frame; NaN where the row was not used or its group failed."""
         proba = np.full(len(self._observed), np.nan)
         for label, fit in self.fits.items():
-            proba[self._rows[label]] = fit.outlier_proba_
+            proba[self._rows[label][-len(fit.outlier_proba_) :]] = fit.outlier_proba_
         return proba
 
     @property
@@ -147,7 +149,7 @@ class GroupFits(Mapping[Hashable, Any]):
         for fit in self.fits.values():
             if not isinstance(fit, Predictive):
                 raise TypeError(f"A {type(fit).__name__} reports only on the rows that it fitted: call report().")
-        job = job.for_new(frame := in_pandas(frame))
+        job = replace(job, known=None).for_new(frame := in_pandas(frame))
         frame, reports, failures = job.select(frame), {}, {}
         rows = split(frame, job.by)
         for label, positions in rows.items():
@@ -158,11 +160,62 @@ class GroupFits(Mapping[Hashable, Any]):
                 failures[label] = self.failures.get(label, "No fit was made for this group.")
         return GroupedReport(reports, failures, job.name, rows, frame[job.y])
 
+    def update(self, frame: pd.DataFrame) -> Self:
+        """Take new rows into their groups' fits, as `RobustRegressor.update` does. A new group gets a fit of its own.
+
+        The results then cover the earlier rows and, after them, the rows that were added. A group that fails keeps
+        the fit that it had, and is listed in ``refused``.
+        """
+        job = self._job.for_new(frame := in_pandas(frame))
+        for fit in self.fits.values() or [job.estimator]:
+            if job.sampling is not None or not hasattr(fit, "update"):
+                raise TypeError("Only the fits of a RobustRegressor can be updated. Call fit_groups on all the rows.")
+        if job.estimator is None:
+            job = replace(job, estimator=next(iter(self.fits.values())))
+        frame, refused, fits, added, news = job.select(frame), {}, {}, {}, {}
+        for label, positions in split(frame, job.by).items():
+            rows, earlier = frame.iloc[positions], self.fits.get(label)
+            outcome = job.fit(rows, earlier)
+            if isinstance(outcome, Failure):
+                refused[label] = outcome.reason
+            else:
+                fits[label] = outcome
+                added[label] = positions if earlier is None else positions[_added(outcome, rows[job.x], rows[job.y])]
+            if earlier is None or label in refused or outcome.update_.relearned:
+                news[label] = summary_line(outcome, len(rows))
+        self.fits, self.refused = self.fits | fits, refused
+        self.failures = {label: reason for label, reason in self.failures.items() if label not in fits}
+        self._append(frame[job.y], added)
+        if news:
+            warn_of(summary_of(news, job))
+        return self
+
+    def _append(self, observed: pd.Series, added: Mapping[Hashable, Array]) -> None:
+        """Put the rows at each group's ``added`` positions after those that are held, in their own order."""
+        none = np.zeros(0, dtype=np.intp)
+        taken, start = np.sort(np.concatenate([none, *added.values()])), len(self._observed)
+        self._rows = self._rows | {
+            label: np.r_[self._rows.get(label, none), start + np.searchsorted(taken, positions)]
+            for label, positions in added.items()
+        }
+        self._observed = pd.concat([self._observed, observed.iloc[taken]])
+        vars(self).pop("summary", None)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write every fit to one file, which `bayesreg.load` reads as a dict by label."""
         from bayesreg.storage import save
 
         save(self.fits, path)
+
+
+def _added(fit: Any, X: pd.DataFrame, y: pd.Series) -> Array:
+    """Which of the rows that a fit was just updated with it has appended. The others were repeats or corrections."""
+    table, count = fit.table_, fit.update_.added
+    if count in (0, len(y)):
+        return np.arange(count)
+    offered = enumerate(hashed(np.column_stack([table.encoder.encode(X), as_floats(y)])))
+    appended = hashed(np.column_stack([table.X[-count:], table.y[-count:]]))
+    return np.array([next(row for row, own in offered if own == key) for key in appended])
 
 
 def unjudged(observed: pd.Series) -> pd.DataFrame:

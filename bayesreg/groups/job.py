@@ -1,5 +1,6 @@
 """What is done to each group, wherever it runs."""
 
+import copy
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,8 +53,9 @@ class Job:
         return {role: name for role in ("sigma", "censored", "known") if (name := getattr(self, role)) is not None}
 
     def for_new(self, frame: Any) -> "Job":
-        """The job for new rows, on which nobody has given a verdict, and of which none need be censored."""
-        return replace(self, known=None, censored=self.censored if self.censored in frame.columns else None)
+        """The job for new rows, which need have neither limits nor verdicts."""
+        absent: Any = {role: None for role in ("censored", "known") if getattr(self, role) not in frame.columns}
+        return replace(self, **absent)
 
     def select(self, frame: Any, *, observed: bool = True) -> Any:
         """The columns that the job reads."""
@@ -72,14 +74,15 @@ class Job:
     def arguments(self, rows: pd.DataFrame) -> dict[str, Any]:
         return {role: rows[name] for role, name in self.optional.items()}
 
-    def fit(self, rows: pd.DataFrame) -> Any:
-        """One group's fit, or a `Failure`."""
+    def fit(self, rows: pd.DataFrame, earlier: Any = None) -> Any:
+        """One group's fit, or a `Failure`. Given its ``earlier`` fit, a copy of that takes the rows in."""
         if rows[self.keys].iloc[0].isna().any():
             return Failure(f"{self.name} is blank, so these rows belong to no group.")
         try:
             # Each fit keeps its doubts in warnings_, and the caller voices them once for all groups.
             with ignoring(ConvergenceWarning):
-                fit = clone(self.estimator).fit(rows[self.x], rows[self.y], **self.arguments(rows))
+                take = clone(self.estimator).fit if earlier is None else copy.copy(earlier).update
+                fit = take(rows[self.x], rows[self.y], **self.arguments(rows))
                 return fit if self.sampling is None else fit.sample(**self.sampling)
         except Exception as error:
             return Failure.of(error)

@@ -1,5 +1,6 @@
 """The flags of many groups, ranked and stacked into tables, before anything is drawn."""
 
+import copy
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Self
@@ -79,8 +80,9 @@ class CombinedAssessment[One: Assessment]:
 
     def with_notes(self, notes: Iterable[str]) -> Self:
         """A copy whose page also carries these sentences."""
-        added = [notes] if isinstance(notes, str) else notes
-        return type(self)(self.reports, self.failures, by=self.by, notes=(*self.notes, *added))
+        other = copy.copy(self)
+        other.notes = (*self.notes, *([notes] if isinstance(notes, str) else notes))
+        return other
 
     @property
     def _labels(self) -> pd.Index:

@@ -75,6 +75,8 @@ def test_classifiers_predict_by_group_and_names_may_come_in_any_collection():
     assert list(again.predict(frame)) == list(frame["kind"])
     with pytest.raises(TypeError, match="only on the rows that it fitted"):
         fits.report(frame)
+    with pytest.raises(TypeError, match="can be updated"):
+        fits.update(frame)
 
 
 def test_faults_are_named_and_a_failed_groups_values_stand(sensors, local):
@@ -89,3 +91,21 @@ def test_limits_and_verdicts_are_columns(sensors):
     fits = fit_groups(frame, y="y", x="t", by="sensor", censored="side", known="checked", n_jobs=1)
     assert list(np.flatnonzero(fits.outliers_)) == [0]
     assert fits.report(sensors[2:].assign(y=lambda rows: rows["y"] + 0.01)).table["outlier"][sensors["bad"]].all()
+
+
+def test_an_update_adds_rows_in_their_order_and_passes_over_those_that_are_held(sensors):
+    with pytest.warns(match="could not be fitted"):
+        fits = fit_groups(sensors[:106], y="y", x="t", by="sensor", n_jobs=1)
+    earlier, own = fits["c"], sensors[sensors["sensor"] == "c"]
+    revived, lone = own.assign(sensor="tiny").set_axis(own.index + 1), own[:1].assign(sensor="lone")
+    late = sensors[98:].assign(y=lambda rows: rows["y"] + 5 * (rows.index == 1120))
+    with pytest.warns(match="such as lone"):
+        assert fits.update(pd.concat([late, lone, revived])) is fits
+    assert list(fits.refused) == ["lone"] and list(fits.failures) == [None]
+    assert list(fits.summary["rows"]) == [31, 1, 30, 30, 30, 30] and len(earlier.outliers_) == 26
+    everything, table = pd.concat([sensors[:98], late, revived]), fits.report().table
+    assert list(table.index) == list(everything.index) and list(table["group"][2:]) == list(everything["sensor"][2:])
+    assert list(fits.outliers_) == list(table["outlier"]) == list(everything["bad"] | (everything.index == 1120))
+    np.testing.assert_array_equal(
+        fits["c"].outlier_proba_, earlier.update(late[2::4][["t"]], late[2::4]["y"]).outlier_proba_
+    )
