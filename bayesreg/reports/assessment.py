@@ -118,6 +118,12 @@ class Assessment:
         found = self.findings
         return next(values for values in (found.size, found.residual, found.outlier_proba) if values is not None)
 
+    @cached_property
+    def sides(self) -> Array:
+        """−1 for a row whose value lies below its y, 1 for one above it, and 0 for one that was measured."""
+        censored = self.findings.censored
+        return np.zeros(len(self.used), dtype=int) if censored is None else np.nan_to_num(censored).astype(int)
+
     def ranked(self, chosen: Array) -> Array:
         """The positions of the rows that this mask chooses, worst first."""
         rows = np.flatnonzero(chosen)
@@ -146,6 +152,19 @@ class Assessment:
         return (
             self.timeline is not None and lineup.in_turn and bool(self.used.sum() > CROWDED * (lineup.series.max() + 1))
         )
+
+    @property
+    def view(self) -> str:
+        """The picture that suits the rows best: probabilities, curve, family, series, surface or observed."""
+        if self.findings.residual is None:
+            return "probabilities"
+        if len(self.scales) == 1 and self.sketch.curves:
+            return "curve"
+        if self.sketch.family and (self.findings.time is None or not self.lineup.in_turn):
+            return "family"
+        if self.timeline is not None:
+            return "series"
+        return "observed" if self.sketch.surface is None else "surface"
 
     def series_name(self, position: int) -> str:
         """Of the series that this row belongs to; empty if there is only one."""

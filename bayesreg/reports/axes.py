@@ -28,8 +28,10 @@ class RoundTicks(ticker.Locator):
         decades = 10.0 ** (np.floor(np.log10(high)) - np.arange(15))
         ends = [self.top, *(self.top - decades)] if np.isfinite(self.top) else []
         kept: list[float] = []
-        room = np.ptp(place(np.array([low, high]))) / (self.count + 3)
-        for value in (0.0, *decades, *5 * decades, *2 * decades, *ends, *even):
+        # Side by side, labels need their width, which grows with their digits.
+        crowded = self.axis is self.axis.axes.xaxis and self.count < 7 and high >= 1000
+        room = np.ptp(place(np.array([low, high]))) / (self.count + 3 * (not crowded))
+        for value in (0.0, *decades, *5 * decades, *2 * decades, *ends, *3 * decades, *even):
             if low <= value <= high and np.all(np.abs(place(np.array(kept)) - place(np.array([value]))) > room):
                 kept.append(float(value))
         return sorted(kept)

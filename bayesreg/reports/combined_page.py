@@ -76,6 +76,7 @@ def render(combined: CombinedAssessment) -> str:
     if reports:
         promise = page.sureness(proba, sum(report.expected_missed for report in reports.values()))
         answer += [*faults.tally(list(reports.values())), *(promise if combined.calibrated else [page.NO_PROMISE])]
+        answer += faults.possibly_real(list(reports.values()))
     if unused := int((groups["rows"] - groups["used"]).sum()):
         answer.append(f"{counted(unused, 'further row')} could not be judged.")
     cautions = _shared([(label, text) for label, one in reports.items() for text in page.cautions(one)], len(reports))

@@ -14,6 +14,7 @@ MAX_BRIDGE = 3  # a curve that cuts across a peak or a step passes through a few
 ROWS_PER_BRIDGE = 3  # flagged rows needed on the two sides for each such row, so that chance neighbours stay apart
 LONG_PAUSE = 20  # readings this many usual intervals apart are not neighbours, though nothing lies between them
 TIED = 0.1  # the share of a series' rows that may repeat a time
+MOSTLY = 0.8
 TIME = re.compile(r"time|date|(year|month|week|day|hour|minute|second)s?", re.IGNORECASE)
 
 
@@ -57,6 +58,8 @@ class Lineup:
             return as_given
         if not timed and (keys and np.mean(steps == 0) > 0.5 or len(ordered) > 1 and not in_turn):
             return as_given  # many items of each size, not readings in turn
+        if not timed and len(ordered) > 1 and not _like_a_clock(steps[~changes], np.diff(order)[~changes]):
+            return as_given  # called time, but a property of each item, as a survival time is
         breaks, series = changes | np.isnan(steps), np.full(len(used), -1)
         if axis.kind == "date" and np.any(steps > 0):
             breaks |= steps > LONG_PAUSE * np.median(steps[steps > 0])
@@ -81,6 +84,12 @@ class Lineup:
         lengths = np.diff(runs, append=len(places))
         bridge = np.minimum(MAX_BRIDGE, (lengths[:-1] + lengths[1:]) // ROWS_PER_BRIDGE)
         return self.order[places], runs[np.concatenate([[True], gaps[runs[1:] - 1] > bridge])]
+
+
+def _like_a_clock(steps: Array, moves: Array) -> bool:
+    """Whether times come at even ``steps``, or their rows were written in their order, forwards or backwards."""
+    even = np.isclose(steps, np.nanmedian(steps), rtol=0.1)
+    return bool(max(even.mean(), np.mean(moves > 0), np.mean(moves < 0)) > MOSTLY)
 
 
 def event_table(lineup: Lineup, table: pd.DataFrame, size: Array) -> pd.DataFrame:

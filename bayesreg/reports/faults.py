@@ -76,6 +76,19 @@ def _sentence(report: Assessment, fault: str, rows: Array, power: int) -> str:
     return f"{subject} {be} far from the curve for no reason that the value shows: {'a spike' if one else 'spikes'}."
 
 
+def possibly_real(reports: Sequence[Assessment]) -> list[str]:
+    """One sentence on the events that may be true peaks or steps; none if there are none."""
+    reports = [report for report in reports if report.flagged.sum() > 1]
+    sizes = [size for report in reports for size in report.events["rows"][report.events["possibly_real"]]]
+    if not sizes:
+        return []
+    # A second suspect follows a first by chance as often as events begin anywhere.
+    chance = sum(len(report.events) ** 2 / report.used.sum() for report in reports)
+    caveat = f" Chance alone would give about {chance:,.0f}." if chance >= 1 else ""
+    subject = f"{sum(sizes):,} suspect {reports[0].findings.noun}s"
+    return [f"{subject} lie side by side in {counted(len(sizes), 'event')}, possibly real.{caveat}"]
+
+
 def tally(reports: Sequence[Assessment]) -> list[str]:
     """One sentence that counts each kind of fault; none if they have no names."""
     counts: dict[str, int] = defaultdict(int)

@@ -26,6 +26,7 @@ MAX_EFFECTS = 9  # panels; the inputs with the weakest effects are left out
 MAX_SEASONS = 4
 MAX_BYTES = 700_000  # an image; one that is larger is drawn again more coarsely, so that no page passes 5 MB
 MANY_ROWS = 300  # from here on, marks are too small for a row's distance from the curve to be read off the main picture
+FOLLOWED = 0.1  # of a 90% range; the median residual of rows that the curve does not chase is twice that
 # The browser sets the text, so labels in any script are legible. The salt makes the same report the same bytes.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"]}
 # rcParams belong to the process: of two threads that overlapped, the second would restore the first one's style.
@@ -67,40 +68,50 @@ def _renderings(figure: Figure) -> Iterator[tuple[str, bytes]]:
 
 
 def _marks(report: Assessment) -> str:
-    noun = report.findings.noun
-    return f"Each dot is a {noun}; diamonds are the suspect ones, and the darker a mark, the likelier it is an outlier."
+    diamonds = " diamonds are the suspect ones, and" * bool(report.flagged.any())
+    arrows = " An arrow starts at a limit, and points to the side on which the value lies." * bool(report.sides.any())
+    return f"Each dot is a {report.findings.noun};{diamonds} the darker a mark, the likelier it is an outlier.{arrows}"
+
+
+def _caption(report: Assessment, view: str) -> str:
+    name, noun = shortened(report.findings.y_name), report.findings.noun
+    along = report.timeline or next(iter(report.scales), None)
+    against = f"{name} against {along and shortened(along.name)}"
+    captions = {
+        "probabilities": f"How likely each {noun} is to be an outlier.",
+        "curve": f"{against}, with the curve that the good {noun}s follow.",
+        "family": f"{name}, with a curve for each group and the band in which it lies.",
+        "series": f"{against}, with what all the inputs lead us to expect.",
+        "surface": f"The fitted {name} as a map over the two inputs, with each {noun} at its place.",
+        "observed": f"Each {noun}'s {name} against the value that we expect of it. Good {noun}s lie near the line.",
+    }
+    if report.findings.sigma is not None:
+        captions["curve"] += f" The pale band is for a {noun} with a typical error bar; each is judged by its own."
+    return f"{captions[view]} {_marks(report)}"
+
+
+def _follows_rows(report: Assessment) -> bool:
+    """Whether a level that wanders passes through the good rows, so that their residuals show nothing."""
+    found, good = report.findings, report.used & ~report.flagged
+    if report.timeline is None or found.residual is None or found.lower is None or not good.any():
+        return False
+    return bool(np.mean(np.abs(found.residual[good]) < FOLLOWED * (found.upper - found.lower)[good]) > 0.5)
 
 
 def pictures(report: Assessment) -> Iterator[Picture]:
     """The rows and the fit, the picture that suits them best coming first."""
     if not report.used.any():
         return
-    found, sketch, name = report.findings, report.sketch, shortened(report.findings.y_name)
-    noun, marks, first = found.noun, _marks(report), [partial(plots.plot_overview, report)]
-    if found.residual is None:
-        yield picture(f"How likely each {noun} is to be an outlier. {marks}", first, 4)
+    view = report.view
+    height = {"probabilities": 4, "surface": 6.4}.get(view, 5)
+    yield picture(_caption(report, view), [partial(plots.plot_overview, report)], height)
+    if view == "probabilities" or _follows_rows(report):
         return
-    single = len(report.scales) == 1 and bool(sketch.curves)
-    if single:
-        caption = f"{name} against {shortened(report.scales[0].name)}, with the curve that the good {noun}s follow."
-        if found.sigma is not None:
-            caption += f" The pale band is for a {noun} with a typical error bar; each is judged by its own."
-        yield picture(f"{caption} {marks}", first, 5)
-    else:
-        if sketch.family and found.time is None:
-            yield picture(f"{name}, with a curve for each group and the band in which it lies. {marks}", first, 5)
-        elif report.timeline is not None:
-            caption = f"{name} against {shortened(report.timeline.name)}, with what all the inputs lead us to expect."
-            yield picture(f"{caption} {marks}", first, 5)
-        elif sketch.surface is not None:
-            caption = f"The fitted {name} as a map over the two inputs, with each {noun} at its place."
-            yield picture(f"{caption} {marks}", first, 6.4)
-        if not report.long or report.lineup.keys:
-            caption = f"Each {noun}'s {name} against the value that we expect of it. Good {noun}s lie near the line."
-            yield picture(f"{caption} {marks}", [partial(plots.plot_observed, report)], 5)
+    if view not in ("curve", "observed") and (not report.long or report.lineup.keys):
+        yield picture(_caption(report, "observed"), [partial(plots.plot_observed, report)], 5)
     one_series = report.lineup.axis is not None and not report.lineup.keys
-    if one_series and not report.long and (report.used.sum() > MANY_ROWS or not single):
-        caption = f"How far each {noun} lies above or below its fitted value."
+    if one_series and not report.long and (report.used.sum() > MANY_ROWS or view != "curve"):
+        caption = f"How far each {report.findings.noun} lies above or below its fitted value."
         yield picture(caption, [partial(plots.plot_residuals, report)], 3.4)
 
 
@@ -113,7 +124,7 @@ def close_up_picture(report: Assessment) -> Picture | None:
 
 
 def _close_up(report: Assessment, close_up: CloseUp, ax: Axes) -> None:
-    if len(report.scales) == 1 and report.sketch.curves:
+    if report.view == "curve":
         plots.plot_curve(report, ax, window=close_up[:2], key=False)
     else:
         plots.plot_series(report, ax, close_up=close_up, key=False)

@@ -8,12 +8,13 @@ import pandas as pd
 
 from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.faults import NAMES, looks_like
-from bayesreg.reports.wording import exact, labels, measured, percent, shortened
+from bayesreg.reports.wording import SIDES, exact, labels, listed, measured, percent, shortened
 from bayesreg.terms import Array
 
 MAX_INPUTS = 4  # columns of inputs beside a row's label; more would push the verdict off the page
 INPUTS_WIDTH = 40  # characters, for the same reason
 ARROWS = {"above": "▲ too high", "below": "▼ too low", "both": "▲▼ both ways"}
+WITHIN = "within the range"
 EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
     "outlier_proba_mcse": ("Monte Carlo error", lambda error: f"±{error:.1%}"),
     "outlier_proba_ess": ("ESS", "{:,.0f}".format),
@@ -47,6 +48,21 @@ def row_labels(report: Assessment, rows: Array) -> Column:
     return Column(shortened(title or "Row"), labels(index[rows]))
 
 
+def named_rows(report: Assessment, rows: Array, limit: int, placed: bool = False) -> str:
+    """The first rows, for a sentence: "rows 4 and 9", "id 17" or "S3". A ``placed`` number has its series and time."""
+    column, index, axis = row_labels(report, rows[:limit]), report.findings.inputs.index, report.timeline
+    names = list(column.cells)
+    if placed and axis is not None and index.dtype.kind in "iu" and (axis.kind == "date" or report.lineup.keys):
+        times = labels(axis.column.iloc[rows[:limit]])
+        places = [
+            ", ".join(filter(None, [report.series_name(row), time])) for row, time in zip(rows, times, strict=False)
+        ]
+        names = [f"{name} ({place})" for name, place in zip(names, places, strict=True)]
+    if column.title.lower() == "row":
+        return f"row{'s' * (len(rows) > 1)} {listed(names, len(rows))}"
+    return f"{column.title} " * all(cell.isdecimal() for cell in column.cells) + listed(names, len(rows))
+
+
 def _identity(report: Assessment, rows: Array) -> list[Column]:
     """The rows' labels, and their inputs where those say something more."""
     label = row_labels(report, rows)
@@ -69,6 +85,14 @@ def _resolution(report: Assessment, rows: Array) -> Array:
     return np.full(len(rows), typical) if found.lower is None else np.fmin(typical, 5 * widths[rows])
 
 
+def cleaned_cells(report: Assessment, rows: Array) -> list[str]:
+    """A restored value has all its digits, and a fitted one those that matter."""
+    fault, cleaned = report.findings.fault, report.cleaned
+    assert fault is not None and cleaned is not None
+    values = zip(np.isin(fault[rows], ["decimal", "sign"]), cleaned[rows], _resolution(report, rows), strict=True)
+    return [exact(value) if restored else measured(value, step) for restored, value, step in values]
+
+
 def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
     """Rows with their observed value, expected range, direction and probability."""
     found, rows = report.findings, ranked[:limit]
@@ -79,8 +103,7 @@ def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
         def numbers(values: Array, sign: str = "") -> list[str]:
             return [measured(value, step, sign) for value, step in zip(values[rows], resolution, strict=True)]
 
-        sides = np.zeros(len(rows), dtype=int) if found.censored is None else found.censored[rows]
-        observed = [("", "> ", "< ")[side] + text for side, text in zip(sides, numbers(found.y), strict=True)]
+        observed = [SIDES[side] + text for side, text in zip(report.sides[rows], numbers(found.y), strict=True)]
         columns.append(Column(f"Observed {name}", observed, True))
         if found.lower is None or found.upper is None:
             columns.append(Column("Expected", numbers(found.fitted), True))
@@ -89,12 +112,13 @@ def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
             columns.append(Column("Expected range", ranges, True))
         directions = [ARROWS["above" if value > 0 else "below"] for value in residual]
         if report.cleaned is not None and found.fault is not None and report.flagged[rows].all():
-            slips = np.isin(found.fault[rows], ["decimal", "sign"])
-            cleaned = zip(slips, report.cleaned[rows], numbers(report.cleaned), strict=True)
             kinds = [f"{arrow[0]} {kind}" for arrow, kind in zip(directions, looks_like(report, rows), strict=True)]
             columns.append(Column("Looks like", kinds))
-            columns.append(Column("Cleaned", [exact(value) if slip else text for slip, value, text in cleaned], True))
+            columns.append(Column("Cleaned", cleaned_cells(report, rows), True))
         else:
+            if found.lower is not None and found.upper is not None:
+                inside = ((found.lower <= found.y) & (found.y <= found.upper))[rows]
+                directions = [WITHIN if within else own for within, own in zip(inside, directions, strict=True)]
             columns += [Column("Off by", numbers(found.residual, "+"), True), Column("Direction", directions)]
     else:
         classes = {f"Observed {name}": found.y, "Nearest" if found.y is None else "Expected": found.fitted}
@@ -146,7 +170,8 @@ def unused_listing(report: Assessment, limit: int) -> Listing:
     rows = unused[:limit]
     blanks = [(scale.name, np.isnan(scale.positions[rows])) for scale in report.scales]
     if found.y is not None:
-        blanks.insert(0, (found.y_name, pd.isna(found.y[rows])))
+        no_y = pd.isna(found.y[rows])  # which is reason enough
+        blanks = [(found.y_name, no_y), *((name, blank & ~no_y) for name, blank in blanks)]
     names = [shortened(", ".join(name for name, blank in blanks if blank[i])) or "–" for i in range(len(rows))]
     columns = [*_identity(report, rows), Column("Blank", names)]
     if found.residual is not None and found.fitted is not None:

@@ -8,13 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.path import Path
 
 from bayesreg.model.response import Response
 from bayesreg.reports.assessment import Assessment
 from bayesreg.reports.axes import IMPOSSIBLE, bend, named
 from bayesreg.reports.scales import Scale
 from bayesreg.reports.sketch import Curve
-from bayesreg.reports.wording import labels, shortened
+from bayesreg.reports.wording import SIDES, labels, shortened
 from bayesreg.terms import Array
 
 # Lightness falls as the probability rises, and flagged rows have a shape of their own: neither needs colour vision.
@@ -32,6 +33,10 @@ NAMES_PER_TICK = 2  # slanted category names take this much less room than numbe
 REACH = 2.0  # flagged rows stretch an axis by at most this many ranges of the good rows; the rest sit at its edge
 WIDE_REACH = 8.0  # where the good rows span little but their noise, and the suspects are the subject
 RESTORED = "#00795c"
+# A bar at a censored row's limit, and an arrow from it to the side on which the value lies.
+ARROW = np.array([(-0.4, 0), (0.4, 0), (0, 0), (0, 1), (-0.28, 0.6), (0, 1), (0.28, 0.6)])
+STROKES = [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO]
+BOUNDS = {-1: "Below this limit", 1: "Above this limit"}
 
 
 def new_axes(ax: Axes | None, response: Response | None = None) -> Axes:
@@ -62,7 +67,10 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
         axis.set_major_locator(locator)
         axis.set_major_formatter(dates.ConciseDateFormatter(locator, scale.zone, formats=DATE_TICKS))
     elif scale.levels is not None:
-        codes = np.arange(0, len(scale.levels), 1 + len(scale.levels) // (NAMES_PER_TICK * ticks))
+        count = len(scale.levels)
+        codes = np.unique(np.linspace(0, count - 1, min(count, NAMES_PER_TICK * ticks)).round())
+        if len(codes) < count:
+            axis.set_label_text(f"{plain(scale.name, 24)} ({len(codes)} of {count:,} named)")
         names = [plain(name, 18) for name in labels(scale.values(codes))]
         slanted = axis is axis.axes.xaxis and len(names) * max(map(len, names), default=0) > 7 * ticks
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
@@ -73,7 +81,8 @@ def label_axis(axis: Axis, scale: Scale, ticks: int = 8) -> None:
             axis.axes.set_xlim(limits(scale.positions, np.zeros(len(scale.positions), dtype=bool), axis=axis))
     else:
         wide = np.nanmax(np.abs(scale.positions), initial=0.0) >= 1e4
-        axis.set_major_locator(ticker.MaxNLocator(ticks - 2 * wide, steps=[1, 2, 5, 10]))
+        whole = not np.any(scale.positions % 1 > 0)
+        axis.set_major_locator(ticker.MaxNLocator(ticks - 2 * wide, steps=[1, 2, 5, 10], integer=whole))
 
 
 def spread_out(scale: Scale, seed: int = 0) -> Array:
@@ -112,13 +121,15 @@ def draw_rows(
     span: tuple[float, float],
     small: bool = False,
     values: bool = True,
+    bounds: bool = True,
 ) -> None:
     """Mark each row at (x, y), on a y axis of this ``span``.
 
     A row beyond it becomes an arrowhead at the edge, with its value if ``values`` are wanted and there is room.
+    Censored rows are marked as ``bounds``, which suits any y that rises with the observed value.
     """
     proba, flagged = report.findings.outlier_proba, report.flagged
-    shown = np.isfinite(x) & np.isfinite(y) & report.used
+    shown, sides = np.isfinite(x) & np.isfinite(y) & report.used, report.sides * bounds
     scale = ax.yaxis.get_transform()
     bottom, top = scale.inverted().transform(np.array([[0.98, 0.02], [0.02, 0.98]]) @ scale.transform(np.array(span)))
     above, below = y > span[1], y < span[0]
@@ -129,7 +140,9 @@ def draw_rows(
         beyond = beyond[(np.abs(x[beyond] - x[row]) > room) | (above[beyond] != above[row])]
         side, edge = (-1, top) if above[row] else (1, bottom)
         value = (f"{y[row]:,.0f}" if 1e3 <= abs(y[row]) < 1e9 else f"{y[row]:.4g}").replace("-", "−")
-        ax.annotate(value, (x[row], edge), (0, 11 * side), textcoords="offset points", **VALUE_STYLE)
+        ax.annotate(
+            SIDES[sides[row]] + value, (x[row], edge), (0, 11 * side), textcoords="offset points", **VALUE_STYLE
+        )
     y = np.where(above, top, np.where(below, bottom, y))
     area = float(np.clip(400 / np.sqrt(shown.sum() + 1), 3, 26)) * (0.6 if small else 1)
     flag_area = float(np.clip(1500 / (np.sum(shown & flagged) + 1) ** 0.75, 1, 18 if small else 34))
@@ -142,7 +155,7 @@ def draw_rows(
     inside = ~above & ~below
     kinds: list[tuple[Array, str, dict[str, Any]]] = [
         (
-            inside & ~flagged,
+            inside & ~flagged & (sides == 0),
             report.findings.noun.capitalize(),
             {"marker": "o", "s": area, "linewidths": 0, "zorder": 2},
         ),
@@ -150,12 +163,15 @@ def draw_rows(
         (above, "Off the scale, above", {**flag_style, "marker": "^", "s": 1.7 * flag_area}),
         (below, "Off the scale, below", {**flag_style, "marker": "v", "s": 1.7 * flag_area}),
     ]
+    for side, label in BOUNDS.items():
+        arrow = {"marker": Path(side * ARROW, STROKES), "s": 14 * area, "linewidths": 1.2, "facecolors": "none"}
+        kinds.append((inside & (sides == side), label, {**arrow, "zorder": 4}))
     for chosen, label, style in kinds:
         rows = np.flatnonzero(chosen & shown)
         if len(rows):
             rows = _visible(rows[np.argsort(proba[rows], kind="stable")], x, scale.transform(y))
-            colours = PROBABILITY(proba[rows])
-            ax.scatter(x[rows], y[rows], c=colours, label=label, rasterized=len(rows) > MANY, **style)
+            style["edgecolors" if "facecolors" in style else "c"] = PROBABILITY(proba[rows])
+            ax.scatter(x[rows], y[rows], label=label, rasterized=len(rows) > MANY, **style)
     ax.set_ylim(span)
 
 
@@ -218,14 +234,14 @@ def draw_curve(ax: Axes, curve: Curve, scale: Scale, prob: float, crowded: bool 
         if scale.kind == "category":
             bars = ax.bar(curve.at, band[:, 1] - band[:, 0], 0.8, band[:, 0], color=colour, label=label, zorder=1)
             for bar in bars:
-                bar.sticky_edges.y.clear()  # type: ignore[union-attr]
+                bar.sticky_edges.y.clear()
         else:
             ax.fill_between(curve.at, *band.T, color=colour, linewidth=0, label=label, rasterized=image, zorder=1)
     if scale.kind == "category":
         ax.hlines(curve.mean, curve.at - 0.4, curve.at + 0.4, color=CURVE, label="Fitted value", zorder=3)
         return
     # A line that crosses the picture hundreds of times would ink it over.
-    crossings = np.abs(np.diff(curve.mean)).sum() / (np.ptp(curve.mean) or 1.0)
+    crossings = np.nansum(np.abs(np.diff(curve.mean))) / (np.nanmax(curve.mean) - np.nanmin(curve.mean) or 1.0)
     width = float(np.clip(40 / (crossings + 1), 0.3, 1.6))
     ax.plot(curve.at, curve.mean, color=CURVE, linewidth=width, label="Fitted curve", rasterized=image, zorder=3)
     if crowded and crossings < 20 and curve.observation_band is not None:  # the rows hide the band itself
@@ -237,8 +253,8 @@ def add_key(ax: Axes, colour_bar: bool = True) -> None:
     if ax.get_legend_handles_labels()[0]:
         legend = ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
         for handle in legend.legend_handles:
-            if hasattr(handle, "set_sizes"):
-                cast(Any, handle).set_sizes([30])
+            if handle is not None and hasattr(handle, "set_sizes"):
+                cast(Any, handle).set_sizes([200 if handle.get_label() in BOUNDS.values() else 30])
         for line in legend.get_lines():
             line.set_linewidth(1.6)
     if colour_bar:

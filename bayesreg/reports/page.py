@@ -83,14 +83,8 @@ def answer(report: Assessment) -> list[str]:
         which = "one event, which" if len(report.events) == 1 else f"{len(report.events):,} events. The largest"
         sentences.append(f"They form {which} {when}.")
     elif len(ranked):
-        column = listings.row_labels(report, ranked[:NAMED])
-        noun = "" if column.title != "Row" else "row " if len(ranked) == 1 else "rows "
-        names, axis = list(column.cells), report.lineup.axis
-        if axis is not None and axis.kind == "date" and found.inputs.index.dtype.kind in "iu":
-            dates = labels(axis.column.iloc[ranked[:NAMED]])
-            names = [f"{number} ({date})" for number, date in zip(names, dates, strict=True)]
-        which = listed(names, len(ranked))
-        sentences.append(f"{'It is' if len(ranked) == 1 else 'Worst first, they are'} {noun}{which}.")
+        which = listings.named_rows(report, ranked, NAMED, placed=True)
+        sentences.append(f"{'It is' if len(ranked) == 1 else 'Worst first, they are'} {which}.")
     if report.used.any():
         promise = sureness(found.outlier_proba[ranked], report.expected_missed, found.noun)
         sentences += promise if found.calibrated else [NO_PROMISE]
@@ -98,14 +92,7 @@ def answer(report: Assessment) -> list[str]:
         low, high = np.quantile(found.outlier_counts, [0.05, 0.95], method="inverted_cdf")
         count = f"{low:,.0f}" if low == high else f"between {low:,.0f} and {high:,.0f}"
         sentences.append(f"Counting those too, we are at least 90% sure that the number of outliers is {count}.")
-    if together := report.events["rows"][report.events["possibly_real"]].tolist():
-        # A second suspect follows a first by chance as often as events begin anywhere.
-        chance = len(report.events) ** 2 / report.used.sum()
-        caveat = f" Chance alone would give about {chance:,.0f}." if chance >= 1 else ""
-        sentences.append(
-            f"{sum(together):,} suspect {found.noun}s lie side by side in {counted(len(together), 'event')}, possibly "
-            f"real: see Events below.{caveat}"
-        )
+    sentences += faults.possibly_real([report])
     if found.known is not None:
         bad, good = (int(np.sum(found.known[report.used] == verdict)) for verdict in (1, 0))
         sentences.append(
@@ -131,12 +118,10 @@ def cautions(report: Assessment) -> list[str]:
 
 def fault_lines(report: Assessment) -> list[str]:
     """A sentence for each group of alike faults, with its first rows."""
-    lines = []
-    for group in faults.alike(report):
-        column = listings.row_labels(report, group.rows[:NAMED])
-        noun = "" if column.title != "Row" else "row " if len(group.rows) == 1 else "rows "
-        lines.append(group.sentence + f" See {noun}{listed(column.cells, len(group.rows))}." * (not report.long))
-    return lines
+    return [
+        group.sentence + f" See {listings.named_rows(report, group.rows, NAMED)}." * (not report.long)
+        for group in faults.alike(report)
+    ]
 
 
 def rule(fdr: float | None, noun: str = "row") -> str:

@@ -4,6 +4,7 @@
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,7 @@ from bayesreg.reports.marks import (
     plain,
     spread_out,
 )
+from bayesreg.reports.scales import Scale
 from bayesreg.reports.series_plots import plot_family, plot_season, plot_series
 from bayesreg.reports.sketch import Curve, Surface
 from bayesreg.reports.wording import shortened
@@ -47,21 +49,22 @@ __all__ = [
     "plot_surface",
 ]
 
+RANKED = 10  # levels; more cannot all be named in a panel, and only an order by effect makes them legible
 LATITUDE = re.compile(r"(?<![a-z])(?:lat|latitude|northing)(?![a-z])", re.IGNORECASE)
 HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#e2f1e4", "#9fcfdf"])  # pale, under dark marks
 
 
 def plot_overview(report: Assessment, ax: Axes | None = None) -> Axes:
     """The picture that suits the report best."""
-    if report.findings.residual is None:
-        return plot_probabilities(report, ax)
-    if len(report.scales) == 1 and report.sketch.curves:
-        return plot_curve(report, ax)
-    if report.sketch.family and report.findings.time is None:
-        return plot_family(report, ax)
-    if report.timeline is not None:
-        return plot_series(report, ax)
-    return plot_observed(report, ax) if report.sketch.surface is None else plot_surface(report, ax)
+    plots: dict[str, Callable[[Assessment, Axes | None], Axes]] = {
+        "probabilities": plot_probabilities,
+        "curve": plot_curve,
+        "family": plot_family,
+        "series": plot_series,
+        "surface": plot_surface,
+        "observed": plot_observed,
+    }
+    return plots[report.view](report, ax)
 
 
 def plot_curve(
@@ -122,7 +125,8 @@ def plot_surface(report: Assessment, ax: Axes | None = None, *, key: bool = True
         forbidden = _negative_positions(report, second)
         places = _negative_positions(report, first)
         ax.scatter(places, forbidden, c="black", marker="x", label="Negative example", zorder=4)
-    draw_rows(ax, report, spread_out(across), y, limits(y, ~report.used, surface.up, forbidden, axis=ax.yaxis))
+    span = limits(y, ~report.used, surface.up, forbidden, axis=ax.yaxis)
+    draw_rows(ax, report, spread_out(across), y, span, bounds=False)
     label_axis(ax.yaxis, up)
     if key:
         label = f"Fitted {plain(report.findings.y_name)}"
@@ -164,6 +168,8 @@ def plot_effect(report: Assessment, name: str | int, ax: Axes | None = None, *, 
     y = np.where(np.isfinite(heights) | np.isnan(scale.positions), response.inverse(heights), y)
     if scale.kind == "category":
         y[~np.isin(scale.positions, curve.at)] = np.nan
+        if len(curve.at) > RANKED:
+            scale, curve = _ranked(scale, curve)
     draw_curve(ax, replace(curve, observation_band=None), scale, report.findings.prob)
     # Where the rows are sparse the band may be vast; only its narrower half has to fit.
     band = None if curve.band is None else curve.band[np.argsort(np.ptp(curve.band, axis=1))[: len(curve.at) // 2 + 1]]
@@ -185,7 +191,7 @@ def plot_residuals(report: Assessment, ax: Axes | None = None, *, key: bool = Tr
 def plot_probabilities(report: Assessment, ax: Axes | None = None, *, key: bool = True) -> Axes:
     """Each row's probability of being an outlier."""
     ax = new_axes(ax)
-    draw_rows(ax, report, _along(report, ax), report.findings.outlier_proba, (-0.04, 1.04), small=not key)
+    draw_rows(ax, report, _along(report, ax), report.findings.outlier_proba, (-0.04, 1.04), small=not key, bounds=False)
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     if key:
         add_key(ax, colour_bar=False)
@@ -204,6 +210,17 @@ def plot_outlier_count(report: Assessment, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     ax.set(xlim=(max(edges[0], -0.5), edges[-1]), xlabel="Number of outliers", ylabel="Probability")
     return ax
+
+
+def _ranked(scale: Scale, curve: Curve) -> tuple[Scale, Curve]:
+    """A category's levels from the lowest effect to the highest."""
+    assert scale.levels is not None
+    order = np.argsort(curve.mean, kind="stable")
+    levels = scale.levels.take(curve.at[order].astype(int))
+    scale, band = replace(scale, levels=levels), None if curve.band is None else curve.band[order]
+    return replace(scale, positions=scale.locate(scale.column)), Curve(
+        np.arange(len(order), dtype=float), curve.mean[order], band, None
+    )
 
 
 def _measurements(report: Assessment) -> tuple[Array, Array]:

@@ -56,27 +56,32 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
         return Sketch()
     assert findings.fitted is not None
     known = np.isfinite(findings.fitted)
-    for scale in scales:
-        known &= np.isfinite(scale.positions)
-    rows = np.flatnonzero(known)
-    if not len(rows):
+    own = [np.flatnonzero(known & np.isfinite(scale.positions)) for scale in scales]
+    if not all(map(len, own)):
         return Sketch()
     if findings.predict is None:
-        return Sketch({0: through_rows(findings, scales[0], rows)} if len(scales) == 1 else {})
+        return Sketch({0: through_rows(findings, scales[0], own[0])} if len(scales) == 1 else {})
 
-    grids = [scale.grid(rows, MAX_LEVELS if scale.kind == "category" else EFFECT_POINTS) for scale in scales]
+    def spanning(points: int) -> list[Array]:
+        pairs = zip(scales, own, strict=True)
+        return [scale.grid(rows, MAX_LEVELS if scale.kind == "category" else points) for scale, rows in pairs]
+
+    grids = spanning(EFFECT_POINTS)
     if len(scales) == 1 and scales[0].kind != "category":
-        grids = [_fine_grid(scales[0], rows, findings, windows)]
-    typical = np.array([scale.typical(rows) for scale in scales])
+        grids = [_fine_grid(scales[0], own[0], findings, windows)]
+    typical = np.array([scale.typical(rows) for scale, rows in zip(scales, own, strict=True)])
     blocks = [np.tile(typical, (len(grid), 1)) for grid in grids]
     for position, (block, grid) in enumerate(zip(blocks, grids, strict=True)):
         block[:, position] = grid
     kinds, codes = [scale.kind == "category" for scale in scales], np.zeros(0)
     if len(scales) == 2 and sum(kinds) == 1 and len(grids[kinds.index(True)]) <= FAMILY:
         codes, ordered = grids[kinds.index(True)], kinds.index(False)
-        blocks += [np.where(kinds, code, blocks[ordered]) for code in codes]
+        for code in codes:  # a level's curve spans its own rows, as drugs are given at doses of their own
+            rows = own[ordered][scales[1 - ordered].positions[own[ordered]] == code]
+            grid = scales[ordered].grid(rows if len(rows) else own[ordered], EFFECT_POINTS)
+            blocks.append(np.where(kinds, code, grid[:, None]))
     if len(scales) == 2:
-        across, up = (scale.grid(rows, MAX_LEVELS if scale.kind == "category" else SURFACE_POINTS) for scale in scales)
+        across, up = spanning(SURFACE_POINTS)
         blocks.append(np.column_stack([mesh.ravel() for mesh in np.meshgrid(across, up)]))
 
     columns = [scale.values(positions) for scale, positions in zip(scales, np.vstack(blocks).T, strict=True)]
@@ -86,7 +91,8 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
     bands, outer = ([None] * len(blocks) if band is None else np.split(np.asarray(band), ends) for band in results[1:])
     curves = {i: Curve(grid, means[i], bands[i], outer[i]) for i, grid in enumerate(grids)}
     family = {
-        float(code): Curve(grids[ordered], means[i], bands[i], outer[i]) for i, code in enumerate(codes, len(grids))
+        float(code): Curve(blocks[i][:, ordered], means[i], bands[i], outer[i])
+        for i, code in enumerate(codes, len(grids))
     }
     surface = Surface(across, up, means[-1].reshape(len(up), -1)) if len(scales) == 2 else None
     averaged = findings.effect is not None and 1 < len(scales) <= MAX_AVERAGED

@@ -12,6 +12,7 @@ import pandas as pd
 from bayesreg.reports.flags import CERTAIN
 
 MAX_LABEL = 80  # characters; a longer label is free text, and would let one cell swell the page
+SIDES = {-1: "< ", 0: "", 1: "> "}  # before a censored row's limit
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 

@@ -5,6 +5,7 @@ import datetime as dt
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +15,9 @@ from bs4 import BeautifulSoup
 from matplotlib import image, rc_context
 
 from bayesreg.reports import CombinedReport, Findings, Negatives, Report
+from bayesreg.reports.figures import pictures
+from bayesreg.reports.listings import row_listing
+from bayesreg.reports.page import answer
 from bayesreg.reports.wording import measured, percent
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -150,3 +154,19 @@ def test_chromium_shows_the_page_offline(findings, tmp_path):
     pixels = image.imread(tmp_path / "page.png")[..., :3] * 255
     for colour, least in (([0xDC, 0xEB, 0xF7], 5000), ([0x8D, 0xBB, 0xE3], 2000), ([0x7A, 0, 0x19], 30)):
         assert np.sum(np.abs(pixels - colour).max(axis=-1) < 3) > least  # both bands and the suspects were painted
+
+
+@pytest.mark.parametrize("name, words", [(None, "row 25"), ("row", "row 25"), ("id", "id 25")])
+def test_a_numbered_row_is_named_with_its_series_and_time(findings, name, words):
+    inputs = pd.DataFrame({"site": np.repeat(list("abcd"), 10), "year": np.tile(np.arange(1990, 2000), 4)})
+    assert f"It is {words} (c, 1995)." in answer(Report(findings(inputs.rename_axis(name), {25: 3})))
+
+
+def test_a_close_call_inside_its_range_is_not_called_too_high(findings):
+    listing = row_listing(Report(findings(9, {2: 0.05, 5: 0.3}, proba=np.full(9, 0.2))), np.array([2, 5]), 9)
+    assert listing.columns[-2].cells == ["within the range", "▲ too high"]
+
+
+def test_a_level_that_passes_through_the_rows_gets_no_picture_of_residuals(findings):
+    found = findings(pd.DataFrame({"day": pd.date_range("2024", periods=30), "heat": np.arange(30) % 7}))
+    assert len(list(pictures(Report(replace(found, y=found.fitted + 0.001))))) == 1

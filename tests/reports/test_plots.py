@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from bayesreg.model.response import Response
-from bayesreg.reports import Negatives, Report, plots
+from bayesreg.reports import Cycle, Negatives, Report, plots
 from bayesreg.reports.marks import PROBABILITY
 
 
@@ -112,3 +112,55 @@ def test_a_plot_that_does_not_apply_names_one_that_does(findings, ax):
         plots.plot_effect(report, "z", ax)
     with pytest.raises(ValueError, match="posterior"):
         plots.plot_outlier_count(report, ax)
+
+
+@pytest.mark.parametrize("plot", [plots.plot_curve, plots.plot_observed, plots.plot_residuals])
+def test_a_censored_row_is_an_arrow_from_its_limit_and_no_dot(findings, ax, plot):
+    parts = drawn(plot(Report(findings(20, {3: 1}, censored=np.r_[-1, -1, 0, 1, np.zeros(16)])), ax))
+    kinds = {"Row": 17, "Suspect row": 1, "Below this limit": 2, "Above this limit": 1}
+    assert {kind: len(parts[kind].get_offsets()) for kind in kinds} == kinds
+    below, above = (parts[f"{side} this limit"].get_paths()[0].vertices[:, 1] for side in ("Below", "Above"))
+    assert below.min() < below.max() == 0 == above.min() < above.max()
+
+
+def test_an_effect_spans_its_input_whatever_is_blank_in_the_others(findings, ax):
+    inputs = pd.DataFrame({"a": np.arange(20.0), "b": np.r_[np.arange(10.0), np.full(10, np.nan)], "c": 1.0})
+    found = replace(findings(inputs), y=np.zeros(20), fitted=np.zeros(20), outlier_proba=np.zeros(20))
+    assert drawn(plots.plot_effect(Report(found), "a", ax))["Fitted curve"].get_xdata().max() == 19
+
+
+def test_many_levels_are_ranked_by_their_effect(findings, ax):
+    report = Report(findings(pd.DataFrame({"town": [f"t{n:02}" for n in range(21)] * 2, "x": np.arange(42.0)})))
+    bars = drawn(plots.plot_effect(report, "town", ax, key=False))["Fitted value"].get_segments()
+    assert np.all(np.diff([bar[0, 1] for bar in bars]) >= 0) and ax.get_xlabel() == "town (10 of 21 named)"
+    assert [ax.get_xticklabels()[end].get_text() for end in (0, -1)] == ["t19", "t06"]
+
+
+def test_replicated_doses_get_a_curve_for_each_drug_over_its_own_doses(findings, ax):
+    inputs = pd.DataFrame({"dose": np.repeat([1.0, 2, 3, 2, 5, 9], 3), "drug": np.repeat(["u", "v"], 9)})
+    parts = drawn(Report(findings(inputs, time="dose")).plot(ax))
+    assert [parts[f"drug {drug}"].get_xdata()[[0, -1]].tolist() for drug in "uv"] == [[1, 3], [2, 9]]
+
+
+@pytest.mark.parametrize("ordered, view", [(False, "observed"), (True, "series")])
+def test_a_survival_time_makes_no_series(findings, ordered, view):
+    inputs = pd.DataFrame(np.random.default_rng(0).uniform(size=(50, 3)), columns=["time", "age", "weight"])
+    assert Report(findings(inputs.sort_values("time") if ordered else inputs)).view == view
+
+
+def test_a_series_line_stops_at_a_long_pause(findings, ax):
+    inputs = pd.DataFrame({"hour": np.r_[0:10, 100:110.0], "heat": np.sin(np.arange(20))})
+    at = drawn(plots.plot_series(Report(findings(inputs)), ax))["Fitted curve"].get_xdata()
+    assert np.flatnonzero(np.isnan(at)).tolist() == [10]
+
+
+def test_a_season_is_drawn_only_where_there_are_readings(findings, ax):
+    week = pd.Series(pd.date_range("2024-01-08", "2024-01-15", periods=29))
+    cycles = [Cycle("season (week)", "day", week, np.arange(29.0))]
+    report = Report(findings(pd.DataFrame({"day": pd.bdate_range("2024-01-03", periods=30)}), seasons=lambda: cycles))
+    np.testing.assert_allclose(plots.plot_season(report, 0, ax).lines[0].get_ydata()[1:], [4, 8, 12, 16])
+
+
+def test_whole_numbers_get_whole_ticks(findings, ax):
+    plots.plot_curve(Report(findings(pd.DataFrame({"law": [0, 1] * 10}))), ax)
+    assert not np.any(ax.get_xticks() % 1)
