@@ -14,7 +14,7 @@ from bayesreg.atomic import write_together
 from bayesreg.cli.arguments import FIT, PAGE, ROWS, Exit
 from bayesreg.cli.locking import locked
 from bayesreg.cli.model import model_of
-from bayesreg.cli.roles import Roles, new_rows, training_rows
+from bayesreg.cli.roles import Roles, new_rows, spelled_like, training_rows
 from bayesreg.cli.terminal import SHOWN, verdict
 from bayesreg.cli.updating import cautions, updated
 from bayesreg.groups import GroupFits, fit_groups
@@ -74,8 +74,7 @@ def _score(options: Namespace) -> Outcome:
     sheet, frame = new_rows(options, roles, one.table_.encoder)
     notes, others = [f"Judged by the saved fit {options.fit.name}."], {}
     if grouped:
-        saved = {str(label): label for label in fit}  # a file's labels are text, but Python's need not be
-        frame[roles.by] = pd.Series([saved.get(text, text) for text in frame[roles.by]], frame.index, object)
+        frame[roles.by] = spelled_like(frame[roles.by], fit)
         fit = GroupFits(fit, **roles.columns(frame))
     if options.update:
         done = updated(fit, roles, frame)

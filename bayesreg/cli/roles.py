@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Collection, Hashable
 from dataclasses import asdict, dataclass
 from io import BytesIO
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs import cells
-from bayesreg.inputs.choice import choose_inputs
+from bayesreg.inputs.choice import choose_inputs, choose_label, named_inputs
 from bayesreg.inputs.encoding import Encoder, refuse_cells
 from bayesreg.inputs.files import Sheet, read_file
 from bayesreg.inputs.numbers import TEXT
@@ -80,15 +81,16 @@ def training_rows(options: Namespace) -> tuple[Sheet, Roles, pd.DataFrame, list[
     response, notes = _response(sheet, y, y), []
     if (observed := response[y]).isna().all():
         raise ValueError(f"The column {y!r} is blank in every row.")
-    inputs = {name: sheet.values(name) for name in x}
+    taken, compact = [y, sigma, by, label, known], options.shape is None
+    inputs = named_inputs(sheet, x, compact)
     if not x:
-        choice = choose_inputs(sheet, observed, [y, sigma, by, label, known], compact=options.shape is None)
-        inputs, label = choice.inputs or {POSITION: _positions(sheet)}, label or choice.label
+        choice = choose_inputs(sheet, observed, taken, compact)
+        inputs = choice.inputs or {POSITION: _positions(sheet)}
         notes.append(f"Inputs, chosen because --x was not given: {', '.join(inputs)}.")
         for reason in dict.fromkeys(choice.left_out.values()):
             names = [name for name, own in choice.left_out.items() if own == reason]
             notes.append(f"Not an input, because {reason}: {', '.join(names)}.")
-    roles = Roles(y, list(inputs), sigma, by, label, known)
+    roles = Roles(y, list(inputs), sigma, by, label or choose_label(sheet, [*taken, *inputs]), known)
     return sheet, roles, _frame(sheet, roles, roles, inputs | response), notes
 
 
@@ -97,11 +99,23 @@ def new_rows(options: Namespace, roles: Roles, encoder: Encoder) -> tuple[Sheet,
     y, sigma, by = options.y or roles.y, options.sigma or roles.sigma, options.by or roles.by
     sheet = _open(options, [y, *roles.x, sigma, by])
     columns = _response(sheet, sheet.find(y), roles.y)
-    for name, kind in zip(encoder.names, encoder.kinds, strict=True):
+    for name, kind, levels in zip(encoder.names, encoder.kinds, encoder.levels, strict=True):
         columns[name] = _positions(sheet) if name == POSITION else sheet.values(sheet.find(name), kind)
+        if levels:
+            columns[name] = spelled_like(columns[name], levels).astype("category")
     label = options.label or (roles.label if roles.label and sheet.matches(roles.label) else None)
     found = Roles(y, roles.x, *(name and sheet.find(name) for name in (sigma, by, label)))
     return sheet, _frame(sheet, roles, found, columns)
+
+
+def spelled_like(column: pd.Series, known: Collection[Hashable]) -> pd.Series:
+    """A file's text as the fit's own names. A program writes the code 7 as 7.0 on a day when its column has a blank."""
+    bare = {str(name).removesuffix(".0"): name for name in known}
+    names = {code + end: name for code, name in bare.items() if code.isdecimal() for end in ("", ".0")}
+    names |= {str(name): name for name in known}
+    codes, distinct = pd.factorize(column)
+    spelled = pd.Series([*(names.get(text, text) for text in distinct), None], dtype=object)
+    return spelled.take(codes).set_axis(column.index)
 
 
 def _open(options: Namespace, wanted: list[str | None]) -> Sheet:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from bayesreg.cli.roles import POSITION
 from bayesreg.reports import Report
-from bayesreg.reports.faults import alike, tally
-from bayesreg.reports.wording import about, counted, labels, percent, shortened
+from bayesreg.reports.faults import alike, possibly_real, tally
+from bayesreg.reports.listings import cleaned_cells
+from bayesreg.reports.wording import SIDES, about, counted, exact, labels, percent, shortened
 
 SHOWN = 10  # suspect rows, events or failed groups that are printed
 INPUTS = 2  # that are printed beside a row's label
@@ -26,6 +27,7 @@ def verdict(found: Any) -> list[str]:
         lines += [f"{shortened(label)}: " * (report is not found) + text for text in report.findings.warnings]
     if len(suspects):
         lines += [group.sentence for group in alike(found)] if isinstance(found, Report) else tally([*reports.values()])
+        lines += possibly_real([*reports.values()])
         listing, total, noun = _worst(found, reports)
         lines += ["", listing.to_string(index=False), *[f"and {total - SHOWN:,} more {noun}"] * (total > SHOWN), ""]
     if unused := int((~table["used"]).sum()):
@@ -44,13 +46,15 @@ def _worst(found: Any, reports: dict[Any, Report]) -> tuple[pd.DataFrame, int, s
         worst = found.table.iloc[events["worst_position"]].assign(position=events["worst_position"].to_numpy())
     else:
         worst = found.suspects.head(SHOWN)
-    owners = [reports[label] for label in worst["group"]] if "group" in worst else [found] * len(worst)
+    owners: list[Any] = [reports[label] for label in worst["group"]] if "group" in worst else [found] * len(worst)
     columns.append((worst.index.name or "row", labels(worst.index)))
     columns += [(found.by, labels(worst["group"]))] if "group" in worst else []
+    rows = list(zip(owners, worst["position"], strict=True))
     for name in _naming(owners[0]):
-        cells = [owner.findings.inputs[name].iloc[row] for owner, row in zip(owners, worst["position"], strict=True)]
+        cells = [owner.findings.inputs[name].iloc[row] for owner, row in rows]
         columns += [(name, labels(cells))] * (name != worst.index.name)
-    columns += [(name, [f"{value:.6g}" for value in worst[name]]) for name in ("observed", "cleaned")]
+    columns.append(("observed", [SIDES[owner.sides[row]] + exact(owner.findings.y[row]) for owner, row in rows]))
+    columns.append(("cleaned", [cleaned_cells(owner, np.array([row]))[0] for owner, row in rows]))
     columns += [("fault", list(worst["fault"])), ("probability", [percent(proba) for proba in worst["outlier_proba"]])]
     columns += [("rows in the event", [f"{count:,}" for count in events["rows"]])] if by_event else []
     listing = pd.DataFrame(

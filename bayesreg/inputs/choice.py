@@ -21,13 +21,15 @@ _IDENTIFIER = re.compile(
     r"(?:.* )?(?:id|uid|uuid|guid|key|index|idx|code|serial|zip|no|nr|#)|id .*|row ?(?:names?|number|num)?|obs"
     r"|(?:serial|sample|record|order|case|id) (?:number|num)|unnamed \d+|column \d+"
 )
+_GROUP = re.compile(
+    r"(?:.* )?id|subject|patient|participant|animal|herd|site|plot|block|region|group|firm|store|lab|operator|machine"
+)
 _AMBIGUOUS_NAMES = re.compile(r".* (?:index|no)|no")  # a refractive index and nitric oxide are measurements
 _REMARK = re.compile(
     r"(?:.* )?(?:notes?|comments?|remarks?|description)|(?:is )?(?:outlier|anomaly|bad|suspect|flag|label|known)"
 )
 _ERROR_BAR = r"(?:sigma|sd|std|stdev|se|stderr|err|error|unc|uncertainty)"
 _RESULT = re.compile(r"(fitted|lower|upper|residual|outlier|used|fault|cleaned|outside range)( proba.*)?( \d+)?")
-IDENTIFIES = "it identifies rows"
 
 
 @dataclass
@@ -36,8 +38,6 @@ class Choice:
 
     inputs: dict[str, pd.Series] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    label: str | None = None
-    """A column that names each row, if there is one."""
 
 
 def choose_inputs(sheet: Sheet, y: pd.Series, taken: Collection[str], compact: bool = True) -> Choice:
@@ -64,9 +64,38 @@ def choose_inputs(sheet: Sheet, y: pd.Series, taken: Collection[str], compact: b
     if len(harmful) < len(choice.inputs):
         choice.inputs = {name: values for name, values in choice.inputs.items() if name not in harmful}
         choice.left_out |= harmful
-    names = [name for name, reason in choice.left_out.items() if reason == IDENTIFIES and "column" not in name]
-    choice.label = next((name for name in names if (own := sheet.labels(name)).is_unique and not own.hasnans), None)
     return choice
+
+
+def named_inputs(sheet: Sheet, names: Collection[str], compact: bool = True) -> dict[str, pd.Series]:
+    """The values of the inputs that the user named. Beside other inputs, numbers may be the names of groups."""
+    most = MAX_CODES if compact else MAX_LEVELS
+    return {name: _groups(sheet, name, most) if len(names) > 1 else sheet.values(name) for name in names}
+
+
+def choose_label(sheet: Sheet, taken: Collection[str]) -> str | None:
+    """The first column, of those not ``taken``, that has a name or a code of its own for each row."""
+    for name in (name for name in sheet.data.columns if name not in taken and not sheet.is_opaque(name)):
+        text, called = cells.words(cells.sample(sheet.data[name]).astype(TEXT), blanks=[""]), _in_words(name)
+        if text.hasnans or not text.is_unique or _REMARK.fullmatch(called) or _is_prose(text):
+            continue
+        # Numbers in a column without a name only count the rows, and the file's own count is the more useful.
+        kind, unnamed = sheet.kind(name), "(column " in name
+        coded = kind == "number" and not unnamed and (_is_code(called, text) or _is_zero_padded(text))
+        if (coded or kind == "category") and (own := sheet.labels(name)).is_unique and not own.hasnans:
+            return name
+    return None
+
+
+def _groups(sheet: Sheet, name: str, most_levels: int) -> pd.Series:
+    """The column's values, as a category if they are whole numbers that recur under a name such as subject."""
+    values = sheet.values(name)
+    if values.dtype.kind not in "fiu" or not _GROUP.fullmatch(_in_words(name)) or (values % 1 > 0).any():
+        return values
+    if values.nunique() > min(most_levels, values.count() / ROWS_PER_LEVEL):
+        return values
+    sheet.spelling.notes.append(f"The numbers in {name} were taken for the names of groups, because of its heading.")
+    return sheet.values(name, "category")
 
 
 def _as_input(sheet: Sheet, name: str, y_name: str, most_levels: int) -> pd.Series | str:
@@ -86,17 +115,21 @@ def _as_input(sheet: Sheet, name: str, y_name: str, most_levels: int) -> pd.Seri
         return "it looks like error bars, which --sigma takes"
     coded = kind == "number" and not measured and (_is_code(called, text) or _is_zero_padded(text))
     try:
-        values = sheet.values(name, "category" if coded else kind)
+        values = sheet.values(name, "category") if coded else _groups(sheet, name, most_levels)
     except ValueError as refusal:
         raise ValueError(f"{refusal} To do without this column, name the inputs with --x.") from None
     distinct = values.nunique()
     if distinct < 2:
         return "it never varies"
     if (coded or kind == "category") and distinct > min(most_levels, values.count() / ROWS_PER_LEVEL):
-        if text.str.count(" ").mean() + 1 > PROSE_WORDS:
+        if _is_prose(text):
             return "it is free text"
-        return IDENTIFIES if distinct > values.count() / 2 else f"it has too many levels ({distinct:,})"
+        return "it identifies rows" if distinct > values.count() / 2 else f"it has too many levels ({distinct:,})"
     return values
+
+
+def _is_prose(text: pd.Series) -> bool:
+    return text.str.count(" ").mean() + 1 > PROSE_WORDS
 
 
 def _is_code(called: str, text: pd.Series) -> bool:

@@ -30,6 +30,10 @@ class Table:
     known: Array | None = None
     """1 for a row that a person has found bad, 0 for one found good, and NaN for the others."""
 
+    def optional(self, rows: Array) -> tuple[Array | None, ...]:
+        """``sigma``, ``censored`` and ``known`` at these rows."""
+        return tuple(None if own is None else own[rows] for own in (self.sigma, self.censored, self.known))
+
 
 def read_training(
     estimator: Any, X: Any, y: Any, sigma: Any = None, censored: Any = None, known: Any = None, *, compact: bool = False

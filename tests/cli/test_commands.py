@@ -10,7 +10,8 @@ import pytest
 
 from bayesreg import RobustRegressor, load
 from bayesreg.cli import main
-from bayesreg.reports import Report
+from bayesreg.cli.terminal import verdict
+from bayesreg.reports import Findings, Report
 
 RESULTS = ["fitted", "lower", "upper", "residual", "outlier_proba", "outlier"]
 BAD = [7, 22]
@@ -158,3 +159,18 @@ def test_a_label_named_like_a_result_is_still_printed(tmp_path, capsys):
     frame.to_csv(path := tmp_path / "visits.csv", index=False)
     main(["report", str(path), "--y", "y", "--x", "x", "--label", "observed", "--out", str(tmp_path / "out")])
     assert "visit7" in capsys.readouterr().out
+
+
+def test_a_fault_in_the_arithmetic_is_not_blamed_on_the_data(clean, monkeypatch, capsys):
+    monkeypatch.setattr(RobustRegressor, "fit", lambda *_, **__: np.ones(2) * np.ones(3))
+    assert run("report", clean / "in.csv", "--y", "y", "--out", clean / "new") == 1
+    assert "a fault in bayesreg" in capsys.readouterr().err
+
+
+def test_the_terminal_gives_values_as_recorded_and_says_what_may_be_real():
+    bad, fitted = np.arange(6) > 3, np.full(6, np.pi)
+    values = {"y": np.where(bad, 1234567.5, 3), "fitted": fitted, "lower": fitted - 1, "upper": fitted + 1}
+    told = {"fault": np.full(6, "shift"), "censored": 1 * bad, "outlier_proba": 1.0 * bad}
+    lines = verdict(Report(Findings(inputs=pd.DataFrame({"x": range(6)}), **values, **told)))
+    assert "2 suspect rows lie side by side in 1 event, possibly real." in lines
+    assert "> 1,234,567.5" in (listing := "".join(lines)) and " 3.1 " in listing

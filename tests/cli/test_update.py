@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesreg import load
+from bayesreg import fit_groups, load
 from bayesreg.cli import commands, main
 from bayesreg.cli.arguments import parse
 
@@ -79,3 +79,11 @@ def test_a_new_sensor_appears(tmp_path, capsys, rows, code):
     sizes = {label: len(one.outliers_) for label, one in load(saved).items()}
     assert sizes == {"a": 230, "b": 200} | ({} if code else {"c": rows})
     assert np.flatnonzero(pd.read_csv(tmp_path / "new/rows.csv")["outlier"]).tolist() == [10, 40][: 2 - bool(code)]
+
+
+def test_groups_that_python_numbered_keep_their_labels(tmp_path):
+    (tmp_path / "fit").mkdir()
+    rows = readings()[:80].assign(unit=[7, 8] * 40)
+    fit_groups(rows[:76], y="level", x="time", by="unit", n_jobs=1).save(tmp_path / "fit/fit.nc")
+    assert main(scoring(tmp_path, rows[76:].astype({"unit": float}), "--update", "--by", "unit")) == 0
+    assert {label: len(one.outliers_) for label, one in load(tmp_path / "fit/fit.nc").items()} == {7: 40, 8: 40}

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesreg.inputs.choice import choose_inputs
+from bayesreg.inputs.choice import choose_inputs, choose_label
 from bayesreg.inputs.files import read_file
 
 ROWS = np.arange(30)
@@ -41,7 +41,7 @@ def test_measurements_are_inputs_and_identifiers_and_text_are_not(tmp_path, name
     assert list(choice.inputs) == list(inputs)
     assert set(others) <= set(choice.left_out)
     assert choice.inputs["sensorID"].dtype == "category"
-    assert choice.label == "specimen"
+    assert choose_label(read_file(tmp_path / name), [*inputs, "y"]) == "specimen"
 
 
 def test_a_stray_word_does_not_cost_an_input(tmp_path):
