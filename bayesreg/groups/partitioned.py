@@ -29,7 +29,7 @@ class PartitionedFits(Mapping[Hashable, Any]):
         groups = [client.submit(_groups, partition, job) for partition in partitions]
         self._rows, sizes, firsts = {}, {}, {}
         for held, contents in zip(groups, client.gather(client.map(_contents, groups)), strict=True):
-            for label, (sizes[label], firsts[label]) in contents.items():  # noqa: B020
+            for label, (sizes[label], firsts[label]) in contents.items():
                 self._rows[label] = client.submit(_pick, held, (label,), pure=False)
         if not sizes:
             raise ValueError("The frame has no rows.")

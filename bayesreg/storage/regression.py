@@ -110,7 +110,7 @@ def _problem(saved: Record, table: Table, positions: Array) -> Problem:
     order[positions[used]] = used  # pasted copies are alike, so any of them serves
     if order.min() < 0:
         raise ValueError("the fit has a row that the table lacks")
-    sigma, censored, known = (None if own is None else own[order] for own in (table.sigma, table.censored, table.known))
+    sigma, censored, known = table.optional(order)
     rows = Rows(
         X=table.X[order],
         y=table.y[order],

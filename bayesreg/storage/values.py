@@ -125,7 +125,7 @@ def _bits(state: dict[str, Any]) -> Any:
 
 def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     generator = np.random.RandomState(_bits(state))
-    generator.set_state(state)  # type: ignore[arg-type]
+    generator.set_state(state)
     return generator
 
 
@@ -167,7 +167,7 @@ CODECS = [
         "time",
         dt.time,
         lambda v: [v.fold, v.hour, v.minute, v.second, v.microsecond, v.tzinfo],
-        lambda fold, *rest: dt.time(*rest, fold=fold),  # type: ignore[misc]
+        lambda fold, *rest: dt.time(*rest, fold=fold),
     ),
     Codec("timedelta", dt.timedelta, lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
     Codec("frame", pd.DataFrame, _frame_parts, _frame),

@@ -59,8 +59,8 @@ def _readings(table: Table, rows: Array) -> Array:
 
 
 def _marks(table: Table, rows: Array) -> Array:
-    columns = (table.sigma, np.zeros(len(table.y)) if table.censored is None else table.censored, table.known)
-    return np.column_stack([np.full(len(rows), np.nan) if column is None else column[rows] for column in columns])
+    pairs = zip(table.optional(rows), (np.nan, 0.0, np.nan), strict=True)
+    return np.column_stack([np.full(len(rows), blank) if column is None else column for column, blank in pairs])
 
 
 def _alike(a: Array, b: Array) -> Array:

@@ -16,7 +16,7 @@ from bayesreg.noise import Faults
 from bayesreg.terms import Array
 from bayesreg.watching import drift
 from bayesreg.watching.extension import extended
-from bayesreg.watching.rows import Verdicts, joined, picked, posed_like
+from bayesreg.watching.rows import Verdicts, joined, picked, posed_like, with_known
 from bayesreg.watching.timeline import Timeline
 from bayesreg.watching.window import Window, judge_together
 
@@ -51,10 +51,7 @@ class Batch:
     @classmethod
     def of(cls, fit: Fit, line: Timeline | None, table: Table, rows: Array, dropped: Array, pinned: Array) -> "Batch":
         """Of the table's ``rows``. The fit's rows ``dropped`` have no say, and those ``pinned`` keep their verdicts."""
-        sigma, censored, known = (
-            None if own is None else own[rows] for own in (table.sigma, table.censored, table.known)
-        )
-        problem = posed_like(fit.problem, table.X[rows], table.y[rows], sigma, censored, known)
+        problem = posed_like(fit.problem, table.X[rows], table.y[rows], *table.optional(rows))
         if line is None:
             return cls(fit, line, problem, None, dropped)
         together = replace(problem, X=_with_own_groups(problem.X, line, table, rows))
@@ -106,5 +103,4 @@ def _one_by_one(fit: Fit, new: Problem) -> Verdicts:
     scales, variance = fit.model.scales(new.X, mean, new.sigma), fit.variance_factor * fit.curve.variance(new.X)
     sites = likelihood.judge(new.readings, noise, mean, variance, scales, chances(new, noise))
     np.maximum(sites.weight, IGNORED / new.spread**2, out=sites.weight)
-    proba = sites.proba if new.known is None else np.where(np.isnan(new.known), sites.proba, new.known)
-    return Verdicts.of(proba, mean, scales, sites, None)
+    return Verdicts.of(with_known(sites.proba, new), mean, scales, sites, None)
