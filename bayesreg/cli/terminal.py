@@ -12,6 +12,7 @@ from bayesreg.reports.listings import cleaned_cells
 from bayesreg.reports.wording import SIDES, about, counted, exact, labels, percent, shortened
 
 SHOWN = 10  # suspect rows, events or failed groups that are printed
+DIGITS = 9  # of an observed value; a computed one has more than anybody reads
 INPUTS = 2  # that are printed beside a row's label
 
 
@@ -53,7 +54,9 @@ def _worst(found: Any, reports: dict[Any, Report]) -> tuple[pd.DataFrame, int, s
     for name in _naming(owners[0]):
         cells = [owner.findings.inputs[name].iloc[row] for owner, row in rows]
         columns += [(name, labels(cells))] * (name != worst.index.name)
-    columns.append(("observed", [SIDES[owner.sides[row]] + exact(owner.findings.y[row]) for owner, row in rows]))
+    columns.append(
+        ("observed", [SIDES[owner.sides[row]] + exact(owner.findings.y[row], DIGITS) for owner, row in rows])
+    )
     columns.append(("cleaned", [cleaned_cells(owner, np.array([row]))[0] for owner, row in rows]))
     columns += [("fault", list(worst["fault"])), ("probability", [percent(proba) for proba in worst["outlier_proba"]])]
     columns += [("rows in the event", [f"{count:,}" for count in events["rows"]])] if by_event else []

@@ -195,8 +195,12 @@ class Assessment:
             if lineup.series[event.worst_position] >= 0:
                 first, last = np.searchsorted(seen, axis.positions[[event.first_position, event.last_position]])
                 context = max(CONTEXT_ROWS, (last - first) // 2)
-                low, high = seen[max(first - context, 0)], seen[min(last + context, len(seen) - 1)]
-                margin = 0.02 * (high - low)
+                near = seen[max(first - context, 0) : last + context + 1]
+                if axis.kind == "date":  # the rows beyond a long pause would crush the event
+                    reach = 2 * context * np.median(np.diff(near))
+                    near = near[(near >= seen[first] - reach) & (near <= seen[last] + reach)]
+                low, high = near[0], near[-1]
+                margin = 0.02 * (high - low or np.diff(seen).min())
                 windows.append(CloseUp(low - margin, high + margin, rank, event.worst_position))
         return windows
 

@@ -26,7 +26,7 @@ MAX_EFFECTS = 9  # panels; the inputs with the weakest effects are left out
 MAX_SEASONS = 4
 MAX_BYTES = 700_000  # an image; one that is larger is drawn again more coarsely, so that no page passes 5 MB
 MANY_ROWS = 300  # from here on, marks are too small for a row's distance from the curve to be read off the main picture
-FOLLOWED = 0.1  # of a 90% range; the median residual of rows that the curve does not chase is twice that
+FOLLOWED = 0.075  # of a 90% range; where the curve does not chase the rows, the median residual is 0.2 of it
 # The browser sets the text, so labels in any script are legible. The salt makes the same report the same bytes.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"]}
 # rcParams belong to the process: of two threads that overlapped, the second would restore the first one's style.

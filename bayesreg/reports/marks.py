@@ -36,6 +36,7 @@ RESTORED = "#00795c"
 # A bar at a censored row's limit, and an arrow from it to the side on which the value lies.
 ARROW = np.array([(-0.4, 0), (0.4, 0), (0, 0), (0, 1), (-0.28, 0.6), (0, 1), (0.28, 0.6)])
 STROKES = [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO]
+STROKE_SHADE = 0.6  # a thin line in a dot's colour would be lost on the bands
 BOUNDS = {-1: "Below this limit", 1: "Above this limit"}
 
 
@@ -170,7 +171,8 @@ def draw_rows(
         rows = np.flatnonzero(chosen & shown)
         if len(rows):
             rows = _visible(rows[np.argsort(proba[rows], kind="stable")], x, scale.transform(y))
-            style["edgecolors" if "facecolors" in style else "c"] = PROBABILITY(proba[rows])
+            colours = PROBABILITY(proba[rows])
+            style |= {"edgecolors": STROKE_SHADE * colours[:, :3]} if label in BOUNDS.values() else {"c": colours}
             ax.scatter(x[rows], y[rows], label=label, rasterized=len(rows) > MANY, **style)
     ax.set_ylim(span)
 

@@ -117,7 +117,7 @@ def _phases(scale: Scale, start: float, period: float) -> Array | None:
     times = np.unique(scale.positions[np.isfinite(scale.positions)])
     ratio = period / np.median(np.diff(times)) if len(times) > 1 else 0.0
     count = round(ratio)
-    if not 2 <= count <= FEW_PHASES or abs(ratio - count) > 0.03 * count:  # months differ in length
+    if not 2 <= count <= FEW_PHASES or abs(ratio - count) > min(0.03 * count, 0.25):  # months differ in length
         return None
     step = period / count
     seen = np.unique(np.round((times - times[0]) / step) % count)

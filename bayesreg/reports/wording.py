@@ -61,9 +61,9 @@ def measured(number: float, resolution: float, sign: str = "") -> str:
     return f"{number:{sign}z,.{decimals}f}".replace("-", "−")
 
 
-def exact(number: float) -> str:
+def exact(number: float, digits: int = 12) -> str:
     """A recorded value, with all its digits."""
-    return f"{number:z,.12g}".replace("-", "−")
+    return f"{number:z,.{digits}g}".replace("-", "−")
 
 
 def labels(values: Iterable[Any]) -> list[str]:

@@ -164,3 +164,9 @@ def test_a_season_is_drawn_only_where_there_are_readings(findings, ax):
 def test_whole_numbers_get_whole_ticks(findings, ax):
     plots.plot_curve(Report(findings(pd.DataFrame({"law": [0, 1] * 10}))), ax)
     assert not np.any(ax.get_xticks() % 1)
+
+
+def test_a_close_up_does_not_reach_across_a_long_pause(findings):
+    times = pd.Timestamp("2024") + pd.to_timedelta(np.r_[0:600, 5000:5600], "h")
+    ((low, high, *_),) = Report(findings(pd.DataFrame({"time": times}), {595: 2})).close_ups
+    assert 24 * (high - low) == pytest.approx(64, rel=0.05)
