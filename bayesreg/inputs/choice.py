@@ -95,7 +95,7 @@ def _groups(sheet: Sheet, name: str, most_levels: int) -> pd.Series:
     if values.nunique() > min(most_levels, values.count() / ROWS_PER_LEVEL):
         return values
     sheet.spelling.notes.append(f"The numbers in {name} were taken for the names of groups, because of its heading.")
-    return sheet.values(name, "category")
+    return sheet.labels(name).str.removesuffix(".0").where(values.notna()).astype("category")
 
 
 def _as_input(sheet: Sheet, name: str, y_name: str, most_levels: int) -> pd.Series | str:

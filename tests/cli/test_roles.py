@@ -41,8 +41,9 @@ def test_a_loggers_words_keep_their_rows_and_are_listed(tmp_path, capsys):
 @pytest.mark.parametrize("more", [[], ["--x", "Subject", "dose"]])
 def test_numbered_subjects_are_groups_and_rs_row_names_are_labels(tmp_path, more):
     text = ",Subject,dose,lead\n" + "".join(f"vial {'abcdefghi'[n]},{n % 3},{n // 3},{n * n}\n" for n in range(9))
-    sheet, roles, frame, _ = training_rows(options_for(tmp_path, text, *more))
+    sheet, roles, frame, _ = training_rows(options_for(tmp_path, text.replace("c,2,", "c,2.0,"), *more))
     encoder = Encoder.of(frame[roles.x])
     assert encoder.kinds == ("category", "number") and frame.index[1] == "vial b" and "groups" in sheet.notes[0]
+    assert encoder.levels[0] == ("0", "1", "2")
     new = new_rows(options_for(tmp_path, "Subject,dose,lead\n2.0,1,5\n,1,5\n"), roles, encoder)[1]
     np.testing.assert_array_equal(encoder.encode(new[roles.x])[:, 2], [1, np.nan])
