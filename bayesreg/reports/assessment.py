@@ -118,6 +118,12 @@ class Assessment:
         found = self.findings
         return next(values for values in (found.size, found.residual, found.outlier_proba) if values is not None)
 
+    @cached_property
+    def sides(self) -> Array:
+        """−1 for a row whose value lies below its y, 1 for one above it, and 0 for one that was measured."""
+        censored = self.findings.censored
+        return np.zeros(len(self.used), dtype=int) if censored is None else np.nan_to_num(censored).astype(int)
+
     def ranked(self, chosen: Array) -> Array:
         """The positions of the rows that this mask chooses, worst first."""
         rows = np.flatnonzero(chosen)
@@ -146,6 +152,19 @@ class Assessment:
         return (
             self.timeline is not None and lineup.in_turn and bool(self.used.sum() > CROWDED * (lineup.series.max() + 1))
         )
+
+    @property
+    def view(self) -> str:
+        """The picture that suits the rows best: probabilities, curve, family, series, surface or observed."""
+        if self.findings.residual is None:
+            return "probabilities"
+        if len(self.scales) == 1 and self.sketch.curves:
+            return "curve"
+        if self.sketch.family and (self.findings.time is None or not self.lineup.in_turn):
+            return "family"
+        if self.timeline is not None:
+            return "series"
+        return "observed" if self.sketch.surface is None else "surface"
 
     def series_name(self, position: int) -> str:
         """Of the series that this row belongs to; empty if there is only one."""
@@ -176,8 +195,12 @@ class Assessment:
             if lineup.series[event.worst_position] >= 0:
                 first, last = np.searchsorted(seen, axis.positions[[event.first_position, event.last_position]])
                 context = max(CONTEXT_ROWS, (last - first) // 2)
-                low, high = seen[max(first - context, 0)], seen[min(last + context, len(seen) - 1)]
-                margin = 0.02 * (high - low)
+                near = seen[max(first - context, 0) : last + context + 1]
+                if axis.kind == "date":  # the rows beyond a long pause would crush the event
+                    reach = 2 * context * np.median(np.diff(near))
+                    near = near[(near >= seen[first] - reach) & (near <= seen[last] + reach)]
+                low, high = near[0], near[-1]
+                margin = 0.02 * (high - low or np.diff(seen).min())
                 windows.append(CloseUp(low - margin, high + margin, rank, event.worst_position))
         return windows
 

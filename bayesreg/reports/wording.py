@@ -12,6 +12,7 @@ import pandas as pd
 from bayesreg.reports.flags import CERTAIN
 
 MAX_LABEL = 80  # characters; a longer label is free text, and would let one cell swell the page
+SIDES = {-1: "< ", 0: "", 1: "> "}  # before a censored row's limit
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -60,9 +61,9 @@ def measured(number: float, resolution: float, sign: str = "") -> str:
     return f"{number:{sign}z,.{decimals}f}".replace("-", "−")
 
 
-def exact(number: float) -> str:
+def exact(number: float, digits: int = 12) -> str:
     """A recorded value, with all its digits."""
-    return f"{number:z,.12g}".replace("-", "−")
+    return f"{number:z,.{digits}g}".replace("-", "−")
 
 
 def labels(values: Iterable[Any]) -> list[str]:
