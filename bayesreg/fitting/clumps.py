@@ -44,7 +44,10 @@ def with_clump(found: Attempt, rows: Array) -> Attempt | None:
     scatter = (
         np.log(readings.width[rows] / (np.sqrt(2 * np.pi) * sds)) - 0.5 * ((found.residual[rows] - shift) / sds) ** 2
     )
-    size = np.log(levy(float(shift), CLIFF * float(np.median(sds))) * np.sqrt(2 * np.pi / np.sum(sds**-2.0)) + 1e-300)
+    # The clump is a shift from the curve or, as when its inputs are what is wrong, an ordinary value of y.
+    height = np.median(found.problem.y[rows]) / found.problem.spread
+    density = levy(float(shift), CLIFF * float(np.median(sds))) + 1 / (np.pi * found.problem.spread * (1 + height**2))
+    size = np.log(0.5 * density * np.sqrt(2 * np.pi / np.sum(sds**-2.0)) + 1e-300)
     events = Events(
         rows.astype(float), np.zeros(len(rows)), log_probability=float(np.log(CLUMP) + size + scatter.sum())
     )

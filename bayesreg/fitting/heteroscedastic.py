@@ -21,7 +21,7 @@ HIDDEN = 2.7  # sds
 MEDIAN_ROWS = 300
 MEDIAN_SIZE = 0.6745  # of a standard normal
 MEDIAN_INFORMATION = 0.735  # about a log sd, in whether a row's size is above the median; the size itself holds 2
-AGAINST_LEVEL = 1.0  # prior log odds
+AGAINST_LEVEL = 2.0  # prior log odds
 AGAINST_FACTOR = 4.0
 
 

@@ -1,12 +1,14 @@
 """Averaging over what the fit only estimates: the learned values, by Laplace's method, and the rival modes."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
 
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.model import Model
+from bayesreg.fitting.sites import RowNoise
 from bayesreg.kernels import Additive
 from bayesreg.linalg.forms import MAX_DENSE
 from bayesreg.noise import NoiseModel, StudentT
@@ -15,6 +17,7 @@ from bayesreg.terms import Array, Beta
 CERTAIN_ROWS = 500  # from here on the noise is known well enough to take at its best value
 FEW_ROWS = 100
 SCALE_NODES = np.linspace(-3.6, 3.6, 9)  # in sds. With few rows, a second basin may hide along the noise level
+SD_NODES = np.linspace(-1.8, 5.4, 5)
 OTHER_NODES = np.array([-3.0, -1.5, 0.0, 1.5])
 RIVAL_WITHIN = 10.0  # of the best log evidence
 PROBES = 8  # directions in which the parameters are moved one by one; beyond, they are moved all at once
@@ -129,10 +132,26 @@ def proba_of(attempt: Attempt) -> Array:
     return attempt.events.combined(attempt.verdict.proba) if attempt.events else attempt.verdict.proba
 
 
+def _over_noise_levels(attempt: Attempt) -> Array:
+    """`proba_of`, averaged over the good rows' sd where they are too few to fix it."""
+    freedom, noise, events = residual_freedom(attempt), attempt.model.noise, attempt.events
+    if freedom > FEW_ROWS or events and events.single is not None:
+        return proba_of(attempt)
+    telling, logs, probas = freedom / max(np.sum(~attempt.flagged), freedom), [], []
+    for factor in np.exp(2 * SD_NODES / np.sqrt(2 * freedom)):
+        other = noise.replace(beta1=noise.beta1 / factor)  # type: ignore[attr-defined]
+        rows = RowNoise(attempt.problem, replace(attempt.model, noise=other), events=events)
+        verdict = rows.verdict(attempt.residual, attempt.variance * factor)
+        logs.append(telling * verdict.log_density.sum())
+        probas.append(verdict.proba)
+    proba = softmax(logs) @ np.array(probas)
+    return events.combined(proba) if events else np.minimum(proba, 1.0)
+
+
 def averaged(attempt: Attempt, seen: list[Attempt]) -> Array:
     """Each row's probability, averaged over the modes by their evidence. The attempt stands for the best of them."""
-    modes = _compared(attempt, seen)
+    modes, own = _compared(attempt, seen), _over_noise_levels(attempt)
     if len(modes) < 2 or attempt.score > modes[0].score + RIVAL_WITHIN:
-        return proba_of(attempt)
+        return own
     shares = softmax([max(attempt.score, modes[0].score), *(one.score for one in modes[1:])])
-    return np.minimum(shares @ np.array([proba_of(one) for one in (attempt, *modes[1:])]), 1.0)
+    return np.minimum(shares @ np.array([own, *map(proba_of, modes[1:])]), 1.0)

@@ -11,16 +11,15 @@ STEPS = 4
 
 def without_idle_tails(found: Attempt) -> Attempt:
     """With Gaussian good rows, if the residuals are as probable that way. Tails that the good rows do not have would
-    take in the milder faults, and make every probability too low."""
+    take in the milder faults, and make every probability too low. A noise level is never exact, so it keeps them."""
     model, noise = found.model, found.model.noise
-    if not isinstance(noise, Faults) or "tails" not in noise.learned:
+    if not isinstance(noise, Faults) or model.level or "tails" not in noise.learned:
         return found
     learned = tuple(name for name in noise.learned if name != "tails")
     plain = noise.replace(tails=0.0, learned=learned)
     if "beta1" in learned:
         plain.beta1 = noise.beta1 / (1 + 2 * noise.tails)
-    level = model.level and replace(model.level, learned=False)
-    rows = RowNoise(found.problem, replace(model, noise=plain, level=level), events=found.events)
+    rows = RowNoise(found.problem, replace(model, noise=plain), events=found.events)
     for _ in range(STEPS):
         rows.step(found.residual, found.variance)
     verdict, plain = rows.verdict(found.residual, found.variance), rows.model.noise

@@ -206,7 +206,9 @@ def _with_ripples(attempt: Attempt, chain: Chain) -> Attempt:
     model, problem, good = attempt.model, attempt.problem, ~attempt.flagged[chain.order]
     steps = np.abs(np.diff(problem.y[chain.order]))[good[1:] & good[:-1] & (chain.index[1:] >= 0)]
     larger = np.quantile(steps, 0.99) / problem.spread if len(steps) else 0.0
-    ripple = model.noise.spread * min(RIPPLE_SPREADS, RIPPLE_STEPS * larger)
+    assert problem.readings
+    rounding = np.quantile(problem.readings.width[:: 1 + len(good) // 2000], 0.5, method="lower") / problem.spread
+    ripple = model.noise.spread * min(max(RIPPLE_SPREADS, rounding), max(RIPPLE_STEPS * larger, min(rounding, larger)))
     return replace(attempt, model=replace(model, noise=model.noise.replace(ripple=float(ripple))))
 
 

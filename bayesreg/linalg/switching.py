@@ -16,8 +16,8 @@ from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEVELS, LINGERING, REA
 from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
-TRACKS = 12  # that are kept
-MOST_SHIFTED = 6  # of them inside a shift: those never merge, and would crowd out the others
+TRACKS = 28  # that are kept
+MOST_SHIFTED, MOST_ALIKE = 14, 4  # of them inside any shift, and inside one: they would crowd out the others
 FOR_STUCK = 3  # places that are kept for stuck tracks, which start far behind, and for the best outside a shift
 BEAM = math.exp(-14.0)  # a track this far behind the best is dropped
 STUCK_BEAM = math.exp(-30.0)  # unless it is stuck, for then it gains with every row
@@ -202,7 +202,9 @@ def _branch(
     mean, variance = track[BELIEF] + track[BELIEF + 2], _spread(track) + typical * (move[4] + move[7])
     if inside:
         lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
-        apart = min(abs(track[BELIEF] - track[SHADOW]) + math.sqrt(track[SHADOW + 3]), abs(track[SHIFT])) / spread
+        # A shift lingers only while its readings stay away from where the curve was last seen.
+        away = abs(track[BELIEF] - track[SHADOW]) + min(math.sqrt(track[SHADOW + 3]), 0.5 * spread)
+        apart = min(away, abs(track[SHIFT])) / spread
         inward = max(abs(track[SHADOW] + row[REST]) - abs(mean + row[REST]), 0.0)
         apart /= 1 + (2 * inward / (REAL_JUMP * spread)) ** 8  # a return from far off is no fault
         astray = 0.5 / (
@@ -370,8 +372,11 @@ def forward(
             if node == alive and alive >= TRACKS - FOR_STUCK and branches[b, HELD] < 0 and b != closed:
                 node = TRACKS
             elif node == alive and branches[b, OPENED] >= 0:
-                shifted += 1
-                node = node if shifted <= MOST_SHIFTED else TRACKS
+                same = 0
+                for other in range(alive):
+                    same += tracks[other, OPENED] == branches[b, OPENED]
+                room = shifted < MOST_SHIFTED and same < MOST_ALIKE
+                shifted, node = shifted + room, node if room else TRACKS
             if node < alive:
                 tracks[node, WEIGHT] += weight
                 for k in range(REGIME, SIZE):
