@@ -9,7 +9,6 @@ from bayesreg.reports.wording import labels, listed
 from bayesreg.terms import Array
 from bayesreg.watching import drift
 from bayesreg.watching.overlap import Overlap
-from bayesreg.watching.rows import joined
 from bayesreg.watching.scoring import Batch, Scores
 from bayesreg.watching.timeline import Timeline
 
@@ -30,7 +29,7 @@ def scores_of(model: "Predictive", table: Table, *, with_notes: bool = False) ->
     overlap = Overlap.of(model.table_, model.positions_, line, table, rows)
     copies = overlap.copy >= 0 if line else overlap.twin >= 0
     fresh = ~copies & (overlap.first == np.arange(len(rows)))
-    size, notes, sites, used = len(fit.proba), list[str](), fit.sites, model.table_.used
+    size, notes, used = len(fit.proba), list[str](), model.table_.used
     proba = np.zeros(size)
     proba[model.positions_[used]] = model.outlier_proba_[used]  # a posterior's are not its fit's
     places = np.where(copies, overlap.twin, size + np.cumsum(fresh) - 1)[overlap.first]
@@ -42,13 +41,13 @@ def scores_of(model: "Predictive", table: Table, *, with_notes: bool = False) ->
             notes = notes_on(batch, table, rows[fresh], drift.accumulated(earlier, batch.drift()))
         if line:
             fit, moved = batch.extended()
-            places, proba, sites = moved[places], fit.proba, fit.sites or sites
+            places, proba = moved[places], fit.proba
         else:  # a posterior averages over its draws
             own = model._scored(table)[rows[fresh]] if hasattr(model, "idata") else batch.verdicts.proba
-            proba, sites = np.r_[proba, own], joined(sites, batch.verdicts.sites)
+            proba = np.r_[proba, own]
     positions, spread = np.zeros(len(X), dtype=np.intp), np.full(len(X), np.nan)
     positions[rows], spread[rows] = places, proba[places]
-    return Scores(spread, positions, sites, fit.events if line else None, fit if line else None, tuple(notes))
+    return Scores(spread, positions, fit if line else None, tuple(notes))
 
 
 def require_like_bars(old: Table, new: Table) -> None:

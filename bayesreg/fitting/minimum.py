@@ -129,7 +129,7 @@ def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) 
         curve=conditioned.curve(),
         fitted=fitted,
         scales=attempt.scales,
-        proba=proba if problem.known is None else np.where(np.isnan(problem.known), proba, problem.known),
+        proba=problem.with_known(proba),
         variance_factor=factor,
         forces=forces,
         energy=float(energy),

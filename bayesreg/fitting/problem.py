@@ -72,6 +72,10 @@ class Problem:
             else values
         )
 
+    def with_known(self, proba: Array) -> Array:
+        """These probabilities of being bad, but for the rows that a person has checked."""
+        return proba if self.known is None else np.where(np.isnan(self.known), proba, self.known)
+
     def clipped(self, residual: Array) -> Array:
         return np.clip(residual, -FARTHEST * self.spread, FARTHEST * self.spread)
 

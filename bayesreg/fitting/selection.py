@@ -19,6 +19,7 @@ from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import Structure, kernel_of
 from bayesreg.fitting.tails import without_idle_tails
+from bayesreg.fitting.verdicts import with_verdicts
 from bayesreg.kernels import Additive
 
 SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
@@ -34,6 +35,10 @@ SETTLE = Effort(0.07, 0.15, 20)
 
 def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
     """Choose and learn what the specification leaves open."""
+    return with_verdicts(rows, lambda rows: _fit(rows, specification, tick))
+
+
+def _fit(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
     centred, intervals = specification.degree >= 0, specification.faults is not None
     problems = [rows.posed(response, centred=centred, intervals=intervals) for response in specification.responses]
     try:

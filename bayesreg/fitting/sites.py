@@ -26,8 +26,9 @@ def ignored(problem: Problem, residual: Array) -> Array:
 
 def chances(problem: Problem, noise: Faults) -> Array:
     """Each row's prior probability of being a single fault."""
-    prior = noise.chances(np.zeros(len(problem.y), dtype=bool) if problem.far is None else problem.far)
-    return prior if problem.known is None else np.where(np.isnan(problem.known), prior, problem.known)
+    return problem.with_known(
+        noise.chances(np.zeros(len(problem.y), dtype=bool) if problem.far is None else problem.far)
+    )
 
 
 class RowNoise:

@@ -73,6 +73,7 @@ def _fit(fit: Record) -> Record:
             outlier_proba=fit["proba"],
             noise_factor=fit["scales"],
             high_leverage=None,
+            known=None,
             sites=None,
         ),
         events=_events(fit.fields.get("stuck", np.zeros(0)), len(fit["proba"])),

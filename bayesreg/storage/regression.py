@@ -49,6 +49,7 @@ def record_of(fit: Fit) -> Record:
             outlier_proba=fit.proba,
             noise_factor=fit.scales,
             high_leverage=problem.far,
+            known=problem.known,
             sites=sites and section("fit.sites", precision=sites.weight, target=sites.target, single=sites.proba),
         ),
         events=events
@@ -110,13 +111,13 @@ def _problem(saved: Record, table: Table, positions: Array) -> Problem:
     order[positions[used]] = used  # pasted copies are alike, so any of them serves
     if order.min() < 0:
         raise ValueError("the fit has a row that the table lacks")
-    sigma, censored, known = table.optional(order)
+    sigma, censored, _ = table.optional(order)
     rows = Rows(
         X=table.X[order],
         y=table.y[order],
         sigma=sigma,
         censored=censored,
-        known=known,
+        known=saved["rows"]["known"],
         space=constants["space"],
         dates=constants["dates"],
         springs=None,

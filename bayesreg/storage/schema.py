@@ -117,7 +117,7 @@ _REGRESSIONS = {
     "regression.fit": Entry(None, "model constants rows events curve results"),
     "fit.model": Entry(None, "kernel noise lam lam_prior trend response level blanks negative"),
     "fit.constants": Entry(None, "offset spread resolution recording intervals space dates"),
-    "fit.rows": Entry(None, "fitted outlier_proba noise_factor high_leverage sites"),
+    "fit.rows": Entry(None, "fitted outlier_proba noise_factor high_leverage known sites"),
     "fit.sites": Entry(None, "precision target single"),
     "fit.events": Entry(None, "shifted stuck single steps"),
     "fit.steps": Entry(None, "group time volatility jump usual"),

@@ -48,7 +48,7 @@ class Verdicts:
     @classmethod
     def of_attempt(cls, attempt: Attempt) -> "Verdicts":
         assert isinstance(attempt.verdict, Sites)
-        proba = with_known(proba_of(attempt), attempt.problem)
+        proba = attempt.problem.with_known(proba_of(attempt))
         return cls.of(proba, attempt.conditioned.mean, attempt.scales, attempt.verdict, attempt.events)
 
     def events(self, chain: Chain | None = None, usual: float = 1.0) -> Events:
@@ -56,11 +56,6 @@ class Verdicts:
         single = None if np.isnan(self.single).any() else self.single
         loose = chain and chain.loosened(self.factors[chain.order], self.jumps[chain.order], usual)
         return Events(self.shifted, self.stuck, single, loose)
-
-
-def with_known(proba: Array, problem: Problem) -> Array:
-    """A person's verdict on a row stands in place of its probability."""
-    return proba if problem.known is None else np.where(np.isnan(problem.known), proba, problem.known)
 
 
 def _per_row(record: Any) -> dict[str, Any]:

@@ -5,18 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.fitting.events import Events
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.sites import IGNORED, chances
 from bayesreg.inputs.table import Table
 from bayesreg.model import likelihood
-from bayesreg.model.likelihood import Sites
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
 from bayesreg.watching import drift
 from bayesreg.watching.extension import extended
-from bayesreg.watching.rows import Verdicts, joined, picked, posed_like, with_known
+from bayesreg.watching.rows import Verdicts, joined, picked, posed_like
 from bayesreg.watching.timeline import Timeline
 from bayesreg.watching.window import Window, judge_together
 
@@ -28,10 +26,7 @@ class Scores:
     proba: Array
     """One for each row of the table; NaN where it has a blank."""
     positions: Array | None = None
-    """For each row of the table, its entry in ``sites``, ``events`` and ``fit``; 0 where it has a blank."""
-    sites: Sites | None = None
-    """None unless the noise model is `Faults`."""
-    events: Events | None = None
+    """For each row of the table, its entry in ``fit``; 0 where it has a blank."""
     fit: Fit | None = None
     """For a series: the fit with the new rows in it, whose curve runs through them."""
     notes: tuple[str, ...] = ()
@@ -103,4 +98,4 @@ def _one_by_one(fit: Fit, new: Problem) -> Verdicts:
     scales, variance = fit.model.scales(new.X, mean, new.sigma), fit.variance_factor * fit.curve.variance(new.X)
     sites = likelihood.judge(new.readings, noise, mean, variance, scales, chances(new, noise))
     np.maximum(sites.weight, IGNORED / new.spread**2, out=sites.weight)
-    return Verdicts.of(with_known(sites.proba, new), mean, scales, sites, None)
+    return Verdicts.of(new.with_known(sites.proba), mean, scales, sites, None)

@@ -69,8 +69,8 @@ def test_scores_hold_the_sites_and_events_of_the_new_rows(walk):
     y[0], y[5:13], y[30] = np.nan, y[5:13] - 5, y[30] + 30
     scores = scores_of(walk.model, read_scored(walk.model, walk.model.table_.encoder, walk.X, y))
     assert np.isnan(scores.proba[0])
-    assert np.flatnonzero(scores.events.in_run[scores.positions]).tolist() == list(range(5, 13))
-    assert scores.sites.proba[scores.positions[30]] > 0.99
+    assert np.flatnonzero(scores.fit.events.in_run[scores.positions]).tolist() == list(range(5, 13))
+    assert scores.fit.sites.proba[scores.positions[30]] > 0.99
 
 
 def test_each_series_of_a_panel_is_judged_along_its_own_rows():

@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesreg
+from bayesreg import RobustRegressor
+from bayesreg.kernels import Gaussian
+from bayesreg.noise import Mixture
+
+PEAKS, DIP, TALL = np.array([60, 170, 260, 390]), 120, 320
+
+
+def peaks(width):
+    """Four like peaks, a dip of their size, and a peak five times as tall."""
+    rng = np.random.default_rng(width)
+    y = np.sin(np.arange(450) / 30) + rng.normal(0, 0.05, 450)
+    for start, height in zip([*PEAKS, DIP, TALL], [2.0, 2.2, 1.9, 2.1, -2.0, 10.0], strict=True):
+        y[start : start + width] += height
+    return pd.DataFrame({"x": np.arange(450.0)}), y
+
+
+def verdicts(good=(), bad=()):
+    known = np.full(450, None)
+    known[list(good)], known[list(bad)] = False, True
+    return known
+
+
+@pytest.mark.parametrize(("width", "arguments"), [(1, ()), (3, ()), (1, (Gaussian(), Mixture()))])
+def test_confirming_one_peak_clears_its_like_and_nothing_else(width, arguments):
+    X, y = peaks(width)
+    assert RobustRegressor(*arguments).fit(X, y).outliers_[[*PEAKS, DIP, TALL]].all()
+    model = RobustRegressor(*arguments).fit(X, y, known=verdicts(range(PEAKS[0], PEAKS[0] + width)))
+    assert not model.outliers_[PEAKS].any()
+    assert model.outlier_proba_[PEAKS[0]] == 0 < model.outlier_proba_[PEAKS[1:]].min()
+    assert model.outliers_[[DIP, TALL]].all()
+
+
+def test_a_like_peak_that_is_known_to_be_bad_keeps_the_others_flagged():
+    X, y = peaks(1)
+    model = RobustRegressor().fit(X, y, known=verdicts([PEAKS[0]], [PEAKS[3]]))
+    assert model.outliers_[PEAKS].tolist() == [False, True, True, True]
+
+
+def test_a_saved_fit_remembers_the_rows_that_were_cleared(tmp_path):
+    X, y = peaks(1)
+    RobustRegressor().fit(X, y, known=verdicts([PEAKS[0]])).save(tmp_path / "fit.nc")
+    loaded = bayesreg.load(tmp_path / "fit.nc")
+    assert np.flatnonzero(loaded.fit_.problem.known == 0).tolist() == PEAKS.tolist()
