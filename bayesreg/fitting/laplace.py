@@ -83,7 +83,7 @@ def variance_factor(attempt: Attempt) -> float:
 
     nudge = 0.3 * model.noise.good_sd * scales
     claimed = np.sum(scales**2 / (variance + 1 / weights[rows]))
-    information = max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-300)
+    information = max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-9 * claimed)
     factor = float(np.clip(claimed / information, 1.0, 1.5))
     if isinstance(model.noise, StudentT):  # Huber's sandwich: a t that outliers have made heavy has too sharp a peak
         factor = float(np.clip(claimed * np.sum((pull(0.0) / scales) ** 2) / information**2, factor, 5.0))

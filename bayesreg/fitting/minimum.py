@@ -15,7 +15,7 @@ from bayesreg.fitting.newton import noise_variance
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.repulsion import settle
 from bayesreg.fitting.result import Fit, descent_weights
-from bayesreg.fitting.reweighting import Residuals, reweight
+from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.fitting.sites import RowNoise, ignored
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.curve import Curve
@@ -165,6 +165,11 @@ def _held(attempt: Attempt) -> RowNoise:
     return RowNoise(attempt.problem, model, attempt.targets, None, attempt.events)
 
 
+def _judged(attempt: Attempt, end: Reweighted) -> Attempt:
+    cavities = end.residuals
+    return replace(attempt, verdict=end.verdict, residual=cavities.residual, variance=np.asarray(cavities.variance))
+
+
 def _propagated(attempt: Attempt) -> tuple[Attempt, Conditioned]:
     """The curve given the final sites. Among few rows they are first taken to a fixed point, which costs little."""
     rows, model, y = _held(attempt), attempt.model, attempt.problem.y
@@ -176,7 +181,7 @@ def _propagated(attempt: Attempt) -> tuple[Attempt, Conditioned]:
 
     if len(y) <= EXACT_ROWS:
         end = reweight(solve, rows, attempt.weights, tolerance=1e-4, max_passes=12)
-        attempt = replace(attempt, verdict=end.verdict, weights=end.verdict.weight, targets=rows.targets)
+        attempt = replace(_judged(attempt, end), weights=end.verdict.weight, targets=rows.targets)
     return attempt, attempt.form.condition(model.kernel, model.lam, attempt.weights, attempt.targets)
 
 
@@ -191,4 +196,4 @@ def _repelled(attempt: Attempt, solver: Solver) -> tuple[Attempt, bool]:
 
     end = reweight(solve, rows, attempt.weights, tolerance=1e-2, max_passes=40)
     solve(end.verdict.weight)
-    return replace(attempt, verdict=end.verdict), end.converged
+    return _judged(attempt, end), end.converged

@@ -8,7 +8,7 @@ from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
-from bayesreg.fitting.starts import FEW_ROWS
+from bayesreg.fitting.starts import FEW_ROWS, MILD
 from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Levels, Slope, Walk
 
@@ -88,17 +88,22 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
 
 
 def _with_interactions(structure: Structure, found: Attempt) -> Attempt:
-    """Where many rows are flagged, some may be those that an interaction moves most. It is tried on them too."""
+    """Some flagged rows may be those that an interaction moves most, if they are many or the table is small. It is
+    tried on them too."""
     starts, grown = structure.starts, structure.with_interactions(found)
-    if starts.large or len(found.weights) < 4 * FEW_ROWS or not crowded(grown):
+    sizes, small = np.abs(found.residual / found.sds), len(found.weights) < 4 * FEW_ROWS
+    gross = starts.impossible | (
+        sizes > (MILD if small else np.quantile(sizes, 1 - max(0.6 * found.flagged.mean(), CROWD)))
+    )
+    worth = np.any(grown.flagged & ~gross) if small else crowded(grown)
+    if starts.large or not worth or len(structure.inputs.varying) < 2:
         return grown
-    sizes = np.abs(found.residual / found.sds)
-    gross = starts.impossible | (sizes > np.quantile(sizes, 1 - max(0.6 * found.flagged.mean(), CROWD)))
     other = starts.lenient(found.model, 3, gross)
     if not (joint := proposals.interactions(structure.inputs, other)):
         return grown
     other = starts.lenient(with_parts(found.model, [*kernel_of(found).parts, joint]), 6, gross)
-    other = starts.readmitted(starts.retrimmed(starts.resume(other, WEIGH)))
+    other = starts.resume(other, WEIGH)
+    other = other if small else starts.readmitted(starts.retrimmed(other))
     return starts.best(grown, structure.with_knots(other))
 
 

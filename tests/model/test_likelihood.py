@@ -12,7 +12,7 @@ from bayesreg.model.readings import Readings
 from bayesreg.model.recording import Recording
 from bayesreg.model.response import Response
 from bayesreg.noise import Faults
-from bayesreg.noise.faults import KINDS, TAIL_SDS
+from bayesreg.noise.faults import KINDS, SPIKE, TAIL_SDS, WILD
 
 NOISE = Faults(0.1, 2.0, 0.02, 0.2, 0.5, 1e-12, 1e-12, 1.0)
 
@@ -39,7 +39,7 @@ def test_a_site_pulls_as_the_reading_does(side):
     sds = np.hypot([*(0.5 * np.array(TAIL_SDS)), 5.0], likelihood.FLICKER * (side == 0))
     masses = [stats.norm.sf(readings.low, f, sd) - stats.norm.sf(readings.high, f, sd) for sd in sds]
     good = (1 - NOISE.eps) * np.tensordot(shares[:3], masses[:3], 1)
-    bad = NOISE.eps * (shares[3] * masses[3] + shares[4] * readings.wild)
+    bad = NOISE.eps * (shares[SPIKE] * masses[3] + shares[WILD] * readings.wild)
     cavity = stats.norm.pdf(f, 10.2, np.sqrt(0.3)) * (f[1] - f[0])
     total = np.sum(cavity * (good + bad), axis=0)
     assert_allclose(sites.log_density, np.log(total), atol=0.02)

@@ -15,7 +15,7 @@ from bayesreg.model import likelihood
 from bayesreg.model.recording import Recording
 from bayesreg.model.regimes import LASTING, LEVELS, Runs, Volatility, levy
 from bayesreg.noise import Faults
-from bayesreg.noise.faults import POWER_SHARES, TAIL_SDS
+from bayesreg.noise.faults import CODE, DECIMAL, POWER_SHARES, SIGN, SPIKE, TAIL_SDS, WILD
 from bayesreg.posterior.regimes import jump_prior
 from bayesreg.terms import Beta, LogNormal
 from tests.posterior.test_exact import assert_mean
@@ -34,12 +34,15 @@ def good_and_bad(readings, noise, f):
         return stats.norm.cdf(high, f, sd) - stats.norm.cdf(low, f, sd)
 
     ends = readings.low, readings.high
-    good = sum(share * mass(*ends, variance * sd**2) for share, sd in zip(shares, TAIL_SDS, strict=False))
-    bad = shares[3] * mass(*ends, 0.5 / noise.beta2) + shares[4] * readings.wild + shares[5] * readings.code
-    slips = [(10.0 ** (side * k), shares[6] * share) for k, share in enumerate(POWER_SHARES, 1) for side in (1, -1)]
-    for factor, share in [(-1.0, shares[7]), *slips]:
+    sizes = [*(variance * np.square(TAIL_SDS)), variance + noise.ripple**2]
+    good = sum(share * mass(*ends, size) for share, size in zip(shares, sizes, strict=False))
+    bad = shares[SPIKE] * mass(*ends, 0.5 / noise.beta2) + shares[WILD] * readings.wild + shares[CODE] * readings.code
+    slips = [
+        (10.0 ** (side * k), shares[DECIMAL] * share) for k, share in enumerate(POWER_SHARES, 1) for side in (1, -1)
+    ]
+    for factor, share in [(-1.0, shares[SIGN]), *slips]:
         middle, half = readings.y * factor - readings.offset, readings.step * abs(factor) / 2
-        own = share * mass(middle - half, middle + half, variance * noise.variance_ratios()[6])
+        own = share * mass(middle - half, middle + half, variance * noise.variance_ratios()[DECIMAL])
         bad = bad + own * (np.isfinite(readings.width) & (readings.y != 0))
     return good, bad
 
@@ -50,7 +53,8 @@ def test_rounded_censored_and_checked_rows_match_quadrature(kernel):
     y, censored = np.array([1.0, 2, 2, 5, 3, 30, 4, 4, -5, 8, 9]), np.isin(np.arange(11), [6]) * 1
     known = [None] * 9 + [False, None]
     model = RobustRegressor(kernel, Faults(**NOISE | {"beta1": None, "eps": None}), 0.125, "constant")
-    model.fit(x[:, None], y, censored=censored, known=known)
+    fit = model.fit(x[:, None], y, censored=censored, known=known).fit_
+    model.fit_ = replace(fit, model=replace(fit.model, noise=fit.model.noise.replace(ripple=3.0)))
     problem, priors = model.fit_.problem, {"beta1": LogNormal(2.0, 0.7), "eps": Beta(2.0, 10.0)}
     assert problem.recording.finest == 1 and problem.far[-1]
     part = model.kernel_.parts[0] if isinstance(kernel, Additive) else model.kernel_
@@ -116,7 +120,7 @@ def log_rows(fit, covariances, kinds, y=None):
         (fit.problem.y if y is None else y)[..., seen],
     )
     squares = np.sum(np.linalg.solve(total, y[..., None])[..., 0] * y, axis=-1)
-    factors = np.choose(kinds, [readings.width, shares[3] * readings.width, shares[4] * readings.wild, 1.0])
+    factors = np.choose(kinds, [readings.width, shares[SPIKE] * readings.width, shares[WILD] * readings.wild, 1.0])
     return np.log(factors).sum() - 0.5 * (np.linalg.slogdet(2 * np.pi * total)[1] + squares)
 
 
@@ -238,6 +242,8 @@ def test_a_walks_learned_values_match_importance_sampling():
     y = np.array([0.11, 0.52, -0.33, 1.04, 0.75])
     faults = {"eps": 1e-9, "beta1": None, "tails": None}
     model = walk_fit(y, Volatility.steady(0.0), Runs(0.0, 0.0, 0.0), faults, drift=None, noise=None, scale=None)
+    tailed = model.fit_.model.noise.replace(tails=0.1, learned=("beta1", "tails"))
+    model.fit_ = replace(model.fit_, model=replace(model.fit_.model, noise=tailed))
     fit, u = model.fit_, stats.qmc.Sobol(5, seed=0).random(2048).T
     values = {
         name: p.median * np.exp(p.sd * special.ndtri(own))
