@@ -7,11 +7,11 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
+from bayesreg.fitting.pilot import far_rows, measurements
 from bayesreg.fitting.problem import FARTHEST
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
-from bayesreg.methods.ridge import spaced
 from bayesreg.noise import NoiseModel, Normal
-from bayesreg.space import SAMPLE_ROWS
+from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
 ALIKE = 0.5  # a start is skipped if no row's weight differs by this much from an earlier start's
@@ -63,14 +63,14 @@ def tamed(y: Array) -> Array:
     return np.clip(y, np.median(y) - reach, np.median(y) + reach)
 
 
-def nearness(X: Array) -> Array:
-    """1 for a row among the others, falling towards 0 for one whose inputs are far from theirs."""
-    sample = spaced(len(X), SAMPLE_ROWS)
-    deviations = np.abs(X - np.median(X[sample], axis=0))
-    reach = np.quantile(deviations[sample], 0.75, axis=0)
-    distances = np.linalg.norm(deviations[:, reach > 0] / reach[reach > 0], axis=1)
-    remote = distances / (np.median(distances) + WARY * robust_spread(distances) or np.inf)
-    return np.clip(remote, 1.0, 1e10) ** -8.0
+def _trust(X: Array) -> Array:
+    """1 for a row among the others, and falling towards 0 for the regressor's leverage points.
+
+    Inputs may outnumber rows, so those are sought in the rows' distances from the middle.
+    """
+    distances = np.linalg.norm(measurements(X, Space.of(X)), axis=1, keepdims=True)
+    edge = distances[~far_rows(distances, Space.of(distances))].max() or np.inf
+    return np.clip(distances[:, 0] / edge, 1.0, 1e10) ** -8.0
 
 
 def centrality(y: Array, reach: float) -> Array:
@@ -93,7 +93,7 @@ def select_robustly[C: Choice](
     noise, even = bind_noise(noise, y), np.ones(len(y))
     plain = isinstance(noise, Normal)
     # Rows with remote inputs have no vote between the starts, since a few false variables can always fit them.
-    votes = even if plain else nearness(X)
+    votes = even if plain else _trust(X)
     outcomes: list[Selected[C]] = []
     starts = [*((centrality(y, reach) * votes, votes) for reach in reaches if not plain), (even, even)]
     for position, (start, trust) in enumerate(starts):

@@ -6,6 +6,7 @@ from bayesreg.fitting.problem import resolution_of
 from bayesreg.terms import Array, robust_spread
 
 APART = 3.0  # a value this many times further from the median than the one before it is no part of the column's tail
+REMOTE = 1e3  # ranges of the bulk, past which a value is only "huge"
 WINSORISED = 0.05  # the share of the values that count for no more than the next, so that slips do not widen a column
 COMMON_VALUE, FEWEST_TIES = 0.1, 10  # the share and count from which one value's repeats are no accident
 
@@ -16,6 +17,13 @@ def bulk_of(values: Array) -> Array:
     order = np.argsort(deviations)
     apart = np.flatnonzero(deviations[order[1:]] > APART * np.maximum(deviations[order[:-1]], robust_spread(values)))
     return values[order[: apart[0] + 1]] if apart.size else values
+
+
+def drawn_in(values: Array) -> Array:
+    """The values with any huge code brought nearer: it stays far from the bulk, but costs the others no digits."""
+    bulk = bulk_of(values)
+    reach = REMOTE * np.ptp(bulk) or np.inf
+    return np.clip(values, bulk.min() - reach, bulk.max() + reach)
 
 
 def winsorised_sd(values: Array) -> float:

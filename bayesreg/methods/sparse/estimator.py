@@ -6,19 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import RegressionMixin
+from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.kernels import monomials
 from bayesreg.methods.choosing import HARSH, WARY, select_robustly, tamed
 from bayesreg.methods.options import listed, noise_or_default, require_number
 from bayesreg.methods.sparse.lasso import LinearProblem
-from bayesreg.methods.sparse.refit import Level, refine
+from bayesreg.methods.sparse.refit import Level, pilot_inputs, refine
+from bayesreg.methods.spreads import drawn_in
 from bayesreg.methods.supervised import UNSETTLED, SupervisedMixin
-from bayesreg.noise import NoiseModel, Normal
+from bayesreg.noise import Faults, NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array
@@ -47,8 +50,8 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     prune : bool
         Where τ is chosen and μ is 0, also drop the variables that the refit has no evidence for.
     noise : NoiseModel, optional
-        Left out, a ``LongTailedMixture``. In the refit its good rows have tails, and a level that may vary.
-        ``Normal()`` gives every row the same weight.
+        Left out, the search uses a ``LongTailedMixture``, and a `RobustRegressor` on the chosen variables then
+        judges the rows. ``Normal()`` gives every row the same weight.
     fit_intercept, standardize : bool
         Whether there is a b₀; and whether the penalties apply to columns scaled to a weighted sd of 1.
 
@@ -57,12 +60,12 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     coef_, intercept_ : the refit, in the user's units, with a coefficient for each of ``columns_``
     selection_coef_ : the coefficients of the first stage
     lists_ : booleans, with a row like `get_support` for each μ; each row includes the one before
-    outlier_proba_, outliers_, tau_, ridge_, noise_, converged_
+    pilot_, noise_ : that `RobustRegressor` and its noise model; or None, and the given model as it was learned
+    outlier_proba_, outliers_, tau_, ridge_, converged_
     """
 
     level_: Level | None = None
-    uneven_: Any = None
-    """The `RobustRegressor` in which a fit saved by release 0.1.0 keeps its noise level."""
+    pilot_: RobustRegressor | None = None
 
     def __init__(
         self,
@@ -98,6 +101,7 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         X, y = self._keep(self._read_training(X, y))
         y = y if isinstance(noise, Normal) else tamed(y)
         features, owners = self._learn_dictionary(X, y)
+        features = features if isinstance(noise, Normal) else np.apply_along_axis(drawn_in, 0, features)
         groups = self._group_numbers(owners.max() + 1)
         norm = GroupNorm(groups[owners], np.sqrt(np.bincount(groups[owners])))
         prune = self.prune and mus[0] == 0
@@ -105,21 +109,22 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         problem = LinearProblem(features, y, norm, self.tau, mus[0], self.ridge, prune, intercept, standardise)
 
         found = select_robustly(problem.choose, noise, features, y, (WARY, HARSH))
-        choice, rows = found.choice, found.rows
-        self.noise_, self.level_, chosen_under = rows.noise, None, rows.weights
         if self.noise is None:
-            refined = refine(choice, rows)
-            choice, rows, self.level_, chosen_under = refined.choice, refined.rows, refined.level, refined.chosen_under
-            self.noise_ = rows.noise.model
-        self.chosen_, refit = choice.columns, choice.refit(rows.weights)
+            refined = refine(found.choice)
+            choice, pilot, weights, chosen_under = refined.choice, refined.pilot, refined.weights, refined.chosen_under
+            self.pilot_, self.noise_, proba, converged = pilot, pilot.noise_, pilot.outlier_proba_, pilot.fit_.converged
+        else:
+            choice, rows, weights, chosen_under = found.choice, found.rows, found.rows.weights, found.rows.weights
+            self.pilot_, self.noise_, proba, converged = None, rows.noise, rows.verdict.proba, rows.converged
+        self.chosen_, refit = choice.columns, choice.refit(weights)
         self.coef_, self.intercept_, self.ridge_ = refit.coef, refit.intercept, refit.ridge
-        self.tau_, self.outlier_proba_ = choice.tau, self._per_row(rows.verdict.proba)
+        self.tau_, self.outlier_proba_ = choice.tau, self._per_row(proba)
         path, solved = problem.lists(chosen_under, choice.tau, mus)
         self.selection_coef_ = path[0]
         lists = np.logical_or.accumulate([choice.support, *(norm.norms(coef) > 0 for coef in path[1:])])
         self.lists_ = lists[:, groups]
         self._conclude(
-            "" if rows.converged else UNSETTLED,
+            "" if converged else UNSETTLED,
             "" if found.settled else "The choice of variables was still changing when the fit stopped.",
             "" if solved else "The first stage did not converge: some variables are nearly collinear. Raise mu or tau.",
         )
@@ -142,11 +147,15 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         return self._expand(X)[:, chosen] @ self.coef_[chosen] + self.intercept_
 
     def _noise_sd(self, X: Array) -> Array:
-        if (level := self.level_ or self.uneven_) is None:
-            return np.full(len(X), self.noise_.good_sd)
         filled = np.where(np.isnan(X), self.table_.X[np.argmax(self.table_.used)], X)
-        chosen = self._expand(filled)[:, self.chosen_]
-        return self.noise_.good_sd * (level(chosen) if isinstance(level, Level) else level._scales(chosen, None))
+        if self.pilot_ is None:
+            level = self.level_(self._expand(filled)[:, self.chosen_]) if self.level_ else np.ones(len(X))
+            return self.noise_.good_sd * level
+        chosen = pilot_inputs(self._expand(filled), self.chosen_)
+        if not isinstance(self.noise_, Faults):  # release 0.1.0 took only the noise level from its pilot
+            return self.noise_.good_sd * self.pilot_._scales(chosen, None)
+        sd = np.ptp(self.pilot_.predict_interval(chosen, 0.9), axis=1) / (2 * special.ndtri(0.95))
+        return np.hypot(sd, self.pilot_.predict(chosen) - self._function(filled))
 
     def _expand(self, X: Array) -> Array:
         dictionary = self.dictionary_

@@ -1,36 +1,61 @@
-"""The chosen line, under noise that has tails and a level that may vary with the chosen variables.
+"""The chosen line, through the rows that a pilot regression on the chosen variables finds good.
 
-Precisions are the best weights only if the truth is a line. Where it bends, they fit the quiet rows and abandon the
+Given the evidence, the pilot bends or takes y on another scale, so that a row is not flagged for the line's own lack of
+fit. Precisions are the best weights only if the truth is a line. Otherwise they fit the quiet rows and abandon the
 rest, so the good rows are then weighted alike, which gives the best line for all of them.
 """
 
-import itertools
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from sklearn.exceptions import ConvergenceWarning
 
-from bayesreg.fitting.reweighting import Reweighted, reweight
-from bayesreg.methods.choosing import nearness
-from bayesreg.methods.joint_noise import stretched
+from bayesreg.estimators.regressor import RobustRegressor, is_plane
+from bayesreg.kernels import Linear
 from bayesreg.methods.sparse.lasso import LinearChoice
-from bayesreg.methods.tails import FAULT_WIDTH, STEPS, TailedMixture
-from bayesreg.noise import NoiseModel, Verdict
-from bayesreg.terms import Array, robust_spread
+from bayesreg.quiet import ignoring
+from bayesreg.terms import Array
 
+AGAINST_CURVE = 5.0  # prior log odds: a line was asked for, and a curve can bend to a few rows with wrong inputs
 SCORES = np.linspace(-2.5, 2.5, 21)  # the normal scores at which an input's quantiles are kept
-SLOPE_PRIOR_SD = 0.3  # of the change in the log of the noise sd, for one unit of an input's normal score
-TAIL_RATIO = (
-    3.0  # of one variance in the tails to the last, at most: the widest good sd is then five times the narrowest
-)
-PRICE = 5.0  # in log evidence, for a level that varies and for a learned width: the prior odds are 150 to 1 against
-BENT = 0.01  # the chance that a true line is taken for a bent one
+
+
+@dataclass(frozen=True)
+class Refined:
+    choice: LinearChoice
+    pilot: RobustRegressor
+    weights: Array
+    chosen_under: Array
+    """The weights under which the variables were chosen."""
+
+
+def refine(choice: LinearChoice) -> Refined:
+    """Judge the rows again, and choose the variables again under the new weights."""
+    pilot, first = _judged(choice)
+    again = choice.problem.choose(first)
+    pilot, weights = (pilot, first) if np.array_equal(again.support, choice.support) else _judged(again)
+    return Refined(again, pilot, weights, first)
+
+
+def pilot_inputs(features: Array, chosen: Array) -> Array:
+    return features[:, chosen] if chosen.any() else np.zeros((len(features), 1))
+
+
+def _judged(choice: LinearChoice) -> tuple[RobustRegressor, Array]:
+    """The pilot, and each row's weight in the line."""
+    X, y = pilot_inputs(choice.problem.X, choice.columns), choice.problem.y
+    with ignoring(ConvergenceWarning):  # the estimator reports it
+        line, curve = (RobustRegressor(kernel, progress=False).fit(X, y) for kernel in (Linear(), None))
+    pilot = curve if curve.fit_.log_evidence > line.fit_.log_evidence + AGAINST_CURVE else line
+    fit, good = pilot.fit_, np.where(pilot.outliers_, 0.0, 1 - pilot.outlier_proba_)
+    limited = fit.problem.recording and fit.problem.recording.sides(y, None).any()
+    straight = is_plane(pilot.kernel_) and fit.problem.response.name == "identity" and not limited
+    return pilot, good * fit.weights()[pilot.positions_] if straight else good
 
 
 @dataclass(frozen=True)
 class Level:
-    """The noise sd's multiple: log-linear in the inputs' normal scores, which are bounded, so it excuses no far row."""
+    """The noise sd's multiple in a saved fit that has no pilot: log-linear in the inputs' normal scores."""
 
     quantiles: Array
     """Of the good rows, with a column for each input."""
@@ -45,97 +70,3 @@ class Level:
 
     def __call__(self, X: Array) -> Array:
         return np.exp(self.scores(X) @ self.slopes)
-
-
-@dataclass(frozen=True)
-class RowNoise:
-    """A noise model whose sd is multiplied by exp(scores·slopes). If ``alike``, every good row has one weight."""
-
-    model: NoiseModel
-    scores: Array
-    slopes: Array
-    alike: bool = False
-    occam: float = 0.0
-    """What learning the slopes costs in log evidence, by Laplace's approximation."""
-
-    def judge(self, residual: Array, variance: Array | float) -> Verdict:
-        level = np.exp(self.scores @ self.slopes)
-        verdict = stretched(self.model, level, residual, variance)
-        if not self.alike:
-            return verdict
-        good = 1 - verdict.proba
-        weight = good / (self.model.good_sd**2 * np.average(level**2, weights=good + 1e-300))
-        return replace(verdict, weight=np.where(good > 0.5, weight, np.minimum(weight, verdict.weight)))
-
-    def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
-        level = np.exp(self.scores @ self.slopes)
-        residual, variance = residual / level, variance / level**2
-        _, betas, bad = self.model.components()
-        noise = 0.5 / betas[~bad, None]
-        seen = verdict.shares[~bad] * noise / (noise + variance)
-        pull = np.sum(seen * (residual**2 / (noise + variance) - 1), axis=0)
-        scores = self.scores - np.average(self.scores, axis=0, weights=seen.sum(axis=0) + 1e-300)
-        precision = 2 * SLOPE_PRIOR_SD**2 * (scores.T * seen.sum(axis=0)) @ scores + np.eye(len(self.slopes))
-        slopes = self.slopes + np.linalg.solve(precision, SLOPE_PRIOR_SD**2 * pull @ scores - self.slopes)
-        occam = 0.5 * (np.sum((slopes / SLOPE_PRIOR_SD) ** 2) + np.linalg.slogdet(precision)[1])
-        return replace(self, model=self.model.learn(residual, variance, verdict), slopes=slopes, occam=float(occam))
-
-
-@dataclass(frozen=True)
-class Refined:
-    choice: LinearChoice
-    rows: Reweighted
-    level: Level | None
-    chosen_under: Array
-    """The weights under which the variables were chosen."""
-
-
-def refine(choice: LinearChoice, rows: Reweighted) -> Refined:
-    """Judge the rows again, and choose the variables again under the new weights."""
-    found = _judged(choice, rows, rows.noise, alike=False)
-    if alike := _bent(found):
-        found = _judged(choice, found.rows, rows.noise, alike=True)
-    weights = found.rows.weights * np.where(found.rows.verdict.proba > 0.5, nearness(choice.problem.X), 1.0)
-    again = choice.problem.choose(weights)
-    if not np.array_equal(again.support, choice.support):
-        found = _judged(again, found.rows, rows.noise, alike=alike)
-    return replace(found, choice=again, chosen_under=weights)
-
-
-def _judged(choice: LinearChoice, last: Reweighted, first: NoiseModel, *, alike: bool) -> Refined:
-    """The rows under the noise that has the most evidence: with tails or without, and with an even level or not.
-
-    Without tails, the outliers' width is learned. With them it is set by y, or it would shrink to model the tails.
-    """
-    X, good = choice.problem.X[:, choice.columns], last.verdict.proba <= max(0.5, last.verdict.proba.min())
-    level = Level(np.quantile(X[good], special.ndtr(SCORES), axis=0, method="inverted_cdf"), np.zeros(X.shape[1]))
-    sd, scores = robust_spread(choice.residuals(last.weights).residual), level.scores(X)
-    # The tails end at half the outliers' width, so that a line that explains little does not excuse them.
-    width = FAULT_WIDTH * max(first.spread, sd)
-    ratio = min((width / 2 / max(sd, first.floor)) ** (2 / STEPS[-1]), TAIL_RATIO)
-    tailed = TailedMixture(ratio=ratio).bind(first.spread, sd, first.floor)
-    tailed.beta2_ceiling = 0.5 / width**2
-    trials = []
-    for noise, used in itertools.product((tailed, first.restarted(sd)), (scores[:, :0], scores)):
-        rows = reweight(choice.residuals, RowNoise(noise, used, np.zeros(used.shape[1]), alike), last.weights)
-        price = rows.noise.occam + PRICE * (bool(used.size) + (noise is not tailed))
-        trials.append((rows.verdict.log_density.sum() - price, rows))
-    rows = max(trials, key=lambda trial: trial[0])[1]
-    return Refined(
-        choice, rows, replace(level, slopes=rows.noise.slopes) if rows.noise.slopes.size else None, last.weights
-    )
-
-
-def _bent(found: Refined) -> bool:
-    """Hausman's test: whether the lines under precisions and under equal weights differ by more than chance allows."""
-    choice, rows = found.choice, found.rows
-    alike = replace(rows.noise, alike=True).judge(rows.residuals.residual, rows.residuals.variance).weight
-    precise, plain = choice.refit(rows.weights), choice.refit(alike)
-    gap = choice.problem.X @ (precise.coef - plain.coef) + precise.intercept - plain.intercept
-    # Both are the variance of a line, summed over the rows. Their gap's is the difference, if the precise one is right.
-    loose = (alike * plain.residuals.variance / (1 + alike * plain.residuals.variance)) @ (
-        alike * rows.residuals.residual**2
-    )
-    tight = alike @ (precise.residuals.variance / (1 + rows.weights * precise.residuals.variance))
-    size = choice.columns.sum() + 1
-    return bool(alike @ gap**2 > abs(loose - tight) * special.chdtri(size, BENT) / size)
