@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesreg.noise import LongTailedMixture, Verdict
+from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel, Verdict
+from bayesreg.noise.base import MIN_CONTRAST
 from bayesreg.terms import Array, Beta, Tensor
 
 FAULT_WIDTH = 4.0  # of the density of a wrong value, in sds of its variable
 STEPS = np.arange(4)  # by which a good row's variance may be multiplied
+LEAST_RATIO = 2.0  # of one such variance to the last
 DECAY_PRIOR = Beta(1.0, 9.0, upper=0.5)
 
 
@@ -36,7 +38,7 @@ class TailedMixture(LongTailedMixture):
         beta2: float | None = None,
         tail: float | None = None,
         reach: float = 1e6,
-        ratio: float = 2.0,
+        ratio: float = LEAST_RATIO,
     ) -> None:
         super().__init__(eps, beta1, beta2, tail, reach)
         self.ratio = ratio
@@ -64,3 +66,15 @@ class TailedMixture(LongTailedMixture):
         other = super().learn(residual, variance, replace(verdict, shares=verdict.shares[:-tails]))
         counts = verdict.shares[~self.components()[2]].sum(axis=1)
         return other.replace(decay=float(next_decay(self.decay, STEPS, counts)))
+
+
+def kept_wide(noise: NoiseModel, width: float) -> NoiseModel:
+    """The mixture with outliers whose sd is at least ``width``, which the data's own size sets.
+
+    Were it learned freely, it would shrink to model the good rows' tails. Those reach to half of it, if there are any.
+    """
+    assert isinstance(noise, Mixture)
+    sd = (0.5 / noise.beta1) ** 0.5
+    noise = noise.replace(beta2_ceiling=0.5 / width**2 if width > MIN_CONTRAST * sd else None)  # else it is so already
+    ratio = max((width / 2 / sd) ** (2 / STEPS[-1]), LEAST_RATIO)
+    return noise.replace(ratio=float(ratio)) if isinstance(noise, TailedMixture) else noise

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.methods.joint_noise import VectorNoise, normalised
+from bayesreg.methods.tails import TailedMixture, kept_wide
 from bayesreg.noise import NoiseModel, Verdict
 from bayesreg.terms import Array
 
@@ -78,16 +79,26 @@ class Placed:
     verdict: Verdict
 
 
+@dataclass(frozen=True)
+class Limits:
+    """What the table as a whole says of the clusters that learn a shape."""
+
+    floors: Array
+    """The least sd of each feature."""
+    stray_sd: float = 0.0
+    """The strays' least sd, as a geometric mean over the features. 0 for a noise model that the user gave."""
+
+
 class CentreSolver:
     """The solver for `reweight`, and its judge too, since which cluster holds a point is part of the verdict.
 
-    With ``floors``, the least sd of each feature, each cluster learns a shape and a share. Without, it is k-means.
+    With ``limits``, each cluster learns a shape and a share. Without, it is k-means.
     """
 
     placed: Placed
 
-    def __init__(self, X: Array, membership: Array, centres: Array, noise: NoiseModel, floors: Array | None) -> None:
-        self.X, self.membership, self.noise, self.floors = X, membership, noise, floors
+    def __init__(self, X: Array, membership: Array, centres: Array, noise: NoiseModel, limits: Limits | None) -> None:
+        self.X, self.membership, self.noise, self.limits = X, membership, noise, limits
         self.clusters, self.score = Clusters(centres, np.ones_like(centres), None), -np.inf
 
     def run(self, weights: Array, max_passes: int) -> Reweighted:
@@ -98,14 +109,16 @@ class CentreSolver:
         centres = self.clusters.centres.copy()
         for centre, pulls in zip(centres, pull, strict=True):  # as a move, which is exact where the points coincide
             centre += pulls @ (self.X - centre) / max(pulls.sum(), 1e-300)
-        if self.floors is None:
+        if self.limits is None:
             self.clusters = replace(self.clusters, centres=centres)
         else:
-            # Weights are squared so that outliers, whose weighted squares match good points', have no say in shapes.
-            self.clusters = _shaped(self.X, centres, pull * np.minimum(weights, 1.0), self.floors)
+            # Outliers, whose weighted squares match good points', must have no say in shapes; the good tails must.
+            tailed = isinstance(self.noise, TailedMixture) and hasattr(self, "placed")
+            good = 1 - self.placed.verdict.proba if tailed else np.minimum(weights, 1.0)
+            self.clusters = _shaped(self.X, centres, pull * good, self.limits.floors)
         self.placed = self.clusters.place(self.X, self.noise)
         score = float(self.placed.verdict.log_density.mean())
-        if self.floors is None:
+        if self.limits is None:
             settled = np.array_equal(self.placed.membership, self.membership)
         else:
             settled = abs(score - self.score) < SETTLED
@@ -116,6 +129,9 @@ class CentreSolver:
         return self.placed.verdict
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> "CentreSolver":
+        if self.limits and self.limits.stray_sd:
+            typical = np.exp(np.average(self.clusters.log_widths, weights=self.clusters.shares))
+            self.noise = kept_wide(self.noise, self.limits.stray_sd / typical)
         self.noise = VectorNoise(self.noise, self.X.shape[1]).learn(residual, variance, verdict).model
         return self
 

@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from bayesreg.fitting.reweighting import Reweighted
-from bayesreg.methods.clustering.centres import CentreSolver
-from bayesreg.methods.spreads import least_sd
+from bayesreg.methods.clustering.centres import CentreSolver, Limits
+from bayesreg.methods.spreads import bulk_of, least_sd
 from bayesreg.methods.tails import TailedMixture
 from bayesreg.noise import LongTailedMixture, NoiseModel, Normal
 from bayesreg.terms import Array, robust_spread
@@ -21,6 +21,7 @@ STRONGER = 1.5  # the factor by which a clustering's weakest cluster must be str
 RESEEDINGS, MOST_ASIDE = 2, 0.3  # how often, and up to what share, points of weak clusters are left out of seeding
 MOST_COUNTED, PATIENCE = 30, 4  # counting stops at this many clusters, or this many past the best
 LEAST_SHARE, FEWEST_POINTS = 0.02, 5  # a smaller group counts as strays, not as a cluster
+STRAY_WIDTH = 1.5  # strays scatter at least this many times as widely as the whole table
 NOISE_FLOOR = 1e-4  # the least sd of a cluster, in spreads of the feature
 
 
@@ -28,31 +29,31 @@ def cluster(
     X: Array, count: int, noise: NoiseModel, random: np.random.RandomState, *, shaped: bool, starts: int, passes: int
 ) -> tuple[CentreSolver, Reweighted]:
     """Compare several starts on a sample, and run the best on all the points."""
-    floors = _floors(X) if shaped else None
+    tailed = isinstance(noise, TailedMixture)
+    limits = _limits(X, default=tailed) if shaped else None
     if isinstance(noise, Normal) and not shaped:
         seeds = KMeans(count, n_init=starts, random_state=random).fit(X).cluster_centers_
         solver, weights = _started(X, seeds, np.ones(X.shape[1]), noise, None)
         return solver, solver.run(weights, passes)
     # Starts are compared without tails, which would let a wide cluster pass for the fringe of a narrow one.
-    tailed = isinstance(noise, TailedMixture)
     best = _best_start(
-        _sample(X, count, random), count, LongTailedMixture() if tailed else noise, floors, starts, random
+        _sample(X, count, random), count, LongTailedMixture() if tailed else noise, limits, starts, random
     )
     # The core's width is then held, or it would shrink onto tied values and leave the rest to the tails.
     noise = noise.replace(**vars(best.noise) | {"learned": ("eps", "beta2", "tail")}) if tailed else best.noise
     placed = best.clusters.place(X, noise)
-    solver = CentreSolver(X, placed.membership, best.clusters.centres, noise, floors)
+    solver = CentreSolver(X, placed.membership, best.clusters.centres, noise, limits)
     return solver, solver.run(placed.verdict.weight, passes)
 
 
 def count_clusters(X: Array, random: np.random.RandomState, starts: int) -> int:
     """The number of clusters with the best BIC, among those whose clusters are separated and more than a few strays."""
-    sample, floors = _sample(X, 1, random), _floors(X)
+    sample, limits = _sample(X, 1, random), _limits(X, default=True)
     price = (2 * X.shape[1] + 1) * np.log(len(sample)) / (2 * len(sample))  # of a centre, its sds and its share
     scores: list[float] = []
     allowed: list[bool] = []
     for count in range(1, min(MOST_COUNTED, max(len(sample) // FEWEST_POINTS, 1)) + 1):
-        best = _best_start(sample, count, LongTailedMixture(), floors, starts, random)
+        best = _best_start(sample, count, LongTailedMixture(), limits, starts, random)
         scores.append(best.score - count * price)
         least = max(LEAST_SHARE, FEWEST_POINTS / len(sample))
         allowed.append(count == 1 or (_gap(best) > SEPARATED and _strengths(best).min() >= least))
@@ -69,20 +70,22 @@ def _spreads(X: Array) -> Array:
     return np.array([robust_spread(column) or abs(column[0]) or 1.0 for column in X.T])
 
 
-def _floors(X: Array) -> Array:
-    return np.maximum([least_sd(column) for column in X.T], NOISE_FLOOR * _spreads(X))
+def _limits(X: Array, *, default: bool) -> Limits:
+    floors = np.maximum([least_sd(column) for column in X.T], NOISE_FLOOR * _spreads(X))
+    sds = np.maximum([bulk_of(column).std() for column in X.T], floors)
+    return Limits(floors, STRAY_WIDTH * float(np.exp(np.log(sds).mean())) if default else 0.0)
 
 
 def _best_start(
-    X: Array, count: int, noise: NoiseModel, floors: Array | None, starts: int, random: np.random.RandomState
+    X: Array, count: int, noise: NoiseModel, limits: Limits | None, starts: int, random: np.random.RandomState
 ) -> CentreSolver:
     """Try several seedings; if the best has weak clusters, which may be clumps of strays, also seed without those."""
-    spread = np.ones(X.shape[1]) if floors is None else _spreads(X)
+    spread = np.ones(X.shape[1]) if limits is None else _spreads(X)
     trials: list[CentreSolver] = []
     aside = np.zeros(len(X), dtype=bool)
     for _ in range(RESEEDINGS + 1):
         for seeds, units in _seedings(X[~aside], count, spread, 2 if trials else starts, random):
-            solver, weights = _started(X, seeds, units, noise, floors)
+            solver, weights = _started(X, seeds, units, noise, limits)
             solver.run(weights, TRIAL_PASSES)
             trials.append(solver)
         best = _best(trials)
@@ -128,7 +131,7 @@ def _medoids(costs: Array, count: int) -> list[int]:
 
 
 def _started(
-    X: Array, seeds: Array, units: Array, noise: NoiseModel, floors: Array | None
+    X: Array, seeds: Array, units: Array, noise: NoiseModel, limits: Limits | None
 ) -> tuple[CentreSolver, Array]:
     """A solver at these seeds, and first weights that leave out each cluster's far points."""
     squares = cdist(seeds / units, X / units, "sqeuclidean")
@@ -136,9 +139,9 @@ def _started(
     membership = labels == np.arange(len(seeds))[:, None]
     usual = np.array([np.median(nearest[members]) if members.any() else 0.0 for members in membership])
     weights = np.ones(len(X)) if isinstance(noise, Normal) else (nearest <= 4 * usual[labels]).astype(float)
-    sd = 1.0 if floors is not None else float(np.sqrt(np.median(nearest) / X.shape[1])) or 1.0
-    bound = noise.bind(sd, sd, sd * (0.5 if floors is not None else NOISE_FLOOR))
-    return CentreSolver(X, membership, seeds, bound, floors), weights
+    sd = 1.0 if limits is not None else float(np.sqrt(np.median(nearest) / X.shape[1])) or 1.0
+    bound = noise.bind(sd, sd, sd * (0.5 if limits is not None else NOISE_FLOOR))
+    return CentreSolver(X, membership, seeds, bound, limits), weights
 
 
 def _best(trials: list[CentreSolver]) -> CentreSolver:
