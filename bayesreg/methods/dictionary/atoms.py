@@ -7,6 +7,7 @@ import numpy as np
 from bayesreg.fitting.reweighting import Residuals, reweight
 from bayesreg.methods.dictionary.codes import fit_encoder, improve_codes, solve_codes, unexplained
 from bayesreg.methods.joint_noise import VectorNoise, has_units
+from bayesreg.methods.tails import kept_wide
 from bayesreg.noise import NoiseModel, Normal, Verdict
 from bayesreg.terms import Array, robust_spread
 
@@ -18,6 +19,7 @@ SEARCH_ROUNDS, ROUND = 10, 5  # atoms are replaced between rounds of this many s
 TRIES = 24  # places considered for an atom that is moved
 CODE_STEPS = 8  # in a sweep; the codes carry over, so they need not be solved
 MOST_ATOMS = 4  # that a sample may use, as a multiple of those that all may: the time grows as the cube
+WHITE_SAMPLES = 100  # enough to fix their median misfit to a few percent
 NOISE_FLOOR = 0.01  # the least noise sd, as a share of a typical entry: the penalty's bias on the atoms is about that
 
 
@@ -82,6 +84,7 @@ def learn_dictionary(
     noise: NoiseModel,
     random: np.random.RandomState,
     *,
+    default: bool,
     penalty: float | None,
     coupling: float,
     tolerance: float,
@@ -100,7 +103,11 @@ def learn_dictionary(
     codes = improve_codes(*model.lasso(X), np.zeros((len(X), count)), 5 * CODE_STEPS)
     residual = model.residual(X, codes, 1 / np.maximum(lengths / typical, 1.0) ** 2)
     entry = typical / np.sqrt(X.shape[1])
-    judge = VectorNoise(noise.bind(entry, float(np.median(residual[lengths > 0])), NOISE_FLOOR * entry), model.freedom)
+    noise = noise.bind(entry, float(np.median(residual[lengths > 0])), NOISE_FLOOR * entry)
+    if default:  # junk is at least as hard to explain as white noise of a typical length
+        white = typical * _unit_rows(random.standard_normal((WHITE_SAMPLES, X.shape[1])))
+        noise = kept_wide(noise, float(np.median(model.residual(white, model.codes(white)))))
+    judge = VectorNoise(noise, model.freedom)
     weights = judge.judge(residual).weight
     model = replace(model, encoder=fit_encoder(X, codes, weights), coupling=coupling)
     solver = _Refine(X, model, codes, tolerance)

@@ -93,6 +93,7 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
             count,
             noise,
             check_random_state(self.random_state),
+            default=self.noise is None,
             penalty=None if self.tau is None else self.tau * per_atom,
             coupling=self.eta * per_atom,
             tolerance=self.tol,
