@@ -117,3 +117,11 @@ def test_each_cell_is_judged_and_a_learned_coupling_helps():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         plain(**options)
+
+
+def test_predictions_stay_above_a_floor_on_which_rows_pile_up():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, (150, 1))
+    model = SpectralRegressor().fit(x, np.maximum(x[:, 0] + 0.1 * rng.normal(size=150), 0))
+    np.testing.assert_allclose(model.predict(x), np.maximum(x[:, 0], 0), atol=0.1)
+    assert model.predict_path(x).min() >= 0

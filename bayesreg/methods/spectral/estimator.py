@@ -148,10 +148,16 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         check_is_fitted(self)
         path, position = self._places()[output]
         X = read_new(self, self.table_.encoder, X)
-        return np.where(self._known(X), path(np.nan_to_num(X), whole=True)[:, :, position].T, np.nan)
+        values = path(np.nan_to_num(X), whole=True)[:, :, position].T
+        return np.where(self._known(X), self._limited(values, output), np.nan)
 
     def _function(self, X: Array) -> Array:
-        return np.hstack([path(X) for path in self.paths_])
+        values = np.hstack([path(X) for path in self.paths_])
+        return np.column_stack([self._limited(column, output) for output, column in enumerate(values.T)])
+
+    def _limited(self, values: Array, output: int) -> Array:
+        """Within y's floor and ceiling. The pilot censors the rows that lie on them, so the curve may pass beyond."""
+        return self.pilots_[output].fit_.problem.in_units(values) if self.pilots_ else values
 
     def _places(self) -> list[tuple[Path, int]]:
         """For each output, its path and its position there."""
