@@ -27,10 +27,11 @@ def drawn_in(values: Array) -> Array:
 
 
 def winsorised_sd(values: Array) -> float:
+    """Of the values off the median. A column that is mostly zero is as wide as its other values are."""
     deviations = np.sort(np.abs(values - np.median(values)))
-    # Ties at the median are not counted, or a column that is mostly zero would be cut to nothing.
-    limit = deviations[-1 - int(WINSORISED * np.count_nonzero(deviations))]
-    return float(np.sqrt(np.mean(np.minimum(deviations, limit) ** 2)))
+    if not (deviations := deviations[deviations > 0]).size:
+        return 0.0
+    return float(np.sqrt(np.mean(np.minimum(deviations, deviations[-1 - int(WINSORISED * len(deviations))]) ** 2)))
 
 
 def rounding_of(values: Array) -> float:
@@ -51,4 +52,5 @@ def least_sd(values: Array) -> float:
     bulk = bulk_of(values)
     ties = np.unique(bulk, return_counts=True)[1].max()
     pile = ties / len(bulk) * (ties >= max(COMMON_VALUE * len(bulk), FEWEST_TIES))
-    return float(max(rounding_of(values) / np.sqrt(12), 2 * pile * (1 - pile) * winsorised_sd(bulk)))
+    sd = winsorised_sd(bulk) * np.sqrt(np.mean(bulk != np.median(bulk)))
+    return float(max(rounding_of(values) / np.sqrt(12), 2 * pile * (1 - pile) * sd))

@@ -123,15 +123,16 @@ class CellNoise:
 
     def judge(self, residual: Array, variance: Array | float) -> Verdict:
         _, chances, noise = self.model.components(self.levels)
-        noise, log_joint = noise[:, self.columns], np.empty((len(chances) + 1, len(residual)))
+        noise, log_joint = noise[:, self.columns], np.empty((len(chances) + 2, len(residual)))
         inverse = 1 / (noise + variance)
-        log_joint[:-2] = 0.5 * (np.log(inverse / (2 * np.pi)) - inverse * residual**2)
-        log_joint[-2], log_joint[-1] = self.cells.log_marginal, self.cells.log_fault + np.log(self.model.eps)
-        log_joint[:-1] += np.log((1 - self.model.eps) * chances + 1e-300)[:, self.columns]
+        log_joint[:-3] = 0.5 * (np.log(inverse / (2 * np.pi)) - inverse * residual**2)
+        log_joint[-3], log_joint[-2] = self.cells.log_marginal, self.cells.log_off_pile
+        log_joint[-1] = self.cells.log_fault + np.log(self.model.eps)
+        log_joint[:-2] += np.log((1 - self.model.eps) * chances + 1e-300)[:, self.columns]
         log_density, shares = normalised(log_joint)
-        # As in `NoiseModel.judge`, where the last two components, which ignore the fit, have an infinite variance.
-        pull = shares[:-2] * inverse
-        weight = pull.sum(axis=0) / (np.einsum("ki,ki->i", noise, pull) + shares[-2:].sum(axis=0))
+        # As in `NoiseModel.judge`, where the last three components, which ignore the fit, have an infinite variance.
+        pull = shares[:-3] * inverse
+        weight = pull.sum(axis=0) / (np.einsum("ki,ki->i", noise, pull) + shares[-3:].sum(axis=0))
         return Verdict(shares[-1], weight, log_density, shares)
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
@@ -139,9 +140,9 @@ class CellNoise:
             return self
         doublings, _, noise = self.model.components(self.levels)
         follows = (self.levels * 2**DOUBLINGS < self.model.widest) | (DOUBLINGS == 0)  # the others are held at the end
-        shares = verdict.shares[:-2] * follows[:, self.columns]
+        shares = verdict.shares[:-3] * follows[:, self.columns]
         levels = _next_levels(self.levels, self.columns, residual, variance, noise[:, self.columns], shares)
-        counts = np.array([np.bincount(self.columns, shares, len(levels)) for shares in verdict.shares[:-1]])
+        counts = np.array([np.bincount(self.columns, shares, len(levels)) for shares in verdict.shares[:-2]])
         decay = next_decay(self.model.decay, doublings, counts)
         eps = min((verdict.proba.sum() + EPS_PRIOR.a) / (len(residual) + EPS_PRIOR.a + EPS_PRIOR.b), EPS_PRIOR.upper)
         model = replace(self.model, eps=float(eps), decay=decay)

@@ -99,6 +99,18 @@ class Column:
         squares = (np.subtract.outer(self.quantiles, z) / width) ** 2
         return normalised(-0.5 * squares)[0] - np.log(len(self.quantiles) * width * np.sqrt(2 * np.pi))
 
+    def log_off_pile(self, values: Array) -> Array:
+        """The log of the chance and density of a value off the pile, if one value fills most of the column.
+
+        No narrow noise with tails looks like that, so without this part a rare amount among zeros would be a fault.
+        It is a Laplace density in the user's units, since a wide one on a log scale would excuse a decimal slip.
+        """
+        pile = (self.quantiles.count(0.0) - 0.5) / len(self.quantiles)
+        side = np.sign(self.quantiles[0]) + np.sign(self.quantiles[-1])  # to which the sketch shows them to lie, or 0
+        chance = max(2 * pile - 1, 0.0) * (1 - pile) * (1 + side * np.sign(values - self.median))
+        width = self.sd / np.sqrt(2)
+        return np.log(chance / (2 * width) + 1e-300) - np.abs(values - self.median) / width - self.log_slope(values)
+
     def evidence(self, values: Array) -> float:
         """The log density of the values in the user's units, if on this scale the good ones are Gaussian."""
         good = -0.5 * (np.clip(self.forward(values) / self.widest, -OUTSIDE, OUTSIDE)) ** 2
@@ -125,14 +137,16 @@ class Scaled:
     values: Array
     log_slope: Array
     log_marginal: Array
+    log_off_pile: Array
     log_fault: Array
 
     @classmethod
     def of(cls, scales: tuple[Column, ...], columns: Array, values: Array) -> "Scaled":
-        parts = np.empty((4, len(values)))
+        parts = np.empty((5, len(values)))
         for scale, own in zip(scales, by_column(columns, len(scales)), strict=True):
             z = scale.forward(values[own])
-            parts[:, own] = z, scale.log_slope(values[own]), scale.log_marginal(z), scale.log_fault(values[own])
+            slope, fault = scale.log_slope(values[own]), scale.log_fault(values[own])
+            parts[:, own] = z, slope, scale.log_marginal(z), scale.log_off_pile(values[own]), fault
         return cls(*parts)
 
 
