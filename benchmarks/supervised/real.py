@@ -15,7 +15,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from bayesreg import DerivativeSelector, RobustClassifier, SparseRegressor, SpectralRegressor
-from benchmarks.tables import CLASSES, REGRESSION, cpu_timed, run_tasks, slipped, table
+from benchmarks.supervised.lists import CLASSES, REGRESSION
+from benchmarks.tables import cpu_timed, run_tasks, slipped, table
 
 
 def kernel_ridge(*selection):

@@ -10,7 +10,9 @@ from sklearn.preprocessing import scale
 
 from bayesreg import DictionaryLearner, MatrixCompleter, RobustClustering
 from benchmarks.measuring import rmse
-from benchmarks.tables import CLASSES, MATRICES, SIGNALS, cpu_timed, run_tasks, slipped, table
+from benchmarks.supervised.lists import CLASSES
+from benchmarks.tables import cpu_timed, run_tasks, slipped, table
+from benchmarks.unsupervised.lists import MATRICES, SIGNALS
 
 
 def with_junk(X, rng):
