@@ -112,10 +112,11 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         if self.noise is None:
             refined = refine(found.choice)
             choice, pilot, weights, chosen_under = refined.choice, refined.pilot, refined.weights, refined.chosen_under
-            self.pilot_, self.noise_, proba, converged = pilot, pilot.noise_, pilot.outlier_proba_, pilot.fit_.converged
+            self.pilot_, self.noise_, proba, doubts = pilot, pilot.noise_, pilot.outlier_proba_, pilot.warnings_
         else:
             choice, rows, weights, chosen_under = found.choice, found.rows, found.rows.weights, found.rows.weights
-            self.pilot_, self.noise_, proba, converged = None, rows.noise, rows.verdict.proba, rows.converged
+            self.pilot_, self.noise_, proba = None, rows.noise, rows.verdict.proba
+            doubts = () if rows.converged else (UNSETTLED,)
         self.chosen_, refit = choice.columns, choice.refit(weights)
         self.coef_, self.intercept_, self.ridge_ = refit.coef, refit.intercept, refit.ridge
         self.tau_, self.outlier_proba_ = choice.tau, self._per_row(proba)
@@ -124,7 +125,7 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         lists = np.logical_or.accumulate([choice.support, *(norm.norms(coef) > 0 for coef in path[1:])])
         self.lists_ = lists[:, groups]
         self._conclude(
-            "" if converged else UNSETTLED,
+            *doubts,
             "" if found.settled else "The choice of variables was still changing when the fit stopped.",
             "" if solved else "The first stage did not converge: some variables are nearly collinear. Raise mu or tau.",
         )

@@ -44,7 +44,7 @@ def pilot_inputs(features: Array, chosen: Array) -> Array:
 def _judged(choice: LinearChoice) -> tuple[RobustRegressor, Array]:
     """The pilot, and each row's weight in the line."""
     X, y = pilot_inputs(choice.problem.X, choice.columns), choice.problem.y
-    with ignoring(ConvergenceWarning):  # the estimator reports it
+    with ignoring(ConvergenceWarning):  # the estimator passes them on
         line, curve = (RobustRegressor(kernel, progress=False).fit(X, y) for kernel in (Linear(), None))
     pilot = curve if curve.fit_.log_evidence > line.fit_.log_evidence + AGAINST_CURVE else line
     fit, good = pilot.fit_, np.where(pilot.outliers_, 0.0, 1 - pilot.outlier_proba_)
