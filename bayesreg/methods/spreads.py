@@ -6,6 +6,7 @@ from bayesreg.fitting.problem import resolution_of
 from bayesreg.terms import Array, robust_spread
 
 APART = 3.0  # a value this many times further from the median than the one before it is no part of the column's tail
+REMOTE = 1e3  # ranges of the bulk, past which a value is only "huge"
 WINSORISED = 0.05  # the share of the values that count for no more than the next, so that slips do not widen a column
 COMMON_VALUE, FEWEST_TIES = 0.1, 10  # the share and count from which one value's repeats are no accident
 
@@ -18,11 +19,19 @@ def bulk_of(values: Array) -> Array:
     return values[order[: apart[0] + 1]] if apart.size else values
 
 
+def drawn_in(values: Array) -> Array:
+    """The values with any huge code brought nearer: it stays far from the bulk, but costs the others no digits."""
+    bulk = bulk_of(values)
+    reach = REMOTE * np.ptp(bulk) or np.inf
+    return np.clip(values, bulk.min() - reach, bulk.max() + reach)
+
+
 def winsorised_sd(values: Array) -> float:
+    """Of the values off the median. A column that is mostly zero is as wide as its other values are."""
     deviations = np.sort(np.abs(values - np.median(values)))
-    # Ties at the median are not counted, or a column that is mostly zero would be cut to nothing.
-    limit = deviations[-1 - int(WINSORISED * np.count_nonzero(deviations))]
-    return float(np.sqrt(np.mean(np.minimum(deviations, limit) ** 2)))
+    if not (deviations := deviations[deviations > 0]).size:
+        return 0.0
+    return float(np.sqrt(np.mean(np.minimum(deviations, deviations[-1 - int(WINSORISED * len(deviations))]) ** 2)))
 
 
 def rounding_of(values: Array) -> float:
@@ -43,4 +52,5 @@ def least_sd(values: Array) -> float:
     bulk = bulk_of(values)
     ties = np.unique(bulk, return_counts=True)[1].max()
     pile = ties / len(bulk) * (ties >= max(COMMON_VALUE * len(bulk), FEWEST_TIES))
-    return float(max(rounding_of(values) / np.sqrt(12), 2 * pile * (1 - pile) * winsorised_sd(bulk)))
+    sd = winsorised_sd(bulk) * np.sqrt(np.mean(bulk != np.median(bulk)))
+    return float(max(rounding_of(values) / np.sqrt(12), 2 * pile * (1 - pile) * sd))
