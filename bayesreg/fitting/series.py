@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesreg.fitting import tracking
 from bayesreg.fitting.learning import SEARCH, Attempt, Effort
+from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import CROWD, RACE, Search, best, crowded
 from bayesreg.fitting.seasons import Seasons
@@ -111,6 +112,12 @@ class Series:
         other = structure.starts.resume(replace(start, model=finer.model, events=events, form=finer.form), GLIMPSE)
         return best(self.tracked(finer, 1), self.tracked(other, 1))
 
+    def afresh(self, found: Attempt) -> Model:
+        """An attempt's model, with the walk and the noise back at their first guesses."""
+        kernel = kernel_of(found)
+        fresh = self.search.inputs.walk(self.time, self.group) if kernel.walk and kernel.walk.learned else kernel.walk
+        return self.search.model(found.problem, [fresh if part is kernel.walk else part for part in kernel.parts])
+
     def steadied(self, found: Attempt) -> Attempt | None:
         """With one λ; None if that is hopeless."""
         walk, problem = kernel_of(found).walk, found.problem
@@ -121,9 +128,7 @@ class Series:
         if len(problem.y) > STRETCH and tracking.look(found, runs, steady, model)[1] < found.log_evidence - margin:
             return None
         if len(problem.y) <= STRETCH:  # noise that the regimes have taken in must be free to come back
-            fresh = self.search.inputs.walk(self.time, self.group) if walk.learned else walk
-            parts = [fresh if part is walk else part for part in kernel_of(found).parts]
-            lenient = self.search.structure(problem).starts.lenient(self.search.model(problem, parts), 6)
+            lenient = self.search.structure(problem).starts.lenient(self.afresh(found), 6)
             return self.restarted(self.tracked(lenient, 2, steady))
         return self.restarted(self.tracked(replace(found, model=model), 2, steady))
 
@@ -133,26 +138,13 @@ class Series:
         assert walk
         if self.search.specification.faults and (len(found.weights) <= STRETCH or crowded(found)):
             starts = structure.starts.along(self.time) if self.group is None else structure.starts
-            fresh = self.search.inputs.walk(self.time, self.group) if walk.learned else walk
-            parts = [fresh if part is walk else part for part in kernel_of(found).parts]
-            other = starts.resume(starts.first(self.search.model(found.problem, parts)), RACE)
+            other = starts.resume(starts.first(self.afresh(found)), RACE)
             other = starts.retrimmed(other) if len(other.weights) <= STRETCH else other
             if np.any(other.flagged != found.flagged):
-                found = best(found, self.checked(other, 3, walk.volatility))
+                found = best(found, self.tracked(other, 3, walk.volatility))
         if (other := self.search.rescaled(found)) is not found:
             found, structure = self.tracked(other, 1), self.search.structure(other.problem)
-        return self.checked(structure.with_level(found), ROUNDS)
-
-    def checked(self, found: Attempt, rounds: int, volatility: Volatility | None = None) -> Attempt:
-        """Tracked, unless the fit without events is the more probable. The filter keeps only a few accounts of the
-        rows, and among many single faults it can drop the right one for a shift."""
-        other = self.tracked(found, rounds, volatility)
-        if not (other.events and other.events.in_run.any()) or (found.events and found.events.log_probability):
-            return other
-        walk, runs = kernel_of(other).walk, other.model.noise.runs  # type: ignore[attr-defined]
-        assert walk
-        model = tracking.with_regimes(found.model, runs, walk.volatility)
-        return best(other, Starts(found.problem, self.search.tick).resume(found, model=model))
+        return self.tracked(structure.with_level(found), ROUNDS)
 
     def smoothed(self, found: Attempt) -> Attempt:
         """The better of a steady walk and a smooth curve in its place."""

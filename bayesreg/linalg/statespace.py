@@ -18,6 +18,7 @@ from bayesreg.terms import Array
 
 CACHED_CELLS = 40_000_000  # without a walk, features are kept up to 320 MB, and computed again in each pass beyond
 EXACT_CELLS = 20_000  # of the design, up to which a walk's gradient allows for the features' weights exactly
+CACHE_ROWS = 1024  # of the design, which are scaled and multiplied while they are in the processor's cache
 PROBES = 7
 NUDGE = 1e-4  # in the log of a walk's parameter
 
@@ -84,9 +85,12 @@ class StateSpaceConditioned:
         gram, self.target = np.zeros((form.width, form.width)), self._errors(y[:, None])[:, 0]
         moments = np.zeros(form.width)
         for rows, errors in self._blocks():
-            scaled = errors * np.sqrt(self.precisions[rows, None])
-            gram += scaled.T @ scaled
-            moments += (self.precisions[rows] * self.target[rows]) @ errors
+            roots, target = np.sqrt(self.precisions[rows]), self.target[rows]
+            for start in range(0, len(roots), CACHE_ROWS):
+                own = slice(start, start + CACHE_ROWS)
+                scaled = errors[own] * roots[own, None]
+                gram += scaled.T @ scaled
+                moments += (roots[own] * target[own]) @ scaled
         self.gram, self.moments = gram, moments
         self._solve()
 
@@ -131,8 +135,8 @@ class StateSpaceConditioned:
             self._kept = [(rows, self._errors(self.design))]
         return iter(self._kept)
 
-    def _times_root(self, matrix: Array) -> Array:
-        return blas.dtrmm(1.0, self.root.T, matrix.T, lower=True).T if self.form.width else matrix
+    def _times_root(self, matrix: Array, in_place: bool = False) -> Array:
+        return blas.dtrmm(1.0, self.root.T, matrix.T, lower=True, overwrite_b=in_place).T if self.form.width else matrix
 
     @cached_property
     def _surprises(self) -> Array:
@@ -150,7 +154,7 @@ class StateSpaceConditioned:
     @cached_property
     def loadings(self) -> Array:
         """How the curve at each row moves with independent standard normals behind the features' weights."""
-        return self._times_root(self._residuals(self._kept[0][1]))
+        return self._times_root(self._residuals(self._kept[0][1]), in_place=bool(self.form.chain))
 
     @property
     def occam(self) -> float:

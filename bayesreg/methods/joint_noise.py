@@ -8,17 +8,10 @@ from scipy import special
 from scipy.constants import golden
 
 from bayesreg.noise import ContinuousNoise, NoiseModel, Verdict
+from bayesreg.noise.base import normalised
 from bayesreg.terms import Array
 
 WIDEST_SDS = 10.0  # no residual that a model could have produced lies further out
-
-
-def normalised(log_joint: Array) -> tuple[Array, Array]:
-    """The log of each column's total, and each entry's share of it."""
-    peak = log_joint.max(axis=0)
-    shares = np.exp(np.maximum(log_joint - peak, -600.0))  # an underflowing exp is many times slower
-    total = shares.sum(axis=0)
-    return peak + np.log(total), shares / total
 
 
 def within_reach(model: NoiseModel, residual: Array) -> tuple[Array, Array | float]:

@@ -27,6 +27,16 @@ class Verdict:
     """The posterior over the model's components, with shape (components, rows)."""
 
 
+def normalised(log_joint: Array) -> tuple[Array, Array]:
+    """The log of each column's total, and each entry's share of it. The shares overwrite ``log_joint``."""
+    peak, shares = log_joint.max(axis=0), log_joint
+    shares -= peak
+    np.exp(np.maximum(shares, -600.0, out=shares), out=shares)  # an underflowing exp is many times slower
+    total = shares.sum(axis=0)
+    shares /= total
+    return peak + np.log(total), shares
+
+
 class NoiseModel(Term):
     """A scale mixture of Gaussians."""
 
@@ -107,15 +117,11 @@ class NoiseModel(Term):
         inverse = 1.0 / (noise + variance)
         shares = inverse * (-0.5 * residual**2)
         shares += 0.5 * np.log(inverse * (probabilities[:, None] ** 2 / (2 * np.pi) + 1e-200))
-        peak = shares.max(axis=0)
-        shares -= peak
-        np.exp(np.maximum(shares, -600.0, out=shares), out=shares)  # an underflowing exp is many times slower
-        total = shares.sum(axis=0)
-        shares /= total
+        log_density, shares = normalised(shares)
         # The weight w solves 1/(variance + 1/w) = Σ share/(variance + noise), arranged so that nothing cancels.
         pull = shares * inverse
         weight = pull.sum(axis=0) / (noise[:, 0] @ pull)
-        return Verdict(np.minimum(bad @ shares, 1.0), weight, peak + np.log(total), shares)
+        return Verdict(np.minimum(bad @ shares, 1.0), weight, log_density, shares)
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
         """Move the learned parameters towards their most probable values, given the rows' present ``verdict``."""

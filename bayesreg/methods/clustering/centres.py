@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
-from bayesreg.methods.joint_noise import VectorNoise, normalised
+from bayesreg.methods.joint_noise import VectorNoise
 from bayesreg.methods.tails import TailedMixture, kept_wide
 from bayesreg.noise import NoiseModel, Verdict
+from bayesreg.noise.base import normalised
 from bayesreg.terms import Array
 
 FULL_SHAPE = 50  # with more features a cluster has a variance for each, and no correlations

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from bayesreg.methods.completion.scales import FAULT_SHARE, Scaled
-from bayesreg.methods.joint_noise import has_units, normalised, stretched, within_reach
+from bayesreg.methods.joint_noise import has_units, stretched, within_reach
 from bayesreg.methods.tails import next_decay
 from bayesreg.noise import LongTailedMixture, NoiseModel, Verdict
+from bayesreg.noise.base import normalised
 from bayesreg.terms import Array, Beta
 
 LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common one: a few cells outweigh it

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.methods.joint_noise import normalised
 from bayesreg.methods.spreads import bulk_of, least_sd, rounding_of, winsorised_sd
 from bayesreg.methods.tails import FAULT_WIDTH
 from bayesreg.model.response import Response
+from bayesreg.noise.base import normalised
 from bayesreg.terms import Array, robust_spread
 
 FAULT_SHARE = 0.02  # of the cells, before the fit has learned it
