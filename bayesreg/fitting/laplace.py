@@ -21,6 +21,7 @@ SD_NODES = np.linspace(-1.8, 5.4, 5)
 OTHER_NODES = np.array([-3.0, -1.5, 0.0, 1.5])
 RIVAL_WITHIN = 10.0  # of the best log evidence
 PROBES = 8  # directions in which the parameters are moved one by one; beyond, they are moved all at once
+CHAIN_ROWS = 10_000  # of a series, from which its parameters are too well known to add to the variance
 MAX_PROBES = 400_000  # rows × parameters, for measuring how the curve moves with the kernel's parameters
 
 
@@ -90,6 +91,7 @@ def variance_factor(attempt: Attempt) -> float:
     freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
     factor *= 1 + 2 / residual_freedom(attempt)  # Student's t
     costly = not attempt.form.resolved or (attempt.form.name == "dense" and len(weights) > MAX_DENSE // 2)
+    costly |= attempt.form.name == "state space" and len(weights) > CHAIN_ROWS
     if costly or not 0 < len(attempt.doubts) * len(weights) <= MAX_PROBES:
         return factor
 

@@ -16,7 +16,8 @@ from bayesreg.kernels import Gaussian, Part, Season, Smooth, Walk
 from bayesreg.model.regimes import LEVELS, NO_RUNS, Runs, Volatility
 from bayesreg.terms import Array
 
-GLIMPSE = Effort(1.0, 1.0, 1)
+GLIMPSE, BRIEFLY = Effort(1.0, 1.0, 1), Effort(0.25, 0.5, 2)
+WORTH_A_ROUND = 0.1  # nats a row that a long season must gain for the filter to go over all the rows twice more
 STRETCH = 500  # consecutive rows
 RACE_STRETCHES = 3  # on which the response's scales are compared
 STUDIED_STRETCHES = 8  # on which the model of a series of over 1.5 times as many rows is chosen
@@ -175,14 +176,14 @@ class Series:
         structure, seasons = self.search.structure(whole), Seasons(whole, self.time)
         named = self.search.specification.seasons is not None
         model = with_parts(found.model, [*kernel_of(found).parts, *(seasons.season(p) for p in periods if named)])
-        found = self.tracked(structure.starts.along(self.time).held(model), 1 + named)
+        found = self.tracked(structure.starts.along(self.time).held(model), int(named))
         regimes = walk.volatility if (walk := kernel_of(found).walk) else None
         if regimes and regimes.learned and not regimes.varies and found.flagged.mean() > CROWD / 3:
             # One λ suited the stretches, but the flagged rows may be restless spells that lie between them.
             found = best(found, self.tracked(structure.starts.along(self.time).held(model), 3, Volatility()))
         longer = [seasons.season(period) for period in dict.fromkeys([*periods, *seasons.calendar()]) if not named]
-        grown = structure.with_parts(found, [part for part in longer if part.period > shortest])
-        return found if grown is found else self.tracked(grown, 1)
+        grown = structure.with_parts(found, [part for part in longer if part.period > shortest], effort=BRIEFLY)
+        return self.tracked(grown, int(grown.log_evidence > found.log_evidence + WORTH_A_ROUND * len(whole.y)))
 
 
 def smoother(search: Search, found: Attempt) -> Attempt:

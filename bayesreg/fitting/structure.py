@@ -150,7 +150,9 @@ class Structure:
             found = other if any(part.changes for part in _seasons_of(other)) else self._refined(other, seasons)
         return found
 
-    def with_parts(self, found: Attempt, parts: Sequence[Part], room: float = np.inf) -> Attempt:
+    def with_parts(
+        self, found: Attempt, parts: Sequence[Part], room: float = np.inf, effort: Effort = WEIGH
+    ) -> Attempt:
         """With those of these parts that promise to earn their place, as far as there is ``room`` for their columns."""
         added: list[Part] = []
         for gain, part in sorted(
@@ -158,7 +160,8 @@ class Structure:
         ):
             if gain > 2 * AGAINST_PART and part.width <= room:
                 added, room = [*added, part], room - part.width
-        return self.tried(found, [*kernel_of(found).parts, *added], 2 * AGAINST_PART * len(added)) if added else found
+        odds = 2 * AGAINST_PART * len(added)
+        return self.tried(found, [*kernel_of(found).parts, *added], odds, effort) if added else found
 
     def _promising[P: Part](self, found: Attempt, part: P) -> tuple[float, P]:
         gain, variance = conditioned_of(found).gain_of(part)

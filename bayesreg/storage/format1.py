@@ -25,7 +25,6 @@ ADDED: dict[str, dict[str, Any]] = {
     "completion.MatrixCompleter": {"response": None},
     "dictionary.Dictionary": {"spare": 0},
     "completion.Completion": {"scales": ()},
-    "supervised.SparseRegressor": {"level_": None},
 }
 """The fields that format 1 lacks, with the values that mean what it did."""
 

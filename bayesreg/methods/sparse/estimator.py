@@ -18,7 +18,7 @@ from bayesreg.kernels import monomials
 from bayesreg.methods.choosing import HARSH, WARY, select_robustly, tamed
 from bayesreg.methods.options import listed, noise_or_default, require_number
 from bayesreg.methods.sparse.lasso import LinearProblem
-from bayesreg.methods.sparse.refit import Level, pilot_inputs, refine
+from bayesreg.methods.sparse.refit import pilot_inputs, refine
 from bayesreg.methods.spreads import drawn_in
 from bayesreg.methods.supervised import UNSETTLED, SupervisedMixin
 from bayesreg.noise import Faults, NoiseModel, Normal
@@ -64,7 +64,6 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     outlier_proba_, outliers_, tau_, ridge_, converged_
     """
 
-    level_: Level | None = None
     pilot_: RobustRegressor | None = None
 
     def __init__(
@@ -150,8 +149,7 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     def _noise_sd(self, X: Array) -> Array:
         filled = np.where(np.isnan(X), self.table_.X[np.argmax(self.table_.used)], X)
         if self.pilot_ is None:
-            level = self.level_(self._expand(filled)[:, self.chosen_]) if self.level_ else np.ones(len(X))
-            return self.noise_.good_sd * level
+            return np.full(len(X), self.noise_.good_sd)
         chosen = pilot_inputs(self._expand(filled), self.chosen_)
         if not isinstance(self.noise_, Faults):  # release 0.1.0 took only the noise level from its pilot
             return self.noise_.good_sd * self.pilot_._scales(chosen, None)

@@ -51,22 +51,3 @@ def _judged(choice: LinearChoice) -> tuple[RobustRegressor, Array]:
     limited = fit.problem.recording and fit.problem.recording.sides(y, None).any()
     straight = is_plane(pilot.kernel_) and fit.problem.response.name == "identity" and not limited
     return pilot, good * fit.weights()[pilot.positions_] if straight else good
-
-
-@dataclass(frozen=True)
-class Level:
-    """The noise sd's multiple in a saved fit that has no pilot: log-linear in the inputs' normal scores."""
-
-    quantiles: Array
-    """Of the good rows, with a column for each input."""
-    slopes: Array
-
-    def scores(self, X: Array) -> Array:
-        scores = np.empty_like(X)
-        for column, knots, out in zip(X.T, self.quantiles.T, scores.T, strict=True):
-            distinct, place = np.unique(knots, return_inverse=True)
-            out[:] = np.interp(column, distinct, np.bincount(place, SCORES) / np.bincount(place))
-        return scores
-
-    def __call__(self, X: Array) -> Array:
-        return np.exp(self.scores(X) @ self.slopes)
