@@ -17,7 +17,6 @@ from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
 
 AGAINST_CURVE = 5.0  # prior log odds: a line was asked for, and a curve can bend to a few rows with wrong inputs
-SCORES = np.linspace(-2.5, 2.5, 21)  # the normal scores at which an input's quantiles are kept
 
 
 @dataclass(frozen=True)
