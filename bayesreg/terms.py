@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 from sklearn.base import BaseEstimator
 
 type Array = NDArray[Any]
@@ -79,9 +80,23 @@ def require_positive(owner: object, *names: str) -> None:
             raise ValueError(f"{type(owner).__name__}: {name} must be a positive, finite number; got {value!r}.")
 
 
+def solved(matrix: Array, right: Array) -> Array:
+    """`numpy.linalg.solve`, without its overhead on a small matrix."""
+    *_, solution, failed = lapack.dgesv(matrix, right) if len(matrix) else (right, 0)
+    if failed:
+        raise np.linalg.LinAlgError("Singular matrix")
+    return solution
+
+
+def median(values: Array) -> float:
+    """NumPy's, without the overhead that outweighs the work on a few hundred values."""
+    if not 0 < values.size <= 1000:
+        return float(np.median(values))
+    ordered, middle = np.sort(values, axis=None), values.size // 2
+    return np.nan if np.isnan(ordered[-1]) else float(0.5 * ordered[-1 - middle] + 0.5 * ordered[middle])
+
+
 def robust_spread(values: Array) -> float:
     """An sd that bad values cannot inflate: the scaled MAD, taken over the untied values if most are tied, or 0."""
-    deviations = np.abs(values - np.median(values))
-    if not np.median(deviations) > 0:
-        deviations = deviations[deviations > 0]
-    return 1.4826 * float(np.median(deviations)) if deviations.size else 0.0
+    deviations = np.abs(values - median(values))
+    return 1.4826 * (median(deviations) or (median(deviations[deviations > 0]) if deviations.any() else 0.0))

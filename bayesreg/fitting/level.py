@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from scipy import linalg
 
+from bayesreg.compiled import compiled, inlined
 from bayesreg.kernels import Additive
-from bayesreg.linalg.curve import chunks
+from bayesreg.linalg.interface import cholesky, inverted
 from bayesreg.terms import Array
 
 MAX_SEGMENTS = 10
@@ -15,6 +15,30 @@ ROWS_A_SEGMENT = 12  # fix a log sd to about 0.2
 MAX_RAMPS = 240
 MAX_CHANGE = 0.7  # of any row's log sd in one step: Fisher scoring overshoots from a level that is far too low
 GROUP_COST = 1.5  # log odds against each part of the level that is in use
+
+
+@inlined
+def _ramp(value: float, start: float, stop: float) -> float:
+    return min(max((value - start) / (stop - start), 0.0), 1.0)
+
+
+@compiled
+def _ramps(values: Array, covariate: Array, start: Array, stop: Array, means: Array) -> Array:
+    out = np.empty((len(values), len(start)))
+    for i in range(len(values)):
+        for j in range(len(start)):
+            out[i, j] = _ramp(values[i, covariate[j]], start[j], stop[j]) - means[j]
+    return out
+
+
+@compiled
+def _risen(values: Array, covariate: Array, start: Array, stop: Array, rises: Array) -> Array:
+    """Σ rise·ramp, without a table of the ramps."""
+    out = np.zeros(len(values))
+    for i in range(len(values)):
+        for j in range(len(start)):
+            out[i] += rises[j] * _ramp(values[i, covariate[j]], start[j], stop[j])
+    return out
 
 
 @dataclass(frozen=True)
@@ -72,27 +96,18 @@ class NoiseLevel:
         return self.source.covariates(X)[0] if self.source else X
 
     def ramps(self, X: Array, height: Array) -> Array:
-        values = np.column_stack([X, height])[:, self.covariate]
-        return np.clip((values - self.start) / (self.stop - self.start), 0, 1) - self.means
-
-    def _effects(self, X: Array, height: Array) -> dict[int, Array]:
-        effects = {}
-        for position in np.unique(self.covariate):
-            own = self.covariate == position
-            knots, heights = np.r_[self.start[own][0], self.stop[own]], np.r_[0.0, np.cumsum(self.rises[own])]
-            values = X[:, position] if position < X.shape[1] else height
-            effects[int(position)] = np.interp(values, knots, heights - self.rises[own] @ self.means[own])
-        return effects
+        return _ramps(np.column_stack([X, height]), self.covariate, self.start, self.stop, self.means)
 
     def __call__(self, X: Array, height: Array) -> Array:
         """The factor on the noise sd at these inputs, where the curve has this height."""
-        parts = [sum(self._effects(X[rows], height[rows]).values()) for rows in chunks(*X.shape)]
-        return np.exp(np.concatenate([np.empty(0), *parts]))
+        rises = _risen(np.column_stack([X, height]), self.covariate, self.start, self.stop, self.rises)
+        return np.exp(rises - self.rises @ self.means)
 
     def drivers(self) -> list[int]:
         """The covariates that change the level by more than a quarter, strongest first."""
-        sizes = {c: np.ptp(np.r_[0.0, np.cumsum(self.rises[self.covariate == c])]) for c in np.unique(self.covariate)}
-        return [int(c) for c in sorted(sizes, key=sizes.__getitem__, reverse=True) if sizes[c] > np.log(1.25)]
+        heights = np.cumsum(self.rises * (self.covariate == np.arange(len(self.variances))[:, None]), axis=1)
+        sizes = heights.max(axis=1, initial=0.0) - heights.min(axis=1, initial=0.0)
+        return [int(c) for c in np.argsort(-sizes, kind="stable") if sizes[c] > np.log(1.25)]
 
     def stepped(self, X: Array, height: Array, score: Array, information: Array) -> tuple["NoiseLevel", float]:
         """One scoring step, given each row's derivative of the log likelihood in its log sd, and the information.
@@ -104,18 +119,17 @@ class NoiseLevel:
         curvature = ramps.T @ (information[:, None] * ramps)
         # rises = loadings·u with u ~ Normal(0, I): one entry of u for each covariate's slope, then one for each ramp.
         slopes = self.covariate[:, None] == np.arange(len(self.variances))
-        groups = np.r_[2 * np.arange(len(self.variances)), 2 * self.covariate + 1]
+        groups = np.concatenate([2 * np.arange(len(self.variances)), 2 * self.covariate + 1])
         loadings = np.hstack([slopes, np.eye(len(self.rises))]) * np.sqrt(self.variances.ravel()[groups])
-        factor = linalg.cho_factor(np.eye(len(groups)) + loadings.T @ curvature @ loadings, check_finite=False)
-        covariance = linalg.cho_solve(factor, np.eye(len(groups)), check_finite=False)
-        u = covariance @ loadings.T @ (score @ ramps + curvature @ self.rises)
+        root = inverted(cholesky(np.eye(len(groups)) + loadings.T @ curvature @ loadings))
+        u = root @ ((score @ ramps + curvature @ self.rises) @ loadings) @ root
         change = loadings @ u - self.rises
         change *= min(1.0, MAX_CHANGE / (np.abs(ramps @ change).max() + 1e-12))
-        used = np.bincount(groups, 1 - np.diagonal(covariance), self.variances.size)
+        used = np.bincount(groups, 1 - (root * root).sum(axis=0), self.variances.size)
         ratio = (np.bincount(groups, u**2, self.variances.size) + 1e-9) / (used + 1e-9)
         # A group that barely earns its keep is let go, which MacKay's update alone would take many steps to do.
         variances = np.clip(self.variances.ravel() * ratio * np.where(ratio < 1, ratio, 1), 1e-6, 4.0).reshape(-1, 2)
-        cost = 0.5 * u @ u + np.log(np.diagonal(factor[0])).sum() + GROUP_COST * np.minimum(used, 1).sum()
+        cost = 0.5 * u @ u - np.log(root.diagonal()).sum() + GROUP_COST * np.minimum(used, 1).sum()
         return replace(self, rises=self.rises + change, variances=variances, log_prior=-float(cost)), float(
             centres @ change
         )

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bayesreg.fitting.reweighting import Residuals
 from bayesreg.fitting.sites import RowNoise
 from bayesreg.linalg.forms import choose_form
-from bayesreg.linalg.interface import Conditioned, Form
-from bayesreg.terms import Array
+from bayesreg.linalg.interface import Conditioned, Form, cholesky, inverted
+from bayesreg.terms import Array, solved
 
 MAX_STEP = 1.2  # in the log of a parameter, in one pass
 
@@ -27,7 +28,9 @@ class Newton:
         self.kernel, self.lam, self.now = rows.model.kernel, rows.model.lam, rows.model.log_values()
         self.mean, self.sd, self.lower, self.upper = rows.model.log_priors()
         self.step, self.pace = np.zeros(len(self.sd)), np.ones(len(self.sd))
-        self.curvature, self.promise = np.diag(self.sd**-2), np.inf
+        self.learned = np.flatnonzero(self.lower < self.upper)
+        self.curvature = self.stiffness = np.diag(self.sd[self.learned] ** -2)
+        self.promise = np.inf
 
     def __call__(self, weights: Array) -> Residuals:
         self.tick()
@@ -49,7 +52,7 @@ class Newton:
         self.rows.see(self.conditioned)
         residual, variances = self.conditioned.left_out()
         # A basis that is too coarse would bias the parameters.
-        frozen = self.gain == np.inf or not self.form.resolved or not np.any(self.lower < self.upper)
+        frozen = self.gain == np.inf or not self.form.resolved or not len(self.learned)
         self.promise = 0.0 if frozen else self._plan()
         self.step *= not frozen
         return Residuals(residual + (problem.y - self.targets), variances, settled=self.promise < self.gain)
@@ -59,33 +62,32 @@ class Newton:
         now = self.now
         gradient, information = self.conditioned.score()
         gradient = gradient - (now - self.mean) / self.sd**2
-        sizes, directions = np.linalg.eigh(information * np.outer(*[self.lower < self.upper] * 2))
-        self.curvature = (directions * np.maximum(sizes, 0)) @ directions.T + np.diag(self.sd**-2)
-        free = ~(((now <= self.lower + 1e-9) & (gradient <= 0)) | ((now >= self.upper - 1e-9) & (gradient >= 0)))
-        step, curvature = np.zeros(len(now)), self.curvature[np.ix_(free, free)]
-        damping = np.zeros(free.sum())
+        sizes, directions, _ = lapack.dsyev(information[self.learned][:, self.learned])
+        self.curvature = (directions * np.maximum(sizes, 0)) @ directions.T + self.stiffness
+        held = ((now <= self.lower + 1e-9) & (gradient <= 0)) | ((now >= self.upper - 1e-9) & (gradient >= 0))
+        free = ~held[self.learned]
+        curvature, pull = self.curvature[free][:, free], gradient[self.learned[free]]
         for _ in range(8):  # Levenberg's trust region, with each parameter damped as much as it overshoots
-            step[free] = np.linalg.solve(curvature + np.diag(damping), gradient[free])
-            excess = np.abs(step[free]) / MAX_STEP
-            if not np.any(excess > 1.25):
+            covariance = solved(curvature, np.eye(len(pull)))
+            excess = np.abs(own := covariance @ pull) / MAX_STEP
+            if not (excess > 1.25).any():
                 break
-            damping += np.maximum(excess - 1, 0) / np.diagonal(np.linalg.inv(curvature + np.diag(damping)))
-        step = np.clip(step, -1.25 * MAX_STEP, 1.25 * MAX_STEP)
+            curvature.flat[:: len(pull) + 1] += np.maximum(excess - 1, 0) / covariance.diagonal()
+        step = np.zeros(len(now))
+        step[self.learned[free]] = own.clip(-1.25 * MAX_STEP, 1.25 * MAX_STEP)
         # The weights move between steps, so there is no line to search; a parameter that turns back slows down.
         turned = step * self.step < -0.5 * self.step**2
         self.pace = np.where(turned, 0.5 * self.pace, np.minimum(1.3 * self.pace, 1.0))
-        self.step = np.clip(now + self.pace * step, self.lower, self.upper) - now
+        self.step = (now + self.pace * step).clip(self.lower, self.upper) - now
         return float(0.5 * abs(gradient @ self.step))
 
     def doubts(self) -> Array:
-        free = self.lower < self.upper
-        steps = np.zeros((free.sum(), len(free)))
-        steps[:, free] = np.linalg.inv(np.linalg.cholesky(self.curvature[np.ix_(free, free)]))
+        steps = np.zeros((len(self.learned), len(self.now)))
+        steps[:, self.learned] = inverted(cholesky(self.curvature.copy()))
         return steps if self.gain < np.inf else steps[:0]
 
     def log_prior(self) -> float:
         """The prior of λ and the kernel's parameters, integrated over them by Laplace's method."""
-        free = self.lower < self.upper
-        distance = ((self.now - self.mean) / self.sd)[free]
-        narrowing = np.linalg.slogdet((self.curvature * np.outer(self.sd, self.sd))[np.ix_(free, free)])[1]
-        return float(-0.5 * (distance @ distance + narrowing))
+        distance = ((self.now - self.mean) / self.sd)[self.learned]
+        narrowing = np.log(cholesky(self.curvature.copy()).diagonal() * self.sd[self.learned]).sum()
+        return float(-0.5 * distance @ distance - narrowing)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesreg.terms import Array
+from bayesreg.terms import Array, median
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def reweight[N: Judge](
             noise, verdict = learned, learned.judge(found.residual, found.variance)  # type: ignore[assignment]
         # A change counts against the weight of a good row, so that an outlier's tiny weight need not settle.
         change = verdict.weight - weights
-        relative = change / (np.maximum(weights, verdict.weight) + 0.1 * np.median(verdict.weight[:: _stride(change)]))
+        relative = change / (np.maximum(weights, verdict.weight) + 0.1 * median(verdict.weight[:: _stride(change)]))
         converged = found.settled and _moved(relative * pace) < tolerance
         if converged or passes == max_passes:
             break
@@ -78,4 +78,4 @@ def _stride(rows: Array) -> int:
 
 def _moved(change: Array) -> float:
     """The largest change; or, among many rows, where a few are always on the fence, ten times the typical one."""
-    return float(min(np.abs(change).max(), 10 * np.sqrt(np.mean(change**2))))
+    return float(min(np.abs(change).max(), 10 * np.sqrt(change @ change / len(change))))

@@ -12,7 +12,8 @@ from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.model import likelihood
 from bayesreg.model.likelihood import Sites
 from bayesreg.noise import Faults, Verdict
-from bayesreg.terms import Array
+from bayesreg.noise.faults import SHARE_PRIORS
+from bayesreg.terms import Array, median
 
 NOISE_ROWS = 20_000  # rows from which the noise is learned: they fix its sd to half a percent
 FAINTEST = 0.15  # the least local noise sd, as a share of the curve's sd there
@@ -84,7 +85,7 @@ class RowNoise:
     def judge(self, residual: Array, variance: Array | float) -> Verdict | Sites:
         """The verdict, once the noise has taken a step towards these residuals."""
         if self.model.noise.learned or (self.model.level and self.model.level.learned):
-            self.step(residual, np.broadcast_to(variance, residual.shape))
+            self.step(residual, variance + np.zeros(len(residual)))
         return self.verdict(residual, variance)
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict | Sites) -> "RowNoise":
@@ -127,9 +128,9 @@ class RowNoise:
         widths, squares = problem.readings.width, sites.squares
         blur = (variance + np.where(widths < np.inf, widths, 0.0) ** 2 / 12) / scales**2
         far = np.zeros(len(blur), dtype=bool) if problem.far is None else problem.far
-        noise = model.noise.stepped(sites.shares, squares, far, _middle(blur))
+        noise = model.noise.stepped(sites.shares, squares, far, median(blur[:: 1 + len(blur) // 500]))
         if self.events and self.events.single is not None and "eps" in noise.learned:
-            noise.eps = noise.priors()["eps"].mode(self.events.onsets, len(self.targets))  # type: ignore[union-attr]
+            noise.eps = SHARE_PRIORS["eps"].mode(self.events.onsets, len(self.targets))
         if level and level.learned:
             # The level may not sink out of sight beneath the curve's own uncertainty, where no row could hold it up.
             sunk = np.maximum(0.5 * np.log(FAINTEST**2 * blur / noise.core_sd**2 + 1e-300), 0.0)
@@ -144,8 +145,3 @@ class RowNoise:
         if self.events and self.events.single is not None:
             return ((self.events.single + self.events.shifted + self.events.stuck)[rows] > 0.5).astype(float)
         return chances(problem, self.model.noise)
-
-
-def _middle(values: Array) -> float:
-    some = np.sort(values[:: 1 + len(values) // 500])
-    return float(some[len(some) // 2])

@@ -1,6 +1,7 @@
 """Columns of numbers, dates, durations, booleans and categories as one matrix of floats, in the user's units."""
 
 import datetime
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,8 +87,9 @@ class Encoder:
         if frame.shape[1] != len(self.names):
             raise ValueError(f"X has {frame.shape[1]} columns, but the inputs are {', '.join(self.names)}.")
         encoded = np.empty((len(frame), len(owners)))
-        for position, (name, kind, levels) in enumerate(zip(self.names, self.kinds, self.levels, strict=True)):
-            column, first = frame.iloc[:, position].rename(name), np.searchsorted(owners, position)
+        named = frame.set_axis(self.names, axis=1) if tuple(frame.columns) != self.names else frame
+        for position, (_, column) in enumerate(named.items()):
+            kind, levels, first = self.kinds[position], self.levels[position], np.searchsorted(owners, position)
             if levels and self.compact:
                 encoded[:, first] = _codes(column, levels)
             elif levels:
@@ -156,12 +158,12 @@ def kind_of(column: pd.Series) -> str:
                 f"Column {column.name!r} holds a {type(value).__name__}, but each cell of the argument must be a "
                 "string, a date or a number."
             )
-    counts = column.value_counts()
-    words = counts.index.astype(str)
-    numeric = pd.to_numeric(words, errors="coerce").notna()
+    codes, distinct = column.factorize()
+    counts, words = np.bincount(codes[codes >= 0]), np.array(list(map(str, distinct.tolist())), dtype=object)
+    numeric = pd.notna(pd.to_numeric(words, errors="coerce"))
     if numeric.all() or (numeric.sum() > FEW_CODES and counts[numeric].sum() > counts.sum() / 2):
         return "number"
-    return "date" if counts[words.str.match(ISO_DATE)].sum() > counts.sum() / 2 else "category"
+    return "date" if counts @ [bool(re.match(ISO_DATE, word)) for word in words] > counts.sum() / 2 else "category"
 
 
 def as_floats(column: pd.Series, kind: str = "number") -> Array:

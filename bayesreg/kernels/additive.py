@@ -27,7 +27,10 @@ class Additive(Kernel):
 
     @property
     def walk(self) -> Walk | None:
-        return next((part for part in self.parts if isinstance(part, Walk)), None)
+        for part in self.parts:
+            if isinstance(part, Walk):
+                return part
+        return None
 
     @property
     def width(self) -> int:

@@ -101,7 +101,7 @@ class Kernel(Term):
         return np.broadcast_to(value, np.size(default)).copy()
 
     def _per_input(self, name: str) -> bool:
-        return np.ndim(self.priors[name].median) == 1
+        return getattr(self.priors[name].median, "ndim", 0) == 1
 
     def __add__(self, other: "Kernel") -> "Sum":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented

@@ -77,7 +77,7 @@ class Joint(Part):
     def whitener(self) -> Array:
         """L⁻¹, where L·Lᵀ is the kernel among the knots."""
         knots = self.coordinates(self.knots)
-        factor = np.linalg.cholesky(similarity(knots, knots) + NUGGET * np.eye(len(knots)))
+        factor = lapack.dpotrf(similarity(knots, knots) + NUGGET * np.eye(len(knots)), lower=True)[0]
         return lapack.dtrtri(factor, lower=True)[0]
 
     def features(self, X: Array) -> Array:
@@ -90,5 +90,7 @@ class Joint(Part):
 
 def similarity(A: Tensor, B: Tensor, xp: Any = np) -> Tensor:
     """exp(−|a − b|²/2)."""
-    exponent = xp.dot(A, B.T) - 0.5 * (A**2).sum(axis=1)[:, None] - 0.5 * (B**2).sum(axis=1)
+    exponent = xp.dot(A, B.T)
+    exponent -= 0.5 * (A**2).sum(axis=1)[:, None]
+    exponent -= 0.5 * (B**2).sum(axis=1)
     return xp.exp(xp.maximum(exponent, -100.0))

@@ -136,4 +136,6 @@ class Walk(Kernel):
             moves += [self.drift * steps + slope * self.memory**2 * travelled, slope * self.memory * lost**2]
             moves += [slope * lost * (2 - lost), self.noise * (1 - kept**2)]
             start = [*[0 * first] * 4, first, 0 * first, slope, self.noise]
+        if xp is np:  # which stacks slowly
+            return np.concatenate([np.array(moves), np.array(start)], axis=1).T.copy()
         return xp.concatenate([xp.stack(moves, axis=1), xp.stack(start, axis=1)], axis=0)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from scipy.linalg import blas
@@ -105,10 +106,11 @@ class StateSpaceConditioned:
 
     def _solve(self) -> None:
         form, moments = self.form, self.moments
-        self.sds = np.r_[np.sqrt(np.maximum(self.kernel.variances(), 1e-40) / (2 * self.lam)), np.ones(form.trend.size)]
+        self.sds = np.ones(form.width)
+        self.sds[: self.rank] = np.sqrt(np.maximum(self.kernel.variances(), 1e-40) / (2 * self.lam))
         gram = self.gram * self.sds
         gram *= self.sds[:, None]
-        diagonal = np.einsum("ii->i", gram)
+        diagonal = gram.reshape(-1)[:: form.width + 1]
         diagonal *= 1 + 1e-14 * form.width
         diagonal[: self.rank] += 1.0
         self.unit_root = inverted(cholesky(gram)).T if form.width else gram
@@ -202,7 +204,7 @@ class StateSpaceConditioned:
     def score(self) -> tuple[Array, Array]:
         kernel, rank = self.kernel, self.rank
         sizes = [sum(len(getattr(part, name)) for name in part.learned) for part in kernel.parts]
-        starts = {id(part): start for part, start in zip(kernel.parts, np.cumsum([1, *sizes]), strict=False)}
+        starts = {id(part): start for part, start in zip(kernel.parts, accumulate(sizes, initial=1), strict=False)}
         slopes = np.zeros((1 + sum(sizes), self.form.width))
         slopes[0, :rank], joints = -1.0, []
         for part, columns in kernel.columns_of_blocks():
@@ -233,9 +235,9 @@ class StateSpaceConditioned:
         X, Z = part.coordinates(self.form.sorted_X), part.coordinates(part.knots)
         cross, among, whitener = similarity(X, Z), similarity(Z, Z), part.whitener()
         sd, mean, root = self.sds[columns.start], self.unit_weights[columns], self.unit_root[columns]
-        pull, c = self.weights * self.residual, mean @ whitener
-        at_rows = sd * (np.outer(pull, c) - self.weights[:, None] * (self.loadings @ (root.T @ whitener))) * cross
-        at_knots = -0.5 * (np.outer(c, c) + whitener.T @ (root @ root.T - np.eye(len(Z))) @ whitener) * among
+        pull, c, spreads = self.weights * self.residual, mean @ whitener, root.T @ whitener
+        at_rows = sd * (np.outer(pull, c) - self.weights[:, None] * (self.loadings @ spreads)) * cross
+        at_knots = -0.5 * (np.outer(c, c) + spreads.T @ spreads - whitener.T @ whitener) * among
 
         def spread(matrix: Array, A: Array, B: Array, vector: Array) -> Array:
             """Σ_k matrix_ik·(A_ij − B_kj)²·vector_k, for each row i and coordinate j."""
@@ -263,7 +265,7 @@ class StateSpaceConditioned:
             gain = kalman.gains(moves, self.weights, NO_MATRICES)
             change, narrowing = kalman.squares(moves, gain, columns) - here, gain[:, 3] / self.precisions - 1
             gradient[entry] = 0.5 * (narrowing.sum() - 0.5 * narrowing @ narrowing - change[0]) / NUDGE
-            changes.append(np.r_[narrowing / np.sqrt(2), change[1:] * roots] / NUDGE)
+            changes.append(np.concatenate([narrowing / np.sqrt(2), change[1:] * roots]) / NUDGE)
         stacked = np.reshape(changes, (len(gradient), 2 * len(roots)))
         return gradient, stacked @ stacked.T
 

@@ -77,8 +77,8 @@ class NoiseModel(Term):
 
     def bind(self, spread: float, sd: float, floor: float = 0.0) -> Self:
         """A copy that is ready to learn: y has this ``spread``; the noise starts at ``sd`` and stays over ``floor``."""
-        for name, value in self.get_params(deep=False).items():
-            if np.ndim(value) and name in self.start(1.0):
+        for name in self.start(1.0):
+            if (value := getattr(self, name)) is not None and np.ndim(value):
                 raise ValueError(f"{type(self).__name__}: {name} must be one number. Pass error bars as sigma to fit.")
         self.check()
         floor = max(floor, 1e-12 * spread)
@@ -99,7 +99,8 @@ class NoiseModel(Term):
     def good_sd(self) -> float:
         """The noise sd of a row that is not an outlier."""
         probabilities, betas, bad = self.components()
-        return float(np.sqrt(np.average(0.5 / betas[~bad], weights=probabilities[~bad])))
+        shares = probabilities[~bad]
+        return float(np.sqrt(shares @ (0.5 / betas[~bad]) / shares.sum()))
 
     @property
     def core_sd(self) -> float:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesreg.noise.base import NoiseModel
-from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positive
+from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positive, solved
 
 KINDS = ("good", "good", "good", "ripple", "spike", "wild", "code", "decimal", "sign")
 RIPPLE, SPIKE, WILD, CODE, DECIMAL, SIGN = range(3, len(KINDS))  # the kinds before a spike are good
@@ -15,6 +15,14 @@ RIPPLES = 0.01  # their share of a restless series' good rows
 LEAST_SPIKE = 6.0  # in good sds. Narrower spikes would stand in for the good rows' tails
 SIGN_SHARE = 0.1  # of the slips
 POWER_SHARES = (0.36, 0.08, 0.04, *[0.02 / 6] * 6)  # of a slip by 1, 2, 3 … places, in either direction
+SHARE_PRIORS = {
+    "eps": Beta(1.0, 12.0, upper=0.5),
+    "tails": Beta(0.5, 5.0, upper=0.5),
+    "wild": Beta(1.0, 1.0),
+    "slips": Beta(1.5, 2.0),
+    "codes": Beta(0.5, 2.0),
+}
+LEVERAGE_PRIOR = LogNormal(5.0, 1.2, 1.0, 100.0)
 
 
 class Faults(NoiseModel):
@@ -78,8 +86,8 @@ class Faults(NoiseModel):
     def chances(self, far: Tensor, xp: Any = np) -> Tensor:
         """Each row's prior probability of being a fault. Even ``far`` rows are no likelier to be bad than good."""
         odds = self.eps / (1 - self.eps)
-        odds = xp.minimum(odds * xp.where(far, self.leverage, 1.0), xp.maximum(odds, 1.0))
-        return odds / (1 + odds)
+        higher = xp.minimum(odds * self.leverage, xp.maximum(odds, 1.0))
+        return xp.where(far, higher / (1 + higher), self.eps)
 
     @property
     def core_sd(self) -> float:
@@ -93,17 +101,17 @@ class Faults(NoiseModel):
         return probabilities, betas, np.arange(len(betas)) == len(TAIL_SDS)
 
     def priors(self) -> dict[str, Prior]:
-        narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / LEAST_SPIKE**2
         return {
-            "eps": Beta(1.0, 12.0, upper=0.5),
+            "eps": SHARE_PRIORS["eps"],
             "beta1": self._precision_prior(),
-            "beta2": LogNormal(narrowest / 2, 2.0, lower=narrowest / 1e4, upper=narrowest),
-            "tails": Beta(0.5, 5.0, upper=0.5),
-            "wild": Beta(1.0, 1.0),
-            "slips": Beta(1.5, 2.0),
-            "codes": Beta(0.5, 2.0),
-            "leverage": LogNormal(5.0, 1.2, 1.0, 100.0),
+            "beta2": self._spike_prior(),
+            **SHARE_PRIORS,
+            "leverage": LEVERAGE_PRIOR,
         }
+
+    def _spike_prior(self) -> LogNormal:
+        narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / LEAST_SPIKE**2
+        return LogNormal(narrowest / 2, 2.0, lower=narrowest / 1e4, upper=narrowest)
 
     def start(self, sd: float) -> dict[str, float]:
         beta1 = self.beta1 if self.beta1 is not None and "beta1" not in self.learned else 0.5 / sd**2
@@ -128,8 +136,8 @@ class Faults(NoiseModel):
         """One step towards the most probable parameters, given the rows' `Sites`."""
         other, counts = self.replace(blur=blur), shares.sum(axis=1, dtype=float)
         good, (spike, wild, code, decimal, sign) = counts[:SPIKE].sum(), counts[SPIKE:]
-        bad, priors, sums = counts[SPIKE:].sum(), self.priors(), squares.sum(axis=1)
-        far_rows, far_bad = int(far.sum()), float(shares[SPIKE:, far].sum())
+        bad, sums = counts[SPIKE:].sum(), squares.sum(axis=1)
+        far_rows, far_bad = int(far.sum()), float((shares[SPIKE:] @ far.astype(shares.dtype)).sum())
         for name, count, total in (
             ("eps", bad, good + bad + (self.leverage - 1) * (far_rows - far_bad)),
             ("codes", code, bad),
@@ -138,28 +146,27 @@ class Faults(NoiseModel):
             ("tails", counts[1] + 2 * counts[2], good + counts[2]),
         ):
             if name in self.learned:
-                setattr(other, name, priors[name].mode(count, total))  # type: ignore[union-attr]
+                setattr(other, name, SHARE_PRIORS[name].mode(count, total))
         if "leverage" in self.learned:
             expected = (far_rows - far_bad) * other.eps / (1 - other.eps) * self.leverage
-            other.leverage = priors["leverage"].next_precision(self.leverage, 2 * expected, 2 * far_bad)  # type: ignore[union-attr]
+            other.leverage = LEVERAGE_PRIOR.next_precision(self.leverage, 2 * expected, 2 * far_bad)
         if "beta1" in self.learned:
             other.beta1 = self._precision_prior().next_precision(self.beta1, sums[0], sums[1])
             if "tails" in self.learned and abs(np.log(other.beta1 / self.beta1)) < 0.25:
                 other.beta1, other.tails = self._along_the_ridge(shares, squares)
         if "beta2" in self.learned:
-            other.beta2 = other.priors()["beta2"].next_precision(self.beta2, sums[2], sums[3])  # type: ignore[union-attr]
+            other.beta2 = other._spike_prior().next_precision(self.beta2, sums[2], sums[3])
         return other
 
     def _along_the_ridge(self, shares: Array, squares: Array) -> tuple[float, float]:
         """A Newton step on ``beta1`` and ``tails`` together: one by one, they trade off too slowly."""
-        precision, tails, (near, wide, far) = self._precision_prior(), self.priors()["tails"], self.shares()[:RIPPLE]
-        assert isinstance(tails, Beta)
+        precision, tails, (near, wide, far) = self._precision_prior(), SHARE_PRIORS["tails"], self.shares()[:RIPPLE]
         wider = shares[1] + 2 * shares[2] - shares[0] * (wide + 2 * far) / near
         scores = np.array([0.5 * (squares[1] - squares[0]), wider])
         pull = [-np.log(self.beta1 / precision.median) / precision.sd**2, tails.a - tails.b * self.tails]
         curvature = scores @ scores.T + np.diag([0.5 + 0.05 * squares[1] @ squares[1], 1 + tails.b * self.tails])
         gradient = scores.sum(axis=1) + pull
-        step = np.linalg.solve(curvature, gradient)
+        step = solved(curvature, gradient)
         if step[1] > (room := np.log(tails.upper / self.tails)):
             step = np.array([(gradient[0] - curvature[0, 1] * room) / curvature[0, 0], room])
         step /= max(np.abs(step).max(), 1.0)
