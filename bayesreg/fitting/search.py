@@ -70,7 +70,7 @@ class Search:
         return winner
 
     def rescaled(self, found: Attempt) -> Attempt:
-        """The race once more, if the attempt has since gained more than it won by: a curve that lacked a part, or that
+        """The race once more, if the attempt has since gained twice what it won by: a curve that lacked a part, or that
         many bad rows had spoiled, may have chosen the wrong scale."""
         own, parts, chosen = found.problem.response.name, list(kernel_of(found).parts), found
         gained = found.log_evidence - self.raced_at
@@ -78,7 +78,7 @@ class Search:
         events = found.events and replace(found.events, single=None)
         for problem in self.problems:
             name = problem.response.name
-            if name != own and gained > max(self.margins.get(name, np.inf), RETHINK):
+            if name != own and gained > max(2 * self.margins.get(name, np.inf), RETHINK):
                 starts, sd = Starts(problem, self.tick), np.median(found.sds) * problem.spread / found.problem.spread
                 other = starts.lenient(self.model(problem, parts), 2, found.flagged | starts.impossible, sd)
                 other = starts.resume(replace(other, events=events), WEIGH)
@@ -99,7 +99,16 @@ def best(*attempts: Attempt) -> Attempt:
 
 
 def crowded(found: Attempt) -> bool:
-    """Whether many rows may be bad: many are flagged, or the residuals have a core much narrower than the noise."""
-    sizes = np.sort((found.residual / found.sds)[~found.flagged])
+    """Whether many rows may be bad: many are flagged, or the residuals have a core much narrower than the noise.
+
+    Rows that are rounded alike, or that lie at a limit, make no such core.
+    """
+    readings, residual, kept = found.problem.readings, found.residual, ~found.flagged
+    if kept.sum() < FEW_ROWS or found.flagged.mean() > CROWD:
+        return True
+    if readings:
+        kept &= readings.width < np.inf
+        residual = residual + np.where(kept, readings.width, 0.0) * (np.arange(len(kept)) * 0.618034 % 1 - 0.5)
+    sizes = np.sort((residual / found.sds)[kept])
     core = int(0.4 * len(sizes))
-    return bool(len(sizes) < FEW_ROWS or found.flagged.mean() > CROWD or np.min(sizes[core:] - sizes[:-core]) < NARROW)
+    return bool(core and np.min(sizes[core:] - sizes[:-core]) < NARROW)

@@ -11,6 +11,7 @@ from bayesreg.terms import Array
 
 CALENDAR = {"day": 1.0, "week": 7.0, "year": 365.2425}
 MAX_BINS = 2**18
+BINS_A_ROW = 128
 LEAST_CYCLES = 4  # a smooth kernel follows fewer at no extra cost; a calendar season needs half as many
 SHOWING = 8.0  # times the surrounding power: noise reaches that at a given frequency once in 3,000
 HARMONICS = 6
@@ -166,7 +167,9 @@ class Seasons:
         them apart.
         """
         pulls, times = pulls[self.known], self.times - self.times.min()
-        cell = max(self.spacing / (1 if self.even else 8 * UNEVEN_REACH), self.span / MAX_BINS)
+        cell = max(
+            self.spacing / (1 if self.even else 8 * UNEVEN_REACH), self.span / min(MAX_BINS, BINS_A_ROW * self.count)
+        )
         binned = np.bincount(np.rint(times / cell).astype(np.intp), pulls)
         length = fft.next_fast_len(2 * PADDING * len(binned), real=True)
         power, width = np.abs(fft.rfft(binned, length)) ** 2, 1 / (length * cell)

@@ -89,7 +89,10 @@ def _table_or_series(search: Search) -> Attempt:
     along = tables.along(search, found)
     if not along or not inputs.is_series(*along):
         return tables.completed(search, found, along)
-    series = Series(search, *along).attempt()
+    if len(inputs.varying) > 2:  # the other inputs have shown the scale, and how much there is left to gain
+        series = Series(replace(search, problems=[found.problem]), *along).attempt(found)
+    else:
+        series = Series(search, *along).attempt()
     if series.log_evidence > found.log_evidence + AHEAD * len(sample) and along[1] is None and len(inputs.varying) <= 2:
         return series
     return best(tables.completed(search, found, None), series)

@@ -43,7 +43,8 @@ class Series:
         begins = np.linspace(0, size - STRETCH, count).astype(int)
         return np.sort(self.order[(begins[:, None] + np.arange(STRETCH)).ravel()])
 
-    def attempt(self) -> Attempt:
+    def attempt(self, rival: Attempt | None = None) -> Attempt:
+        """A ``rival`` is returned as it is if the walk and its seasons start far behind it."""
         search, seasons, named = self.search, Seasons(self.first, self.time), self.search.specification.seasons
         periods = seasons.plain(~Starts(self.first, search.tick).impossible) if named is None else named
         studied = self.stretches(STUDIED_STRETCHES)
@@ -60,7 +61,10 @@ class Series:
             found = structure.starts.resume(structure.starts.lenient(search.model(problem, parts), 4), GLIMPSE)
         seasons = Seasons(problem, self.time, len(whole.y), longest)
         grown = structure.with_seasons(structure.with_inputs(found), seasons)
-        found = self.settled(structure.with_interactions(structure.pruned(grown)), seasons, smooth=problem is whole)
+        found = structure.pruned(grown)
+        if rival and rival.problem is problem and found.log_evidence < rival.log_evidence - CLOSE:
+            return rival
+        found = self.settled(structure.with_interactions(found), seasons, smooth=problem is whole)
         return found if problem is whole else self.extended(whole, found, [p for p in periods if p > longest], longest)
 
     def given(self, parts: list[Part | Walk]) -> Attempt:
@@ -140,7 +144,11 @@ class Series:
         if self.search.specification.faults and (len(found.weights) <= STRETCH or crowded(found)):
             starts = structure.starts.along(self.time) if self.group is None else structure.starts
             other = starts.resume(starts.first(self.afresh(found)), RACE)
-            other = starts.retrimmed(other) if len(other.weights) <= STRETCH else other
+            other = (
+                starts.retrimmed(other)
+                if len(other.weights) <= STRETCH and (crowded(other) or crowded(found))
+                else other
+            )
             if np.any(other.flagged != found.flagged):
                 found = best(found, self.tracked(other, 3, walk.volatility))
         if (other := self.search.rescaled(found)) is not found:

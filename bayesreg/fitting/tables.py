@@ -12,6 +12,7 @@ from bayesreg.fitting.starts import FEW_ROWS, MILD
 from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Levels, Slope, Walk
 
+SMALL_CLUMP = 0.02  # the share of the rows up to which a clump cannot have misled the fit of the others
 RACE_ROWS = 700  # on which the response's scales are compared
 
 
@@ -50,7 +51,7 @@ def _with_clump(search: Search, found: Attempt) -> Attempt:
     if not search.specification.faults or not search.columns or (rows := clumps.detached(problem)) is None:
         return found
     starts, model = structure.starts, search.model(problem, search.inputs.effects(search.columns))
-    bulk = starts.resume(starts.first(model, rows), WEIGH, rows)
+    bulk = starts.resume(starts.first(model, rows) if rows.mean() > SMALL_CLUMP else found, WEIGH, rows)
     parts = [part for part in structure.needed(bulk) if not (isinstance(part, Slope) and part.log)]
     lines = [
         Slope(part.input).bind(problem.space) for part in structure.needed(bulk) if isinstance(part, Slope) and part.log
