@@ -24,6 +24,8 @@ STUDIED_STRETCHES = 8  # on which the model of a series of over 1.5 times as man
 MEDIAN_SQUARE = 0.455  # of a standard normal
 ROUNDS = 6  # of the switching filter
 CLOSE = 25.0  # nats, besides a fiftieth of one a row, within which one λ is given a full fit in a long series
+SURPLUS = 0.01  # of the rows: flags beyond those that the stretches led one to expect
+STRAY_RUNS = 1e-3  # of the rows: runs that can as well be single faults
 SMOOTH_FREEDOM = 100  # beyond this many degrees of freedom, a basis of sines would be slower than the walk
 
 
@@ -184,11 +186,12 @@ class Series:
         structure, seasons = self.search.structure(whole), Seasons(whole, self.time)
         named = self.search.specification.seasons is not None
         model = with_parts(found.model, [*kernel_of(found).parts, *(seasons.season(p) for p in periods if named)])
-        found = self.tracked(structure.starts.along(self.time).held(model), int(named))
+        expected, start = found.flagged.mean(), structure.starts.along(self.time).held(model)
+        found = self.tracked(start, int(named))
         regimes = walk.volatility if (walk := kernel_of(found).walk) else None
-        if regimes and regimes.learned and not regimes.varies and found.flagged.mean() > CROWD / 3:
+        if regimes and regimes.learned and not regimes.varies and found.flagged.mean() > 1.5 * expected + SURPLUS:
             # One λ suited the stretches, but the flagged rows may be restless spells that lie between them.
-            found = best(found, self.tracked(structure.starts.along(self.time).held(model), 3, Volatility()))
+            found = best(self.tracked(found, 2), self.tracked(start, 3, Volatility()))
         longer = [seasons.season(period) for period in dict.fromkeys([*periods, *seasons.calendar()]) if not named]
         grown = structure.with_parts(found, [part for part in longer if part.period > shortest], effort=BRIEFLY)
         return self.tracked(grown, int(grown.log_evidence > found.log_evidence + WORTH_A_ROUND * len(whole.y)))
@@ -201,7 +204,9 @@ def smoother(search: Search, found: Attempt) -> Attempt:
     if not walk or walk.time_column is None or problem.X.shape[1] > 1 or np.isnan(problem.X).any():
         return found
     named = (problem.dates or search.specification.seasons) and len(kernel_of(found).parts) > 1
-    if named or events and (events.jumped or (events.single is not None and events.in_run.any())):
+    if events and events.single is not None and events.in_run.mean() < STRAY_RUNS:
+        events = None if not events.jumped else events
+    if named or events and (events.jumped or events.single is not None):
         return found
     freedom, step = (
         np.sum(found.variance / (found.variance + 1 / found.weights)),

@@ -34,6 +34,7 @@ PRIOR_ROWS = 300  # the weight of the default rates, in rows
 PRIOR_STRETCHES = 3  # that of the default regimes
 SIZES = ("drift", "bend", "noise")
 MOST_AGAIN = 0.4  # if faults followed faults more often, they could stand in for a restless spell
+CLUMPED = 0.35  # usual gaps within which a row follows the last, in a clump
 STATE_TAIL = 2.0  # the power at which the chance of a still longer state falls
 SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
 
@@ -100,7 +101,7 @@ def run_filter(
     columns = [readings.low - rest, readings.high - rest, readings.width, variances, *wider]
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
-    rows = np.column_stack([*(column[order] for column in columns), hold, rest[order]])
+    rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED])
     cliff = cliff_of(noise, variances)
     rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
     start = np.zeros((1, switching.SIZE))

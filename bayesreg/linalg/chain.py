@@ -44,7 +44,7 @@ class Chain:
         gaps, index = np.unique(steps, return_inverse=True)
         return cls(order, groups, times, gaps.astype(float), np.where(first, -1, index))
 
-    @property
+    @cached_property
     def steps(self) -> Array:
         """The gap before each row, in usual gaps."""
         gaps = np.append(self.gaps, 0.0)[self.index]

@@ -32,7 +32,7 @@ WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD, REGIME = 0
 SIZE = REGIME + len(LEVELS)
 GOOD, RIPPLED, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(8)  # what a branch takes its row for
 # The columns of ``rows``.
-LOW, HIGH, WIDTH, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST = range(10)
+LOW, HIGH, WIDTH, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE = range(11)
 
 
 @inlined
@@ -241,13 +241,12 @@ def _branch(
         notes[count, 0], count = SHIFTED, count + 1
     single = weight * prior * (row[WILD] + tails[4] * _mass(row, mean, variance + row[SPIKE]))
     single *= 0.5 if inside else 1.0
-    between = (
-        0.5 * weight * prior * _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
-        if inside and not early
-        else 0.0
-    )
+    between = 0.0
+    # Good rows come between shifted ones only in a short clump, or spikes of one size would pass for the good rows.
+    if inside and not early and row[CLOSE]:
+        between = 0.5 * weight * prior / (1 + ((t - track[OPENED]) / (2 * BRIEF)) ** 4)
+        between *= _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
     ripple = weight * (1 - prior) * tails[3] * _mass(row, mean, variance + row[RIPPLE]) if tails[3] else 0.0
-    # A good row may also come between shifted ones.
     for kind, own_weight in ((SINGLE, single), (GOOD, between), (RIPPLED, ripple)):
         if own_weight > (RIPPLE_BEAM if kind == RIPPLED else SINGLE_BEAM) * good:
             _copy(track, out[count])

@@ -10,6 +10,7 @@ from bayesreg.terms import Array, robust_spread
 PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
 HEAPED = 3.0  # how many times its share of the rows a value must hold to stand for more than one step
 BEYOND = 0.025  # the share of the rows that may lie past a floor or a ceiling: they can be faults
+MIXED = 0.1  # the least share of the distinct values that shows a second, coarser rounding
 FEW_VALUES = 20
 DETACHED = 1.0  # spreads of empty space round a repeated value that may be a code
 
@@ -51,7 +52,7 @@ class Recording:
     floor: float = -np.inf
     ceiling: float = np.inf
     heaps: dict[float, float] = field(default_factory=dict)
-    """Values that are written far more often than their neighbours, and the width that each stands for."""
+    """Values that are written far more often than their neighbours, or with fewer digits; and each one's width."""
     codes: dict[float, float] = field(default_factory=dict)
     """Values far from all others that are repeated, such as −9999, or are 0; and each one's share among them."""
 
@@ -80,6 +81,8 @@ class Recording:
             values[piled & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]
             for beyond in (below, np.sum(counts * ~coded) - below - counts)
         ]
+        widths = np.where(piled, np.minimum(counts / density, spread / 2), 0.0)
+        widths = np.maximum(widths, _coarser(values, finest, spread) * ~coded)
         return cls(
             centre=float(np.median(rest[:: 1 + len(rest) // 20_000])),
             spread=spread,
@@ -87,9 +90,7 @@ class Recording:
             finest=finest,
             floor=float(limits[0].max(initial=-np.inf)),
             ceiling=float(limits[1].min(initial=np.inf)),
-            heaps=dict(
-                zip(values[piled].tolist(), np.minimum(counts / density, spread / 2)[piled].tolist(), strict=True)
-            ),
+            heaps=dict(zip(values[widths > 0].tolist(), widths[widths > 0].tolist(), strict=True)),
             codes=dict(zip(values[coded].tolist(), (counts[coded] / counts[coded].sum()).tolist(), strict=True)),
         )
 
@@ -104,6 +105,23 @@ class Recording:
         """−1 where the value may be anywhere below the reading, 1 where above it, and 0 where it was measured."""
         piles = (y == self.ceiling).astype(np.int8) - (y == self.floor)
         return piles if censored is None else np.where(censored != 0, censored, piles).astype(np.int8)
+
+
+def _coarser(values: Array, finest: float, spread: float) -> Array:
+    """For each value that has fewer digits than the others, its own step, if many more do than would by chance; else 0.
+
+    Tables that are put together from several sources are rounded in several ways.
+    """
+    some = values[:: 1 + len(values) // 2000]
+    for step in 10.0 ** (np.floor(np.log10(spread / 3)) - np.arange(3)):
+        count = np.sum(_on_lattice(some, step))
+        if step > 5 * finest and count >= max(2 * PILE, max(MIXED, HEAPED * finest / step) * len(some)):
+            return step * _on_lattice(values, step)
+    return np.zeros(len(values))
+
+
+def _on_lattice(values: Array, step: float) -> Array:
+    return (np.abs(values / step - np.round(values / step)) < 1e-6) & (np.abs(values) < 1e9 * step)
 
 
 def _looked_up(table: dict[float, float], y: Array) -> Array:
