@@ -38,6 +38,12 @@ class Events:
     def jumped(self) -> bool:
         return bool(self.chain and self.chain.jumps is not None and self.chain.jumps.any())
 
+    @property
+    def count(self) -> int:
+        """Of the rows that are in a run or that follow a jump."""
+        jumps = 0 if self.chain is None or self.chain.jumps is None else np.count_nonzero(self.chain.jumps)
+        return int(self.in_run.sum() + jumps)
+
     def loosen(self, form: Form) -> Form:
         if isinstance(form, StateSpace) and form.chain and self.chain and form.chain is not self.chain:
             return form.on(self.chain)

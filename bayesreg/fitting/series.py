@@ -25,7 +25,7 @@ MEDIAN_SQUARE = 0.455  # of a standard normal
 ROUNDS = 6  # of the switching filter
 CLOSE = 25.0  # nats, besides a fiftieth of one a row, within which one λ is given a full fit in a long series
 SURPLUS = 0.01  # of the rows: flags beyond those that the stretches led one to expect
-STRAY_RUNS = 1e-3  # of the rows: runs that can as well be single faults
+STRAY_RUNS = 1e-3  # of the rows: runs and jumps that are too few to rule out a smooth curve
 SMOOTH_FREEDOM = 100  # beyond this many degrees of freedom, a basis of sines would be slower than the walk
 
 
@@ -204,8 +204,8 @@ def smoother(search: Search, found: Attempt) -> Attempt:
     if not walk or walk.time_column is None or problem.X.shape[1] > 1 or np.isnan(problem.X).any():
         return found
     named = (problem.dates or search.specification.seasons) and len(kernel_of(found).parts) > 1
-    if events and events.single is not None and events.in_run.mean() < STRAY_RUNS:
-        events = None if not events.jumped else events
+    if events and (events.jumped or events.single is not None) and events.count < STRAY_RUNS * len(problem.y):
+        events = None
     if named or events and (events.jumped or events.single is not None):
         return found
     freedom, step = (

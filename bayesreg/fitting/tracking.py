@@ -35,6 +35,7 @@ PRIOR_STRETCHES = 3  # that of the default regimes
 SIZES = ("drift", "bend", "noise")
 MOST_AGAIN = 0.4  # if faults followed faults more often, they could stand in for a restless spell
 CLUMPED = 0.35  # usual gaps within which a row follows the last, in a clump
+MOST_RECURRENCE = 30
 STATE_TAIL = 2.0  # the power at which the chance of a still longer state falls
 SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
 
@@ -104,6 +105,8 @@ def run_filter(
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED])
     cliff = cliff_of(noise, variances)
     rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
+    least_shift = LEAST_SHIFT * problem.spread * volatility.varies
+    plain_shift = problem.spread if volatility.varies else min(problem.spread, 3 * cliff)
     start = np.zeros((1, switching.SIZE))
     start[0, switching.WEIGHT] = 1.0
     logs, ratios, *lattice, tracks = switching.forward(
@@ -111,7 +114,7 @@ def run_filter(
         chain.index,
         rows,
         repeats,
-        np.array([*rates, cliff, problem.spread, LEAST_SHIFT * problem.spread * volatility.varies]),
+        np.array([*rates, cliff, problem.spread, least_shift, plain_shift]),
         np.append(shares[:SPIKE], bad[0]),
         volatility.shares,
         start,
@@ -160,8 +163,11 @@ def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs,
     """The rates' most probable values, given what the filter found."""
     counts, rows, usual = found.kinds.sum(axis=0), len(found.kinds), Volatility()
 
-    # One rate of cliffs is learned. With two, a series with many short shifts would take every lasting step for one.
-    cliffs = (counts[switching.OPENS] + counts[switching.JUMP]) / (Runs.shifts + usual.jumps)
+    # Shifts get no more than their usual share of the cliffs, or many short ones would make every lasting step one too.
+    cliffs = counts[switching.OPENS] + counts[switching.JUMP]
+    opened = min(counts[switching.OPENS] + 1, cliffs * Runs.shifts / (Runs.shifts + usual.jumps))
+    # Shifts that recur and fill much of the series are its states, as when a pump goes on and off.
+    opened_rarely = (1 - found.shifted.mean()) ** np.clip(2 * (cliffs + opened - 3), 0, MOST_RECURRENCE)
 
     def rate(now: float, count: float, prior: float) -> float:
         return now and (count + PRIOR_ROWS * prior) / (rows + PRIOR_ROWS)
@@ -169,13 +175,13 @@ def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs,
     if runs.learned:
         again = (found.single[1:] @ found.single[:-1] + 5 * Runs.again) / (counts[switching.SINGLE] + 5)
         shifts, stuck = (
-            rate(runs.shifts, cliffs * Runs.shifts, Runs.shifts),
+            rate(runs.shifts, opened, Runs.shifts) * opened_rarely,
             rate(runs.stuck, counts[switching.STICKS], Runs.stuck),
         )
         runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, MOST_AGAIN))
     if not volatility.learned:
         return runs, volatility
-    volatility = replace(volatility, jumps=rate(volatility.jumps, cliffs * usual.jumps, usual.jumps))
+    volatility = replace(volatility, jumps=rate(volatility.jumps, cliffs - opened * opened_rarely, usual.jumps))
     if volatility.varies:
         shares = found.regimes.sum(axis=0) + PRIOR_STRETCHES / usual.switching * usual.shares
         switches = min((found.switches + PRIOR_STRETCHES) / (rows + PRIOR_STRETCHES / usual.switching), 0.25)

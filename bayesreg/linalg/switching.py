@@ -231,7 +231,7 @@ def _branch(
                     * _observe(own, move, row, tails)
                 )
                 notes[count, 0], count = GOOD, count + 1
-        weight *= lasting * (1 - 1 / (BRIEF + LINGERING * apart * apart)) * (prior > 0)
+        weight *= lasting * (1 - 1 / (BRIEF + LINGERING * (apart * spread / rates[9]) ** 2)) * (prior > 0)
     _copy(track, out[count])
     good = weight * (1 - prior) * (1 - jumps - shifts) * _observe(out[count], move, row, tails)
     out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
