@@ -11,6 +11,7 @@ PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
 HEAPED = 3.0  # how many times its share of the rows a value must hold to stand for more than one step
 BEYOND = 0.025  # the share of the rows that may lie past a floor or a ceiling: they can be faults
 MIXED = 0.1  # the least share of the distinct values that shows a second, coarser rounding
+ROWS_A_STRAY = 2000  # a long table may have one wild value near a code for this many rows
 FEW_VALUES = 20
 DETACHED = 1.0  # spreads of empty space round a repeated value that may be a code
 
@@ -65,7 +66,10 @@ class Recording:
         spread = spread or float(np.abs(values).max()) or 1.0
         repeated = np.flatnonzero((counts > 1) | (values == 0))
         occasions = np.bincount(np.searchsorted(values, y[np.r_[True, y[1:] != y[:-1]]])) if len(repeated) else counts
-        reach, density = _beside(values, occasions, repeated, 0.1)[0], _beside(values, counts, repeated, 0.5)[1]
+        reach, density = (
+            _beside(values, occasions, repeated, 0.1, len(y) // ROWS_A_STRAY)[0],
+            _beside(values, counts, repeated, 0.5)[1],
+        )
         # Among a few distinct values, such as doses, wide gaps are usual.
         coded = (reach > DETACHED * spread * max(1.0, (FEW_VALUES / len(values)) ** 3)) & (len(values) > PILE)
         coded &= counts[coded].sum() < 0.8 * len(y)
@@ -132,12 +136,12 @@ def _looked_up(table: dict[float, float], y: Array) -> Array:
     return np.where(keys[nearest] == y, values[nearest], 0.0)
 
 
-def _beside(values: Array, counts: Array, own: Array, share: float) -> tuple[Array, Array]:
-    """For the values ``own``: how far one must go to meet this share of as many other rows, and the rows per unit of y
-    on the way; each on the more crowded side."""
+def _beside(values: Array, counts: Array, own: Array, share: float, strays: int = 0) -> tuple[Array, Array]:
+    """For the values ``own``: how far one must go to meet this share of as many other rows, beside some ``strays``;
+    and the rows per unit of y on the way. Each is taken on the more crowded side."""
     reach, density, ends = np.zeros(len(values)), np.full(len(values), np.inf), np.cumsum(counts)
     reach[own], density[own] = np.inf, 1e-300
-    wanted = np.ceil(np.minimum(share * counts[own], 0.3 * (ends[-1] - counts[own])) + 1)
+    wanted = np.ceil(np.minimum(share * counts[own], 0.3 * (ends[-1] - counts[own])) + 1 + strays)
     for target in (ends[own] - counts[own] - wanted + 1, ends[own] + wanted):
         other = np.minimum(np.searchsorted(ends, target), len(values) - 1)
         rows = np.where(other < own, ends[own - 1] - ends[other] + counts[other], ends[other] - ends[own])

@@ -53,7 +53,7 @@ class Chain:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
         if not len(entries):
             return None
-        rate = (self.target_accept + 1) / 2 if stabiliser else self.target_accept
+        rate = (self.target_accept + 3) / 4 if stabiliser else self.target_accept
         nuts = Nuts(len(entries), self.tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 
