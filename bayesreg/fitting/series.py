@@ -213,7 +213,8 @@ def smoother(search: Search, found: Attempt) -> Attempt:
         walk.transitions(np.array([walk.step]))[0],
     )
     reach = len(problem.y) / freedom  # rows in one degree of freedom, over which the slope must outweigh the rest
-    rough = walk.drift[0] * reach + min(step[7] * reach, 2 * walk.noise[0]) > walk.bend[0] * reach**3 / 3
+    correlated = max(walk.noise[0] - 0.1 * 2 * found.model.lam * found.model.noise.good_sd**2, 0.0)
+    rough = walk.drift[0] * reach + min(step[7] * reach, 2 * correlated) > walk.bend[0] * reach**3 / 3
     if freedom < SMOOTH_FREEDOM / 4 or rough and len(kernel_of(found).parts) == 1:
         return found
     model = search.specification.model(problem, Gaussian())

@@ -74,6 +74,10 @@ def robust(structure: Structure, found: Attempt, fresh: Model) -> Attempt:
 def completed(search: Search, found: Attempt, along: tuple[int, int | None] | None) -> Attempt:
     """With a walk ``along`` this input and group, interactions and a noise level, each if it earns its place."""
     structure, old = search.structure(found.problem), kernel_of(found).walk
+    # One walk for all the rows could stand in for an interaction, by zigzagging between the groups' curves.
+    if joint_first := along is not None and along[1] is None:
+        grown = _with_interactions(structure, found)
+        found, along = grown, along if grown is found else proposals.serial(search.inputs, grown)
     if along:
         walk = search.inputs.walk(*along)
         parts = [
@@ -83,7 +87,7 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
         ]
         if old is None or old.group_column == walk.group_column:
             found = structure.tried(found, [walk, *parts], 3 * AGAINST_PART, SEARCH)
-    found = search.rescaled(_with_interactions(structure, found))
+    found = search.rescaled(found if joint_first else _with_interactions(structure, found))
     structure = search.structure(found.problem)
     return structure.with_level(structure.starts.sided(found) if found.flagged.mean() > CROWD else found)
 

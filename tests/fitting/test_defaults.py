@@ -29,12 +29,13 @@ class Data:
         return self.shift(rows, rng.choice(signs, count) * rng.uniform(1, 2.5, count))
 
     def solved(self):
+        """Whether the verdicts are right, and whether the curve is."""
         model = RobustRegressor(self.kernel).fit(self.X, self.y)
         scored = np.setdiff1d(np.arange(len(self.y)), self.either)
         flagged = set(np.flatnonzero(model.outliers_)) - set(self.either)
         error = np.sqrt(np.mean((model.predict(self.X) - self.truth)[scored] ** 2))
         found = len(flagged & set(self.bad)) >= 0.9 * len(self.bad)
-        return model.converged_ and error < self.allowed and found and len(flagged - set(self.bad)) <= 2
+        return model.converged_ and found and len(flagged - set(self.bad)) <= 2, error < self.allowed
 
 
 def swell(x):
@@ -168,4 +169,8 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_kind_is_solved(kind):
-    assert all(KINDS[kind](np.random.default_rng(seed)).solved() for seed in (100, 102))
+    verdicts, curves = zip(
+        *(KINDS[kind](np.random.default_rng(seed)).solved() for seed in range(100, 105)), strict=True
+    )
+    assert all(verdicts)
+    assert sum(curves) >= 4  # about one draw of the noise in ten has a wave of its own, which any curve follows

@@ -133,3 +133,57 @@ def test_a_seasons_corners_are_not_faults(seed):
     y = 10 + 25 * np.maximum(-np.cos(2 * np.pi * days), 0) * cloud + rng.normal(0, 0.1, 1152)
     corners = np.isin(np.arange(1152) % 96, [24, 72])
     assert RobustRegressor().fit(clock(1152, "15min"), y.round(1)).outliers_[corners].sum() <= 2
+
+
+def restless(rng, size):
+    """A random walk with a restless spell in every fifth stretch."""
+    return np.cumsum(rng.normal(0, np.repeat(np.resize([0.02, 0.02, 0.2, 0.02, 0.02], size // 50), 50)))
+
+
+def test_many_spikes_of_one_size_are_not_taken_for_the_good_rows(rng):
+    bad = rng.random(1500) < 0.1
+    found = RobustRegressor().fit(clock(1500), restless(rng, 1500) + rng.normal(0, 0.02, 1500) + 3 * bad).outliers_
+    assert found[bad].all()
+    assert found[~bad].mean() < 0.005
+
+
+def test_a_pump_that_goes_on_and_off_is_no_fault(rng):
+    y = 5 + 2 * (np.arange(1200) // 60 % 2) + rng.normal(0, 0.1, 1200)
+    y[[215, 800]] += 5
+    assert flags(RobustRegressor().fit(clock(1200), y)) == {215, 800}
+
+
+def test_a_long_shift_is_found_on_a_steep_trend(rng):
+    y = 100 + 0.5 * np.arange(600) + rng.normal(0, 0.3, 600)
+    y[200:350] += 4.5
+    assert flags(RobustRegressor().fit(clock(600), y)) == set(range(200, 350))
+
+
+def test_ripples_in_a_restless_series_are_good_and_a_spike_is_not(rng):
+    hours = np.arange(3000)
+    calm = np.repeat(np.resize([1, 1, 1, 20], 30), 100)
+    y = 10 * np.sin(hours / 40) + np.cumsum(lfilter([1], [1, -0.9], rng.normal(0, 0.002 * calm)))
+    y[rng.choice(3000, 20, replace=False)] += rng.choice([-0.08, 0.08], 20)
+    y[1050] += 2
+    assert flags(RobustRegressor().fit(clock(3000), y.round(3))) == {1050}
+
+
+def test_a_value_that_is_often_held_may_be_held_for_longer(rng):
+    """Water freezes each night of winter, and then for four days."""
+    days = np.arange(2880) / 48
+    y = days / 10 - 1 + 2 * np.sin(2 * np.pi * days) + np.cumsum(rng.normal(0, 0.03, 2880))
+    y[200:400] = 0
+    y = np.maximum(y, 0) - 0.01 * (y <= 0) * (np.arange(2880) % 400 < 20)
+    assert RobustRegressor().fit(clock(2880, "30min"), y.round(2)).outliers_[200:400].mean() < 0.05
+
+
+def test_a_restless_spell_between_the_stretches_that_are_studied(rng):
+    level = np.cumsum(rng.normal(0, np.where(abs(np.arange(12_000) - 1050) < 400, 1.0, 0.02)))
+    assert RobustRegressor().fit(clock(12_000), level + rng.normal(0, 0.05, 12_000)).outliers_.mean() < 0.002
+
+
+def test_a_long_series_may_have_an_interaction_of_two_other_inputs(rng):
+    X = clock(7000).assign(a=rng.random(7000), b=rng.random(7000))
+    truth = np.cumsum(rng.normal(0, 0.02, 7000)) + 4 * (X["a"] - 0.5) * (X["b"] - 0.5)
+    model = RobustRegressor().fit(X, truth + rng.normal(0, 0.1, 7000))
+    assert np.std(model.predict(X) - truth) < 0.05
