@@ -12,7 +12,6 @@ from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
 WILD = 100.0  # spreads from which a value is so large that it would hide ordinary outliers
-LEAST_NOISE = 0.25  # rounding steps, where some rows are open-ended: somewhat more than the flicker
 ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
 
 
@@ -53,15 +52,6 @@ class Problem:
     def floor(self) -> float:
         """The least noise sd that the recorded digits can show."""
         return max(ROUNDING_FLOOR * self.resolution, 1e-8 * self.spread, 1e-15 * abs(self.offset))
-
-    @property
-    def least_sd(self) -> float:
-        """The prior's lower bound on the noise sd. A rounded row gets the instrument's flicker and an open-ended one
-        does not. Under less noise than this, a curve on the edge between them would be credited for both at once."""
-        widths = self.readings.width[:: 1 + len(self.y) // 5000] if self.readings else np.zeros(0)
-        closed = widths[np.isfinite(widths)]
-        step = float(np.median(closed)) if 0 < len(closed) < len(widths) else 0.0
-        return max(self.floor, LEAST_NOISE * step)
 
     def in_units(self, heights: Array) -> Array:
         """From the response's scale, with the offset, to y's units and its possible range."""

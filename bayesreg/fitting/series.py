@@ -25,7 +25,7 @@ MEDIAN_SQUARE = 0.455  # of a standard normal
 ROUNDS = 6  # of the switching filter
 CLOSE = 25.0  # nats, besides a fiftieth of one a row, within which one λ is given a full fit in a long series
 SURPLUS = 0.01  # of the rows: flags beyond those that the stretches led one to expect
-STRAY_RUNS = 1e-3  # of the rows: runs and jumps that are too few to rule out a smooth curve
+STRAY_RUNS = 5e-3  # of the rows: runs and jumps that are too few to rule out a smooth curve
 SMOOTH_FREEDOM = 100  # beyond this many degrees of freedom, a basis of sines would be slower than the walk
 
 

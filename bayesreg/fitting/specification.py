@@ -40,7 +40,7 @@ class Specification:
             noise = noise.replace(
                 **{name: noise.start(1.0)[name]}
             )  # error bars are known, so their scale is not learned
-        noise = noise.bind(problem.spread / bar, 0.3 * problem.spread / bar, problem.least_sd / bar)
+        noise = noise.bind(problem.spread / bar, 0.3 * problem.spread / bar, problem.floor / bar)
         model = Model.start(problem, kernel, noise, self.lam, self.degree)
         given = self.faults and self.faults.level
         return replace(model, level=given) if isinstance(given, NoiseLevel) else model

@@ -35,7 +35,7 @@ PRIOR_STRETCHES = 3  # that of the default regimes
 SIZES = ("drift", "bend", "noise")
 MOST_AGAIN = 0.4  # if faults followed faults more often, they could stand in for a restless spell
 CLUMPED = 0.35  # usual gaps within which a row follows the last, in a clump
-MOST_RECURRENCE = 30
+MOST_RECURRENCE = 30  # the power at which the rate of recurring shifts falls with the share of the rows that they fill
 STATE_TAIL = 2.0  # the power at which the chance of a still longer state falls
 SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
 
@@ -99,13 +99,14 @@ def run_filter(
     readings, order, shares = problem.readings, chain.order, noise.shares()
     bad = shares[SPIKE : CODE + 1] / shares[SPIKE : CODE + 1].sum()  # the filter does not tell slips from other faults
     wider = np.outer(noise.variance_ratios()[RIPPLE : SPIKE + 1], variances)
-    columns = [readings.low - rest, readings.high - rest, readings.width, variances, *wider]
+    columns = [readings.low - rest, readings.high - rest, readings.width, readings.flicker, variances, *wider]
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED])
     cliff = cliff_of(noise, variances)
     rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
     least_shift = LEAST_SHIFT * problem.spread * volatility.varies
+    # A shift lingers once it is this large. On a steep but steady trend that is far less than the spread of y.
     plain_shift = problem.spread if volatility.varies else min(problem.spread, 3 * cliff)
     start = np.zeros((1, switching.SIZE))
     start[0, switching.WEIGHT] = 1.0
@@ -114,7 +115,7 @@ def run_filter(
         chain.index,
         rows,
         repeats,
-        np.array([*rates, cliff, problem.spread, least_shift, plain_shift]),
+        tuple(map(float, [*rates, cliff, least_shift, plain_shift, problem.spread])),
         np.append(shares[:SPIKE], bad[0]),
         volatility.shares,
         start,
@@ -248,7 +249,7 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
     assert isinstance(attempt.conditioned, StateSpaceConditioned) and (chain := attempt.conditioned.form.chain)
     for turn in range(rounds + 1):
         volatility = _within_reach(volatility, attempt)
-        if volatility.varies and volatility.learned:
+        if volatility.varies and (volatility.learned or not attempt.model.noise.ripple):  # type: ignore[attr-defined]
             attempt = _with_ripples(attempt, chain)
         found, evidence = look(attempt, runs, volatility)
         last = turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y)

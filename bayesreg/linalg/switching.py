@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesreg.compiled import compiled, inlined
 from bayesreg.linalg.kalman import Symmetric, advanced
-from bayesreg.model.likelihood import flicker, interval
+from bayesreg.model.likelihood import interval
 from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEVELS, LINGERING, REAL_JUMP, levy
 from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
@@ -32,7 +32,7 @@ WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD, REGIME = 0
 SIZE = REGIME + len(LEVELS)
 GOOD, RIPPLED, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(8)  # what a branch takes its row for
 # The columns of ``rows``.
-LOW, HIGH, WIDTH, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE = range(11)
+LOW, HIGH, WIDTH, FLICKER, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE = range(12)
 
 
 @inlined
@@ -66,7 +66,7 @@ def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
     """Take the row for good: add the step's covariance under each regime, update, and collapse to one Gaussian."""
     if row[WIDTH] == 0:
         return 0.0
-    P, mean, known = _covariance(track, BELIEF), track[BELIEF] + track[BELIEF + 2], _spread(track) + flicker(row[WIDTH])
+    P, mean, known = _covariance(track, BELIEF), track[BELIEF] + track[BELIEF + 2], _spread(track) + row[FLICKER]
     low, high = row[LOW] - mean, row[HIGH] - mean
     total = s1 = p0 = p1 = c0 = c1 = c2 = 0.0
     for k in range(len(LEVELS)):
@@ -106,7 +106,7 @@ def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
 def _mass(row: Array, mean: float, variance: float) -> float:
     if row[WIDTH] == 0:
         return 0.0
-    factor, exponent, _, _ = interval(row[LOW] - mean, row[HIGH] - mean, row[WIDTH], variance + flicker(row[WIDTH]))
+    factor, exponent, _, _ = interval(row[LOW] - mean, row[HIGH] - mean, row[WIDTH], variance + row[FLICKER])
     return factor * math.exp(exponent) if exponent > -300 else 0.0
 
 
@@ -162,7 +162,7 @@ def _branch(
     row: Array,
     first: bool,
     repeats: int,
-    rates: Array,
+    rates: tuple[float, ...],
     tails: Array,
     shares: Array,
     out: Array,
@@ -170,8 +170,7 @@ def _branch(
     count: int,
 ) -> int:
     """Write the track's branches into ``out`` from ``count`` on, and what each takes the row for into ``notes``."""
-    shifts, stuck, again, jumps = rates[0], rates[1], rates[2], rates[3]
-    switching, usual, cliff, spread = rates[4], rates[5], rates[6], rates[7]
+    shifts, stuck, again, jumps, switching, usual, cliff, least_shift, plain_shift, spread = rates
     weight, typical, start = track[WEIGHT], 0.0, count
     _advance(track, BELIEF, start_move, 1.0 if first else 0.0)
     if first:
@@ -231,7 +230,7 @@ def _branch(
                     * _observe(own, move, row, tails)
                 )
                 notes[count, 0], count = GOOD, count + 1
-        weight *= lasting * (1 - 1 / (BRIEF + LINGERING * (apart * spread / rates[9]) ** 2)) * (prior > 0)
+        weight *= lasting * (1 - 1 / (BRIEF + LINGERING * (apart * spread / plain_shift) ** 2)) * (prior > 0)
     _copy(track, out[count])
     good = weight * (1 - prior) * (1 - jumps - shifts) * _observe(out[count], move, row, tails)
     out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
@@ -258,7 +257,7 @@ def _branch(
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
-            mass = row[WIDTH] * levy(step, max(cliff, rates[8]) if kind == OPENS else cliff)
+            mass = row[WIDTH] * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
             if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single):
                 own = out[count]
                 _copy(track, own)
@@ -288,7 +287,14 @@ def _grown(array: Array) -> Array:
 
 @compiled
 def forward(
-    table: Array, index: Array, rows: Array, repeats: Array, rates: Array, tails: Array, shares: Array, start: Array
+    table: Array,
+    index: Array,
+    rows: Array,
+    repeats: Array,
+    rates: tuple[float, ...],
+    tails: Array,
+    shares: Array,
+    start: Array,
 ) -> tuple[Array, Array, Array, Array, Array, Array]:
     """Filter the rows from the tracks ``start``. Returns each row's log probability given the earlier ones; each row's
     ratio of the curve's variance to a step's; the lattice's nodes and edges, with where each row's end; and the tracks.
@@ -327,7 +333,7 @@ def forward(
                 notes[b, 2] = before + parent
                 kept += branches[b, WEIGHT] * (not held and notes[b, 0] != STICKS)
             free += weight * (not held)
-        ratios[t] = (_spread(tracks[0]) + row[NOISE] + flicker(row[WIDTH])) / (move[4] + move[7] + 1e-300)
+        ratios[t] = (_spread(tracks[0]) + row[NOISE] + row[FLICKER]) / (move[4] + move[7] + 1e-300)
         best = 0.0
         for b in range(count):
             # Good rows repeat at least as often as they do elsewhere in the table, whatever the curve says.
@@ -344,7 +350,7 @@ def forward(
                 before,
                 1e-250,
             )
-            branches[0, BELIEF + 3] += rates[7] ** 2
+            branches[0, BELIEF + 3] += rates[-1] ** 2
         if ends[t, 0] + TRACKS > len(nodes):
             nodes = _grown(nodes)
         if ends[t, 1] + count > len(edges):

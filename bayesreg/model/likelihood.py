@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.compiled import compiled
-from bayesreg.model.readings import Readings
+from bayesreg.model.readings import FLICKER, Readings
 from bayesreg.noise.faults import CODE, DECIMAL, KINDS, POWER_SHARES, RIPPLE, SIGN, SPIKE, WILD, Faults
 from bayesreg.terms import Array
 
-FLICKER = 0.2  # the sd, in rounding steps, that any instrument adds: a flicker of one step is no fault
 _ROOT, _LOG, _LOGIT = 1, 2, 3
 _SCALES = {"identity": 0, "sqrt": _ROOT, "log": _LOG, "count": _LOG, "logit": _LOGIT}
 _DENSITY = 1 / math.sqrt(2 * math.pi)
@@ -35,11 +34,6 @@ def interval(low: float, high: float, width: float, variance: float) -> tuple[fl
         mass, pull, bend = mass - 0.5 * math.erfc(far / math.sqrt(2)), pull - at_far, bend - far * at_far
     pull /= mass
     return mass, 0.0, sign * pull / sd, min(max(pull * pull - bend / mass, 0.0), 1.0) / variance
-
-
-@compiled
-def flicker(width: float) -> float:
-    return (FLICKER * width) ** 2 if width < math.inf else 0.0
 
 
 @compiled
@@ -77,7 +71,7 @@ def _judge(
     out: Array,
     kinds: Array,
 ) -> None:
-    y, low, high, width, step, wild, code = rows
+    y, low, high, width, flicker, step, wild, code = rows
     scale, shift, top, offset = response
     factors, exponents, pulls, bends, sizes = np.zeros((5, len(KINDS)))
     for i in range(len(y)):
@@ -89,7 +83,7 @@ def _judge(
             share = shares[k] * (bad if k == SPIKE else good)
             if share > 0 and width[i] > 0:
                 sizes[k] = noise[i] * ratios[k]
-                own = interval(low[i] - m, high[i] - m, width[i], v + sizes[k] + flicker(width[i]))
+                own = interval(low[i] - m, high[i] - m, width[i], v + sizes[k] + flicker[i])
                 factors[k], exponents[k], pulls[k], bends[k] = share * own[0], own[1], own[2], own[3]
         factors[WILD], factors[CODE] = bad * shares[WILD] * wild[i], bad * shares[CODE] * code[i]
         factor = 1.0
@@ -99,7 +93,7 @@ def _judge(
             if factor != 1:
                 k, span, z = SIGN if factor < 0 else DECIMAL, step[i] * abs(factor) * slope, z - offset - m
                 share = 1.0 if factor < 0 else POWER_SHARES[round(abs(math.log10(factor))) - 1]
-                own = interval(z - span / 2, z + span / 2, span, v + noise[i] * ratios[k] + flicker(span))
+                own = interval(z - span / 2, z + span / 2, span, v + noise[i] * ratios[k] + (FLICKER * span) ** 2)
                 factors[k], exponents[k], pulls[k], bends[k] = bad * shares[k] * share * own[0], own[1], own[2], own[3]
         peak = -math.inf
         for k in range(len(KINDS)):
@@ -150,7 +144,8 @@ def judge(
 ) -> Sites:
     """``mean`` and ``variance`` describe the curve fitted without each row; ``prior`` is its chance of being bad."""
     response, size = readings.response, len(mean)
-    rows = (readings.y, readings.low, readings.high, readings.width, readings.step, readings.wild, readings.code)
+    rows: tuple[Array, ...] = (readings.y, readings.low, readings.high, readings.width, readings.flicker)
+    rows += (readings.step, readings.wild, readings.code)
     scale = (_SCALES[response.name], float(response.shift), float(response.high), float(readings.offset))
     out, kinds = np.empty((9, size)), np.empty((len(KINDS), size), dtype=np.float32)
     variances, ratios = np.full(size, 0.5 / noise.beta1) * scales**2, np.array(noise.variance_ratios(), dtype=float)

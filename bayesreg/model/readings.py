@@ -8,6 +8,7 @@ from bayesreg.model.recording import Recording
 from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
+FLICKER = 0.2  # the sd, in rounding steps, that any instrument adds: a flicker of one step is no fault
 FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
 
 
@@ -21,6 +22,8 @@ class Readings:
     high: Array
     width: Array
     """Of the interval, kept apart since ``high − low`` may have lost its digits; 0 if no good row can give it."""
+    flicker: Array
+    """The variance that the instrument adds."""
     step: Array
     """The same in y's units."""
     wild: Array
@@ -51,11 +54,16 @@ class Readings:
         width[np.isinf(low) | np.isinf(high)] = np.inf
         possible = ~np.isnan(centre) & (np.isfinite(low) | np.isfinite(high)) & (high > -np.inf) & (low < np.inf)
         width[~possible] = 0.0
+        # A row at a limit flickers as the next value inside does, or a curve on their edge would be credited for both.
+        with np.errstate(invalid="ignore"):
+            inner = np.abs(response.forward(y - 3 * side * half) - response.forward(y - side * half))
+        flicker = (FLICKER * np.where(width < np.inf, width, np.nan_to_num(inner, posinf=0.0))) ** 2
         distance = (y - recording.centre) / recording.spread
         wild = widths / (np.pi * recording.spread * (1 + distance**2))
         if censored is not None:
             wild = np.where(censored == 0, wild, np.arctan2(1.0, censored * distance) / np.pi)
-        return cls(y, np.where(possible, low, 0.0), np.where(possible, high, 0.0), width, widths, wild, code, response)
+        low, high = np.where(possible, low, 0.0), np.where(possible, high, 0.0)
+        return cls(y, low, high, width, flicker, widths, wild, code, response)
 
     @property
     def centres(self) -> Array:
@@ -71,5 +79,5 @@ class Readings:
         return replace(self, low=self.low - change, high=self.high - change, offset=offset)
 
     def take(self, rows: Array | slice) -> "Readings":
-        columns = ("y", "low", "high", "width", "step", "wild", "code")
+        columns = ("y", "low", "high", "width", "flicker", "step", "wild", "code")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})

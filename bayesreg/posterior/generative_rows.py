@@ -98,10 +98,10 @@ def _recorded(observations: Recorded, rows: Array, noise: NoiseModel, f: Tensor,
 
 def _log_masses(tables: list[Array], noise: Faults, f: Tensor, variances: Tensor) -> Tensor:
     """The log probability of each row's `Ways`, given that it is good or that it is bad."""
-    kind, factor, low, high, width = tables
+    kind, factor, low, high, width, flicker = tables
     kind, curved, bounded = kind.astype(np.intp), width > 0, np.isfinite(width)
     ratios = pt.stack([pt.as_tensor(ratio, dtype="float64") for ratio in noise.variance_ratios()])[kind]
-    variance = pt.where(curved, variances[:, None] * ratios + kinds.flickers(width), 1.0)
+    variance = pt.where(curved, variances[:, None] * ratios + flicker, 1.0)
     span, sd = np.where(curved & bounded, width, 1.0), pt.sqrt(variance)
     below, above = (np.where(np.isfinite(end), end, 0.0) - f[:, None] for end in (low, high))
     narrow, blurred = bounded & (span**2 < kinds.NARROW * variance), variance + span**2 / 12

@@ -8,7 +8,8 @@ import numpy as np
 from bayesreg.compiled import compiled
 from bayesreg.fitting.problem import Problem
 from bayesreg.linalg.curve import chunks
-from bayesreg.model.likelihood import FLICKER, interval
+from bayesreg.model.likelihood import interval
+from bayesreg.model.readings import FLICKER
 from bayesreg.noise.faults import CODE, DECIMAL, POWER_SHARES, SIGN, SPIKE, WILD
 from bayesreg.terms import Array
 
@@ -31,6 +32,7 @@ class Ways:
     low: Array
     high: Array
     width: Array
+    flicker: Array
 
     @classmethod
     def of(cls, problem: Problem, near: Array, sd: Array) -> "Ways":
@@ -60,22 +62,19 @@ class Ways:
             z, span, slipped = np.where(possible, z, 0.0), np.where(possible, span, 0.0), (rows, slice(DECIMAL, None))
             kind[slipped], factor[slipped] = np.where(multiples[best] < 0, SIGN, DECIMAL), shares[best] * possible
             low[slipped], high[slipped], width[slipped] = z - span / 2, z + span / 2, span
-        return cls(kind, factor, low, high, width)
+        flicker = (FLICKER * width) ** 2
+        flicker[:, :WILD] = readings.flicker[:, None]
+        return cls(kind, factor, low, high, width, flicker)
 
     @property
     def tables(self) -> tuple[Array, ...]:
-        return self.kind, self.factor, self.low, self.high, self.width
+        return self.kind, self.factor, self.low, self.high, self.width, self.flicker
 
 
 def slips() -> tuple[Array, Array]:
     """The factors that restore a flipped sign or a slipped point, and each one's share of its kind."""
     powers = np.arange(1, len(POWER_SHARES) + 1)
     return np.r_[-1.0, 10.0**powers, 10.0**-powers], np.r_[1.0, POWER_SHARES, POWER_SHARES]
-
-
-def flickers(width: Array) -> Array:
-    """The variance that an instrument adds to readings of these widths."""
-    return (FLICKER * np.where(width < np.inf, width, 0.0)) ** 2
 
 
 @compiled
@@ -87,7 +86,7 @@ def weighed(
 
     ``model`` has the kinds' shares and their variance ratios.
     """
-    (kind, factor, low, high, width), size = ways, len(order)
+    (kind, factor, low, high, width, flicker), size = ways, len(order)
     masses, slopes, peaks, sums = np.empty((size, WAYS)), np.empty((size, WAYS)), np.empty(size), np.empty((size, 2))
     exponents = np.empty(WAYS)
     for t, i in enumerate(order):
@@ -98,7 +97,7 @@ def weighed(
             mass = model[0, own] * factor[i, way] * (chances[t, 0] < 1 if way < SPIKE else chances[t, 0] > 0)
             if span > 0 and mass > 0:
                 scatter, below, above = noise[i] * model[1, own], low[i, way] - f[i], high[i, way] - f[i]
-                variance = scatter + ((FLICKER * span) ** 2 if span < math.inf else 0.0)
+                variance = scatter + flicker[i, way]
                 if way >= DECIMAL and below * above > REACH**2 * variance:
                     mass = 0.0
                 else:

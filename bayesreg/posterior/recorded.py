@@ -13,7 +13,7 @@ from bayesreg.noise import Faults
 from bayesreg.noise.faults import CODE, DECIMAL, RIPPLE, SIGN, SPIKE, WILD
 from bayesreg.posterior import kinds
 from bayesreg.posterior.betas import pick
-from bayesreg.posterior.kinds import Ways, flickers
+from bayesreg.posterior.kinds import Ways
 from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations, Proposal
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.terms import Array, Tensor
@@ -131,7 +131,8 @@ class Recorded(Observations):
     def _weights(self, x: Array, rows: Array, ways: Array) -> Array:
         noise, own = self._noise(x[self.parameters.noise]), rows * kinds.WAYS + ways
         ratios, width = np.array(noise.variance_ratios())[self.ways.kind.take(own)], self.ways.width.take(own)
-        return 1 / np.where(width > 0, self.variances(x, noise)[rows] * ratios + flickers(width), 1 / self.idle)
+        variances = self.variances(x, noise)[rows] * ratios + self.ways.flicker.take(own)
+        return 1 / np.where(width > 0, variances, 1 / self.idle)
 
     def _sites(self, x: Array, rows: Array, ways: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """The weights of these ways, targets that are uniform in their intervals, and the intervals' widths."""
@@ -143,7 +144,7 @@ class Recorded(Observations):
         own = np.arange(len(self.y)) * kinds.WAYS + latents.kinds
         kind, width, x = self.ways.kind.take(own), self.ways.width.take(own), x.copy()
         floors, count = (
-            np.where(width > 0, flickers(width), 1 / self.idle),
+            np.where(width > 0, self.ways.flicker.take(own), 1 / self.idle),
             len(self.scale_entries) - self.ramps.shape[1],
         )
         nudge = np.outer(np.isin(np.arange(len(x)), self.scale_entries[:count]), [0, DIFFERENCE])[self.parameters.noise]
@@ -194,7 +195,7 @@ class Recorded(Observations):
         model, chances = self._tables(self._noise(x[self.parameters.noise]))
         chance, logs = chances[self.places[rows, 0], 0], []
         for one in (now, other):
-            kind, factor, _, _, width = (table[rows, one.kinds] for table in self.ways.tables)
+            kind, factor, _, _, width, _ = (table[rows, one.kinds] for table in self.ways.tables)
             # A way that ignores the curve stands in as a Gaussian that is flat where the curve is.
             volume = np.where(width > 0, width, np.sqrt(2 * np.pi / self.idle))
             prior = np.where(one.bad, chance, 1 - chance) * model[0, kind, 0] * factor
@@ -237,7 +238,7 @@ def draw_readings(
     kind, uniforms = np.empty(size, dtype=np.intp), rng.random(size)
     for rows, first, own in ((~bad, 0, shares[:SPIKE]), (bad, SPIKE, shares[SPIKE:])):
         kind[rows] = first + np.searchsorted(np.cumsum(own), own.sum() * uniforms[rows])
-    sds = np.sqrt(variances * np.array(noise.variance_ratios())[kind] + flickers(readings.width))
+    sds = np.sqrt(variances * np.array(noise.variance_ratios())[kind] + readings.flicker)
     y = problem.in_units(f + problem.offset + sds * rng.standard_normal(size))
     (multiples, weights), slipped = kinds.slips(), kind == DECIMAL
     y[slipped] /= multiples[1 + pick(np.log(weights[1:, None]) + np.zeros(slipped.sum()), rng)]

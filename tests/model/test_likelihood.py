@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from bayesreg.model import likelihood
-from bayesreg.model.readings import Readings
+from bayesreg.model.readings import FLICKER, Readings
 from bayesreg.model.recording import Recording
 from bayesreg.model.response import Response
 from bayesreg.noise import Faults
@@ -36,7 +36,7 @@ def test_a_site_pulls_as_the_reading_does(side):
     sites = likelihood.judge(readings, NOISE, mean, variance, 1.0, np.full(5, NOISE.eps))
 
     f, shares = np.linspace(4, 17, 4001)[:, None], NOISE.shares()
-    sds = np.hypot([*(0.5 * np.array(TAIL_SDS)), 5.0], likelihood.FLICKER * (side == 0))
+    sds = np.hypot([*(0.5 * np.array(TAIL_SDS)), 5.0], FLICKER * (side == 0))
     masses = [stats.norm.sf(readings.low, f, sd) - stats.norm.sf(readings.high, f, sd) for sd in sds]
     good = (1 - NOISE.eps) * np.tensordot(shares[:3], masses[:3], 1)
     bad = NOISE.eps * (shares[SPIKE] * masses[3] + shares[WILD] * readings.wild)
@@ -68,3 +68,11 @@ def test_a_slip_is_told_from_a_wild_value(y, kind, factor):
     sites = likelihood.judge(readings, NOISE.replace(slips=0.3), np.array([125.2]), np.zeros(1), 1.0, np.full(1, 0.1))
     assert KINDS[sites.shares[:, 0].argmax()] == kind
     assert sites.factor[0] == pytest.approx(factor)
+
+
+@pytest.mark.parametrize("height", [0.3, 0.49, 0.51, 0.7])
+def test_a_curve_on_the_edge_of_a_floor_is_not_credited_for_both_sides(height):
+    y, recording = np.arange(0.0, 30), Recording(1.0, 1.0, 1.0, 1.0, floor=0.0)
+    readings, mean = Readings.of(y, None, recording, Response()), np.full(30, height)
+    sites = likelihood.judge(readings, NOISE, mean, 0 * mean, 1e-3, np.zeros(30))
+    assert np.exp(sites.log_density).sum() == pytest.approx(1.0, abs=1e-3)

@@ -11,7 +11,7 @@ from bayesreg import RobustRegressor
 from bayesreg.fitting import tracking
 from bayesreg.fitting.events import Events
 from bayesreg.kernels import Additive, Linear, Slope, Walk
-from bayesreg.model import likelihood
+from bayesreg.model.readings import FLICKER
 from bayesreg.model.recording import Recording
 from bayesreg.model.regimes import LASTING, LEVELS, Runs, Volatility, levy
 from bayesreg.noise import Faults
@@ -30,7 +30,7 @@ def good_and_bad(readings, noise, f):
     shares, variance = noise.shares(), 0.5 / noise.beta1
 
     def mass(low, high, variance):
-        sd = np.sqrt(variance + np.where(high - low < np.inf, likelihood.FLICKER * (high - low), 0.0) ** 2)
+        sd = np.sqrt(variance + np.where(high - low < np.inf, FLICKER * (high - low), 0.0) ** 2)
         return stats.norm.cdf(high, f, sd) - stats.norm.cdf(low, f, sd)
 
     ends = readings.low, readings.high
@@ -113,7 +113,7 @@ def log_rows(fit, covariances, kinds, y=None):
     """The log probability of the rows if each is good (0), a spike (1), wild (2) or left out (3)."""
     noise, readings, kinds = fit.model.noise, fit.problem.readings, np.array(kinds)
     seen, shares = kinds < 2, noise.shares()
-    blur = readings.width**2 * (1 / 12 + likelihood.FLICKER**2)
+    blur = readings.width**2 * (1 / 12 + FLICKER**2)
     variances = np.where(kinds == 1, 0.5 / noise.beta2, 0.5 / noise.beta1) + blur
     total, y = (
         covariances[:, seen][:, :, seen] + np.diag(variances[seen]),
@@ -253,7 +253,7 @@ def test_a_walks_learned_values_match_importance_sampling():
     kinds, blur, masses = np.array(list(itertools.product(range(3), repeat=5))), fit.problem.readings.width**2, []
     for drift, noise, scale, beta1, tails in zip(*values.values(), strict=True):
         walk = fit.model.kernel.walk.replace(drift=np.array([drift]), noise=np.array([noise]), scale=np.array([scale]))
-        variances = 0.5 / beta1 * np.square(TAIL_SDS)[kinds] + blur * (1 / 12 + likelihood.FLICKER**2)
+        variances = 0.5 / beta1 * np.square(TAIL_SDS)[kinds] + blur * (1 / 12 + FLICKER**2)
         total = walk_covariance(walk, np.ones((1, 4))) + variances[:, :, None] * np.eye(5)
         densities = np.exp(-0.5 * np.linalg.solve(total, y) @ y) / np.sqrt(np.linalg.det(total))
         masses.append(densities @ fit.model.noise.replace(tails=tails).shares()[kinds].prod(axis=1))
