@@ -181,7 +181,7 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
     heights, sds = fit.fitted + problem.offset, noise.good_sd * fit.scales
     if bent:
         sds = (problem.response.inverse(heights + sds) - problem.response.inverse(heights - sds)) / 2
-    low, high = np.quantile(sds, [0.05, 0.95])  # the ends of the range are those of a few rows
+    low, high = np.quantile(sds, [0.05, 0.95] if isinstance(noise, Faults) else [0, 1])  # near a limit it may be 0
     if level is None:
         share = f"about {_roughly(100 * noise.good_sd)}% of the value: " * (
             problem.response == Response("log", low=0.0)

@@ -22,6 +22,7 @@ RETHINK = 10.0  # nats that a fit must have gained since the race for that to be
 DECISIVE = 0.25  # nats a row between y and its log, beyond which the root cannot beat both
 CROWD = 0.15  # the share of flagged rows that calls for more starts
 NARROW = 0.7  # the width, in sds, of the tightest 40% of the residuals that calls for more starts; a normal's is 1.05
+LOPSIDED = 0.25  # Bowley's skewness at the outer deciles that does so too
 
 
 @dataclass
@@ -99,7 +100,7 @@ def best(*attempts: Attempt) -> Attempt:
 
 
 def crowded(found: Attempt) -> bool:
-    """Whether many rows may be bad: many are flagged, or the residuals have a core much narrower than the noise.
+    """Whether many rows may be bad: many are flagged, or the residuals are lopsided or have a narrow core.
 
     Rows that are rounded alike, or that lie at a limit, make no such core.
     """
@@ -110,5 +111,8 @@ def crowded(found: Attempt) -> bool:
         kept &= readings.width < np.inf
         residual = residual + np.where(kept, readings.width, 0.0) * (np.arange(len(kept)) * 0.618034 % 1 - 0.5)
     sizes = np.sort((residual / found.sds)[kept])
-    core = int(0.4 * len(sizes))
-    return bool(core and np.min(sizes[core:] - sizes[:-core]) < NARROW)
+    if not (core := int(0.4 * len(sizes))):
+        return False
+    low, middle, high = sizes[np.array([1, 5, 9]) * len(sizes) // 10]
+    lopsided = abs(high + low - 2 * middle) > LOPSIDED * (high - low) and len(sizes) == np.sum(~found.flagged)
+    return bool(lopsided or np.min(sizes[core:] - sizes[:-core]) < NARROW)

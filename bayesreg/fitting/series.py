@@ -121,9 +121,10 @@ class Series:
 
     def afresh(self, found: Attempt) -> Model:
         """An attempt's model, with the walk and the noise back at their first guesses."""
-        kernel = kernel_of(found)
-        fresh = self.search.inputs.walk(self.time, self.group) if kernel.walk and kernel.walk.learned else kernel.walk
-        return self.search.model(found.problem, [fresh if part is kernel.walk else part for part in kernel.parts])
+        fresh, parts = self.search.inputs.walk(self.time, self.group), kernel_of(found).parts
+        return self.search.model(
+            found.problem, [fresh if isinstance(one, Walk) and one.learned else one for one in parts]
+        )
 
     def steadied(self, found: Attempt) -> Attempt | None:
         """With one λ; None if that is hopeless."""

@@ -1,4 +1,4 @@
-"""The good rows' heavy tails are a term of the model, which must earn its place like any other."""
+"""Heavy tails of the good rows and mild faults are rival accounts of the rows that lie a few sds from the curve."""
 
 from dataclasses import replace
 
@@ -11,27 +11,32 @@ from bayesreg.noise import Faults
 
 STEPS = 4
 SPARE_ROWS = 0.7  # the share of the good rows that the curve must leave for learning the noise
+MILD_SDS = (3.5, 9.0)
+FEW_MILD, MILD_SHARE = 3, 0.25  # the least number of mild faults, and their least share of all
 
 
 def without_idle_tails(found: Attempt) -> Attempt:
-    """With Gaussian good rows, if the residuals are as probable that way. Tails that the good rows do not have would
-    take in the milder faults, and make every probability too low.
+    """With Gaussian good rows, if many faults are mild and the residuals are as probable that way. Tails that the good
+    rows do not have would take those faults in, and make every probability too low.
 
-    They stay beside a noise level, and beside a curve that uses up many of the rows, since neither is exact.
+    The tails stay beside a noise level, and beside a curve that uses up many of the rows, since neither is exact.
     """
     model, noise = found.model, found.model.noise
     if not isinstance(noise, Faults) or model.level or "tails" not in noise.learned:
         return found
-    if residual_freedom(found) < SPARE_ROWS * np.sum(~found.flagged):
+    sizes = np.abs(found.residual) / np.sqrt(found.variance + (noise.core_sd * found.scales) ** 2)
+    faults, gross = (np.sum(sizes > least) for least in MILD_SDS)
+    if faults - gross < max(FEW_MILD, MILD_SHARE * faults) or residual_freedom(found) < SPARE_ROWS * np.sum(
+        ~found.flagged
+    ):
         return found
-    learned = tuple(name for name in noise.learned if name != "tails")
-    plain = noise.replace(tails=0.0, learned=learned)
-    if "beta1" in learned:
+    plain = noise.replace(tails=0.0, learned=tuple(name for name in noise.learned if name != "tails"))
+    if "beta1" in plain.learned:
         plain.beta1 = noise.beta1 / (1 + 2 * noise.tails)
     rows = RowNoise(found.problem, replace(model, noise=plain), events=found.events)
     for _ in range(STEPS):
         rows.step(found.residual, found.variance)
-    verdict, plain = rows.verdict(found.residual, found.variance), rows.model.noise
-    if verdict.log_density.sum() + plain.log_prior() < found.verdict.log_density.sum() + noise.log_prior():
+    verdict = rows.verdict(found.residual, found.variance)
+    if verdict.log_density.sum() + rows.model.noise_prior() < found.verdict.log_density.sum() + model.noise_prior():
         return found
-    return replace(found, model=replace(model, noise=plain), weights=verdict.weight, targets=rows.targets)
+    return replace(found, model=rows.model, weights=verdict.weight, targets=rows.targets)

@@ -224,9 +224,9 @@ class StateSpaceConditioned:
             information[:, entries] = information[entries].T
             information[entries, entries] = 0.5 * self.projected(moved)[0]
         if walk := kernel.walk:
-            entries = np.arange(len(walk.learned)) + starts[id(walk)]
-            gradient[entries], information[np.ix_(entries, entries)] = self._walk_score()
-            sizing = entries[[name not in ("memory", "scale") for name in walk.learned]]
+            places = np.arange(len(walk.learned)) + starts[id(walk)]
+            gradient[places], information[np.ix_(places, places)] = self._walk_score()
+            sizing = places[[name not in ("memory", "scale") for name in walk.learned]]
             gradient[0] -= gradient[sizing].sum()
         return gradient, information
 

@@ -57,7 +57,7 @@ class Layout:
             here = start.with_variances(kernel)
             change = here.coefficients - start.coefficients
             closer = change @ (start.moments - start.gram @ (start.coefficients + 0.5 * change))
-            return here.occam + closer, self._gradient(here, False)[entries]
+            return here.occam + float(closer), self._gradient(here, False)[entries]
 
         return density
 

@@ -201,10 +201,11 @@ def test_rows_that_are_rounded_more_coarsely_than_the_others_are_good(rng):
     assert np.flatnonzero(RobustRegressor().fit(x[:, None], y).outliers_).tolist() == [7]
 
 
-@pytest.mark.parametrize("freedom", [3, np.inf])
-def test_good_rows_have_heavy_tails_only_if_the_data_show_them(rng, freedom):
-    x, errors = rng.random(1500), rng.standard_t(freedom, 1500) if freedom < np.inf else rng.normal(size=1500)
-    assert (RobustRegressor().fit(x[:, None], 3 * x + 0.1 * errors).noise_.tails > 0) == (freedom < np.inf)
+@pytest.mark.parametrize("heavy", [False, True])
+def test_among_mild_faults_the_good_rows_have_tails_only_if_the_data_show_them(rng, heavy):
+    x, errors = rng.random(3000), rng.standard_t(3, 3000) if heavy else rng.normal(size=3000)
+    y = 3 * x + 0.1 * errors + rng.normal(0, 0.8, 3000) * (rng.random(3000) < 0.05)
+    assert (RobustRegressor().fit(x[:, None], y).noise_.tails > 0) == heavy
 
 
 def test_probabilities_are_calibrated_where_faults_overlap_the_noise(rng):

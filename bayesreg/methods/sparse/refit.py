@@ -16,7 +16,9 @@ from bayesreg.methods.sparse.lasso import LinearChoice
 from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
 
-AGAINST_CURVE = 5.0  # prior log odds: a line was asked for, and a curve can bend to a few rows with wrong inputs
+AGAINST_CURVE = 5.0  # prior log odds, since a line was asked for
+AGAINST_REACH = 1.0  # more for each far row that only the curve trusts: it can bend to a few rows with wrong inputs
+FEW_REACHED = 5  # beyond this many, they are no likelier to be wrong than to be a bend
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ def _judged(choice: LinearChoice) -> tuple[RobustRegressor, Array]:
     X, y = pilot_inputs(choice.problem.X, choice.columns), choice.problem.y
     with ignoring(ConvergenceWarning):  # the estimator passes them on
         line, curve = (RobustRegressor(kernel, progress=False).fit(X, y) for kernel in (Linear(), None))
-    pilot = curve if curve.fit_.log_evidence > line.fit_.log_evidence + AGAINST_CURVE else line
+    assert line.fit_.problem.far is not None
+    reached = line.fit_.problem.far[line.positions_] & line.outliers_ & ~curve.outliers_
+    odds = AGAINST_CURVE + AGAINST_REACH * min(reached.sum(), FEW_REACHED)
+    pilot = curve if curve.fit_.log_evidence > line.fit_.log_evidence + odds else line
     fit, good = pilot.fit_, np.where(pilot.outliers_, 0.0, 1 - pilot.outlier_proba_)
     limited = fit.problem.recording and fit.problem.recording.sides(y, None).any()
     straight = is_plane(pilot.kernel_) and fit.problem.response.name == "identity" and not limited
