@@ -49,7 +49,7 @@ def _judged(choice: LinearChoice) -> tuple[RobustRegressor, Array]:
         line, curve = (RobustRegressor(kernel, progress=False).fit(X, y) for kernel in (Linear(), None))
     assert line.fit_.problem.far is not None
     reached = line.fit_.problem.far[line.positions_] & line.outliers_ & ~curve.outliers_
-    odds = AGAINST_CURVE + AGAINST_REACH * min(reached.sum(), FEW_REACHED)
+    odds = AGAINST_CURVE + AGAINST_REACH * min(int(reached.sum()), FEW_REACHED)
     pilot = curve if curve.fit_.log_evidence > line.fit_.log_evidence + odds else line
     fit, good = pilot.fit_, np.where(pilot.outliers_, 0.0, 1 - pilot.outlier_proba_)
     limited = fit.problem.recording and fit.problem.recording.sides(y, None).any()
