@@ -122,9 +122,8 @@ class Series:
     def afresh(self, found: Attempt) -> Model:
         """An attempt's model, with the walk and the noise back at their first guesses."""
         fresh, parts = self.search.inputs.walk(self.time, self.group), kernel_of(found).parts
-        return self.search.model(
-            found.problem, [fresh if isinstance(one, Walk) and one.learned else one for one in parts]
-        )
+        renewed = [fresh if isinstance(part, Walk) and part.learned else part for part in parts]
+        return self.search.model(found.problem, renewed)
 
     def steadied(self, found: Attempt) -> Attempt | None:
         """With one λ; None if that is hopeless."""
@@ -147,11 +146,8 @@ class Series:
         if self.search.specification.faults and (len(found.weights) <= STRETCH or crowded(found)):
             starts = structure.starts.along(self.time) if self.group is None else structure.starts
             other = starts.resume(starts.first(self.afresh(found)), RACE)
-            other = (
-                starts.retrimmed(other)
-                if len(other.weights) <= STRETCH and (crowded(other) or crowded(found))
-                else other
-            )
+            if len(other.weights) <= STRETCH and (crowded(other) or crowded(found)):
+                other = starts.retrimmed(other)
             if np.any(other.flagged != found.flagged):
                 found = best(found, self.tracked(other, 3, walk.volatility))
         if (other := self.search.rescaled(found)) is not found:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.fitting.filtering import cliff_of
 from bayesreg.fitting.result import Fit
-from bayesreg.fitting.tracking import cliff_of
 from bayesreg.kernels import Walk
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.chain import Chain

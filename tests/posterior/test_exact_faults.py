@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 from bayesreg import RobustRegressor
-from bayesreg.fitting import tracking
+from bayesreg.fitting import filtering, tracking
 from bayesreg.fitting.events import Events
 from bayesreg.kernels import Additive, Linear, Slope, Walk
 from bayesreg.model.readings import FLICKER
@@ -131,7 +131,7 @@ def log_pattern(bad, eps, again):
 
 def filtered(fit, runs, volatility):
     variances, chain = np.full(len(fit.proba), 0.5 / fit.model.noise.beta1), fit.curve.smoothed.chain
-    return tracking.run_filter(fit.problem, fit.model, chain, 0 * variances, variances, runs, volatility)
+    return filtering.run_filter(fit.problem, fit.model, chain, 0 * variances, variances, runs, volatility)
 
 
 def test_regimes_and_faults_in_a_row_match_enumeration():
@@ -191,7 +191,7 @@ def test_jumps_match_quadrature():
 
 def test_the_filters_stuck_runs_match_enumeration(monkeypatch):
     """The sampler takes the runs from the filter."""
-    repeats_of = tracking.repeats_of
+    repeats_of = filtering.repeats_of
     monkeypatch.setattr(tracking, "repeats_of", lambda *given: (repeats_of(*given)[0], np.zeros(7)))
     y, runs, volatility = np.array([0.1, 0.3, 0.5, 0.5, 0.5, 0.9, 0.8]), Runs(0.0, 0.02, 0.0), Volatility.steady(0.0)
     monkeypatch.setattr(Recording, "widths", lambda self, y: np.full(len(y), 0.1))
