@@ -73,6 +73,8 @@ class Search:
     def rescaled(self, found: Attempt) -> Attempt:
         """The race once more, if the attempt has since gained twice what it won by: a curve that lacked a part, or that
         many bad rows had spoiled, may have chosen the wrong scale."""
+        if len(found.weights) < len(self.problems[0].y):  # stretches of a long series, which were raced on their own
+            return found
         own, parts, chosen = found.problem.response.name, list(kernel_of(found).parts), found
         gained = found.log_evidence - self.raced_at
         gained = np.inf if found.flagged.mean() > CROWD else gained

@@ -188,3 +188,9 @@ def test_a_long_series_may_have_an_interaction_of_two_other_inputs(rng):
     truth = np.cumsum(rng.normal(0, 0.02, 7000)) + 4 * (X["a"] - 0.5) * (X["b"] - 0.5)
     model = RobustRegressor().fit(X, truth + rng.normal(0, 0.1, 7000))
     assert np.std(model.predict(X) - truth) < 0.05
+
+
+def test_a_long_series_may_be_dead_for_much_of_its_length(rng):
+    y = (20 + np.cumsum(rng.normal(0, 0.02, 7500)) + rng.normal(0, 0.1, 7500)).round(2)
+    y[3600:6900] = -9999
+    assert flags(RobustRegressor().fit(clock(7500), y)) >= set(range(3600, 6900))
