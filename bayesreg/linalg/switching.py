@@ -18,7 +18,7 @@ from bayesreg.terms import Array
 
 TRACKS = 28  # that are kept
 MOST_SHIFTED, MOST_ALIKE = 14, 4  # of them inside any shift, and inside one: they would crowd out the others
-FOR_STUCK = 3  # places that are kept for stuck tracks, which start far behind, and for the best outside a shift
+FOR_STUCK = 4  # places that are kept for stuck tracks, which start far behind, and for the best outside a shift
 BEAM = math.exp(-14.0)  # a track this far behind the best is dropped
 STUCK_BEAM = math.exp(-30.0)  # unless it is stuck, for then it gains with every row
 # And a branch is dropped if it is this far behind its track's good one.
@@ -186,7 +186,7 @@ def _branch(
         _advance(track, SHADOW, move, usual)
     if track[WAS_BAD] and 0 < prior < again:
         prior = again
-    track[WAS_BAD] = 0.0
+    adrift, track[WAS_BAD] = track[WAS_BAD] > 0 and not inside, 0.0
     staying = 0.0 if track[HELD] < 0 else ((t - track[HELD]) / (t - track[HELD] + 1)) ** LASTING
     if repeats and prior > 0 and (track[HELD] >= 0 or (repeats == 1 and stuck > 0 and not first)):
         _copy(track, out[count])
@@ -258,7 +258,7 @@ def _branch(
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
             mass = row[WIDTH] * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
-            if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single):
+            if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single * (not adrift)):
                 own = out[count]
                 _copy(track, own)
                 _drift(own, move, typical)
@@ -355,12 +355,19 @@ def forward(
             nodes = _grown(nodes)
         if ends[t, 1] + count > len(edges):
             edges = _grown(edges)
-        closed = -1  # the best branch outside any shift is always kept: only a cliff could bring it back
+        # Two branches outside any shift are always kept, since only a cliff could bring them back: the best, and the
+        # best that is on the readings, in case the first has lost them and takes row after row for a fault.
+        closed = anchored = -1
         for b in range(count):
-            if branches[b, OPENED] < 0 and (closed < 0 or branches[b, WEIGHT] > branches[closed, WEIGHT]):
-                closed = b
+            if branches[b, OPENED] < 0:
+                if closed < 0 or branches[b, WEIGHT] > branches[closed, WEIGHT]:
+                    closed = b
+                if notes[b, 0] in (GOOD, JUMP) and (anchored < 0 or branches[b, WEIGHT] > branches[anchored, WEIGHT]):
+                    anchored = b
+        if closed < 0 or branches[closed, WEIGHT] >= BEAM * best:
+            anchored = closed
         for b in range(count):
-            if b == closed:
+            if b in (closed, anchored):
                 branches[b, WEIGHT] = max(branches[b, WEIGHT], 2 * STUCK_BEAM * best)
             elif branches[b, WEIGHT] < BEAM * best and notes[b, 0] < STICKS:
                 branches[b, WEIGHT] = 0.0
@@ -374,7 +381,7 @@ def forward(
                 break
             while node < alive and not _alike(tracks[node], branches[b]):
                 node += 1
-            if node == alive and alive >= TRACKS - FOR_STUCK and branches[b, HELD] < 0 and b != closed:
+            if node == alive and alive >= TRACKS - FOR_STUCK and branches[b, HELD] < 0 and b not in (closed, anchored):
                 node = TRACKS
             elif node == alive and branches[b, OPENED] >= 0:
                 same = 0

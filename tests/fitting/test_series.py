@@ -194,3 +194,11 @@ def test_a_long_series_may_be_dead_for_much_of_its_length(rng):
     y = (20 + np.cumsum(rng.normal(0, 0.02, 7500)) + rng.normal(0, 0.1, 7500)).round(2)
     y[3600:6900] = -9999
     assert flags(RobustRegressor().fit(clock(7500), y)) >= set(range(3600, 6900))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_filter_finds_the_readings_again_after_a_wild_stretch(seed):
+    rng = np.random.default_rng(seed)
+    y = 2 * np.sin(np.arange(7000) * np.pi / 12) + np.cumsum(rng.normal(0, 0.02, 7000)) + rng.normal(0, 0.1, 7000)
+    y[1500:1590] *= 10
+    assert RobustRegressor().fit(clock(7000), y).outliers_[1600:].mean() < 0.002
