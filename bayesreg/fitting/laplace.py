@@ -84,11 +84,14 @@ def variance_factor(attempt: Attempt) -> float:
 
     nudge = 0.3 * model.noise.good_sd * scales
     claimed = np.sum(scales**2 / (variance + 1 / weights[rows]))
-    information = max(np.sum((pull(nudge) - pull(-nudge)) / (2 * nudge)), 1e-9 * claimed)
+    slopes = (pull(nudge) - pull(-nudge)) / (2 * nudge)
+    information = max(np.sum(slopes), 1e-9 * claimed)
     factor = float(np.clip(claimed / information, 1.0, 1.5))
-    if isinstance(model.noise, StudentT):  # Huber's sandwich: a t that outliers have made heavy has too sharp a peak
-        factor = float(np.clip(claimed * np.sum((pull(0.0) / scales) ** 2) / information**2, factor, 5.0))
     freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
+    if isinstance(model.noise, StudentT):  # Huber's sandwich: a t that outliers have made heavy has too sharp a peak
+        few_rows = 1 + freedom / len(weights) * np.var(slopes) * (len(slopes) / information) ** 2  # and his correction
+        sandwich = claimed * np.sum((pull(0.0) / scales) ** 2) / information**2
+        factor = float(np.clip(sandwich * min(few_rows, 1.15) ** 2, factor, 5.0))
     factor *= 1 + 2 / residual_freedom(attempt)  # Student's t
     costly = not attempt.form.resolved or (attempt.form.name == "dense" and len(weights) > MAX_DENSE // 2)
     costly |= attempt.form.name == "state space" and len(weights) > CHAIN_ROWS
