@@ -12,6 +12,7 @@ HEAPED = 3.0  # how many times its share of the rows a value must hold to stand 
 BEYOND = 0.025  # the share of the rows that may lie past a floor or a ceiling: they can be faults
 MIXED = 0.1  # the least share of the distinct values that shows a second, coarser rounding
 ROWS_A_STRAY = 2000  # a long table may have one wild value near a code for this many rows
+COMMON_ZERO = 5.0
 FEW_VALUES = 20
 DETACHED = 1.0  # spreads of empty space round a repeated value that may be a code
 
@@ -72,6 +73,8 @@ class Recording:
         )
         # Among a few distinct values, such as doses, wide gaps are usual.
         coded = (reach > DETACHED * spread * max(1.0, (FEW_VALUES / len(values)) ** 3)) & (len(values) > PILE)
+        # Many amounts, such as wages, are often 0 and never small. The commoner 0 is, the farther off it must lie.
+        coded &= (values != 0) | (reach > DETACHED * spread * (1 + COMMON_ZERO * counts / len(y)))
         coded &= counts[coded].sum() < 0.8 * len(y)
         rest = y[~np.isin(y, values[coded])] if coded.any() else y
         step, spread = resolution_of(rest), spread_of(rest) or spread

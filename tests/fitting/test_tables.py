@@ -226,3 +226,9 @@ def test_a_code_is_recognised_beside_a_few_wild_values(rng):
     y = rng.normal(400, 30, 10_000).round(1)
     y[3000:3400], y[[50, 7000, 9000]] = 0.0, [14.5, 9.1, 20.3]
     assert 0.0 in Recording.of(y).codes
+
+
+@pytest.mark.parametrize(("least", "coded"), [(2.5, False), (20.0, True)])
+def test_a_common_zero_is_a_code_only_if_it_lies_far_off(rng, least, coded):
+    y = np.where(rng.random(400) < 0.55, 0.0, least + rng.gamma(2, 1, 400)).round(2)
+    assert (0.0 in Recording.of(y).codes) == coded
