@@ -192,7 +192,7 @@ def test_jumps_match_quadrature():
 def test_the_filters_stuck_runs_match_enumeration(monkeypatch):
     """The sampler takes the runs from the filter."""
     repeats_of = filtering.repeats_of
-    monkeypatch.setattr(tracking, "repeats_of", lambda *given: (repeats_of(*given)[0], np.zeros(7)))
+    monkeypatch.setattr(filtering, "repeats_of", lambda *given: (repeats_of(*given)[0], np.zeros(7)))
     y, runs, volatility = np.array([0.1, 0.3, 0.5, 0.5, 0.5, 0.9, 0.8]), Runs(0.0, 0.02, 0.0), Volatility.steady(0.0)
     monkeypatch.setattr(Recording, "widths", lambda self, y: np.full(len(y), 0.1))
     fit, logs, stuck = walk_fit(y, volatility, runs, {"eps": 0.02}).fit_, [], []
