@@ -201,10 +201,12 @@ def smoother(search: Search, found: Attempt) -> Attempt:
     if not walk or walk.time_column is None or problem.X.shape[1] > 1 or np.isnan(problem.X).any():
         return found
     named = (problem.dates or search.specification.seasons) and len(kernel_of(found).parts) > 1
-    if events and (events.jumped or events.single is not None) and events.count < STRAY_RUNS * len(problem.y):
-        events = None
-    if named or events and (events.jumped or events.single is not None):
+    if named:
         return found
+    if events and (events.jumped or events.single is not None):
+        if events.count >= STRAY_RUNS * len(problem.y):
+            return found
+        events = None
     freedom, step = (
         np.sum(found.variance / (found.variance + 1 / found.weights)),
         walk.transitions(np.array([walk.step]))[0],

@@ -26,9 +26,8 @@ def without_idle_tails(found: Attempt) -> Attempt:
         return found
     sizes = np.abs(found.residual) / np.sqrt(found.variance + (noise.core_sd * found.scales) ** 2)
     faults, gross = (np.sum(sizes > least) for least in MILD_SDS)
-    if faults - gross < max(FEW_MILD, MILD_SHARE * faults) or residual_freedom(found) < SPARE_ROWS * np.sum(
-        ~found.flagged
-    ):
+    spare = residual_freedom(found) >= SPARE_ROWS * np.sum(~found.flagged)
+    if faults - gross < max(FEW_MILD, MILD_SHARE * faults) or not spare:
         return found
     plain = noise.replace(tails=0.0, learned=tuple(name for name in noise.learned if name != "tails"))
     if "beta1" in plain.learned:

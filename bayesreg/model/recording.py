@@ -12,7 +12,7 @@ HEAPED = 3.0  # how many times its share of the rows a value must hold to stand 
 BEYOND = 0.025  # the share of the rows that may lie past a floor or a ceiling: they can be faults
 MIXED = 0.1  # the least share of the distinct values that shows a second, coarser rounding
 ROWS_A_STRAY = 2000  # a long table may have one wild value near a code for this many rows
-COMMON_ZERO = 5.0
+COMMON_ZERO = 5.0  # how fast the space that 0 needs in order to be a code grows with its share of the rows
 FEW_VALUES = 20
 DETACHED = 1.0  # spreads of empty space round a repeated value that may be a code
 

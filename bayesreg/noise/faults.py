@@ -29,11 +29,11 @@ class Faults(NoiseModel):
     """A row is good or, with probability ``eps``, a fault.
 
     A good row has the precision ``beta1``, but for a share ``tails`` that scatter 2.2 times as far and a few that
-    scatter 4.8 times as far. Left out, ``tails`` is 0 unless the data show them. Of the faults, a share ``codes`` are
-    one of the table's codes. Of the rest, a share ``slips`` are a good value times −1 or a power of ten. Of those left,
-    a share ``wild`` ignore the curve, and have a Cauchy distribution as wide as y; the others are spikes about the
-    curve, with the precision ``beta2``. A row far out in the inputs has ``leverage`` times the others' odds of being a
-    fault.
+    scatter 4.8 times as far. Left out, ``tails`` is learned, or is 0 if mild faults explain as much. Of the faults, a
+    share ``codes`` are one of the table's codes. Of the rest, a share ``slips`` are a good value times −1 or a power of
+    ten. Of those left, a share ``wild`` ignore the curve, and have a Cauchy distribution as wide as y; the others are
+    spikes about the curve, with the precision ``beta2``. A row far out in the inputs has ``leverage`` times the others'
+    odds of being a fault.
 
     ``level`` says whether the noise is heteroscedastic, and ``runs`` whether faults may come in runs. Left out, the
     data decide. Either may also be the fitted term, as in ``chosen_``.
