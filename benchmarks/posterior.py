@@ -114,6 +114,7 @@ def run_terms(options):
     measures = {
         "f": lambda f: f[..., -1],
         "volatility": lambda factors: np.log(factors).mean(axis=-1),
+        "in_run": lambda rows: rows.sum(axis=-1),
         "jump": lambda jumps: np.abs(jumps).sum(axis=-1),
     }
     for name in options.only or posterior_terms.TERMS:

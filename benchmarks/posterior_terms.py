@@ -14,11 +14,12 @@ from scipy import special, stats
 
 from bayesreg import RobustRegressor
 from bayesreg.fitting.events import Events
+from bayesreg.fitting.filtering import cliff_of
 from bayesreg.fitting.tracking import with_regimes
 from bayesreg.kernels import Additive, Joint, Levels, Season, Slope, Smooth, Walk
 from bayesreg.linalg import kalman
 from bayesreg.model.readings import Readings
-from bayesreg.model.regimes import LEVELS, Runs, Volatility
+from bayesreg.model.regimes import BRIEF, LASTING, LEAST_SHIFT, LEVELS, LINGERING, Runs, Volatility
 from bayesreg.noise import Faults
 from bayesreg.posterior.recorded import draw_readings
 from bayesreg.posterior.regimes import jump_prior
@@ -59,19 +60,25 @@ def intervals(rng):
     return model, PRIORS | {"variance": LogNormal(0.1, 0.7)}, 2.0
 
 
-def walk(rng):
-    """A walk with regimes and jumps, a season, and faults that follow each other."""
+def walk(rng, runs=Runs(0.0, 0.0, 0.3)):  # noqa: B008
+    """A walk with regimes and jumps, a season, ripples, and faults that follow each other."""
     noise = Faults(slips=NONE, codes=NONE, leverage=1.0, level=False, runs=False)
     y = np.cumsum(rng.normal(0, 0.3, ROWS)) + rng.normal(0, 0.2, ROWS)
     model = _template(Additive([Walk(0), Season(0, 8.0, 2)]), noise, np.arange(ROWS)[:, None], y, 1e-4)
     fit, none = model.fit_, np.zeros(ROWS)
     events = Events(none, none, none, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0))
-    model.fit_ = replace(fit, model=with_regimes(fit.model, Runs(0.0, 0.0, 0.3), VOLATILITY), events=events)
+    rippled = replace(fit.model, noise=fit.model.noise.replace(ripple=1.5))
+    model.fit_ = replace(fit, model=with_regimes(rippled, runs, VOLATILITY), events=replace(events, time=0))
     sizes = {"drift": LogNormal(0.01, 1.5), "bend": LogNormal(0.001, 1.5), "noise": LogNormal(0.02, 1.5)}
     return model, PRIORS | sizes | {"memory": LogNormal(4.0, 0.5)}, np.inf
 
 
-TERMS = {"parts": parts, "intervals": intervals, "walk": walk}
+def runs(rng):
+    """The same, with shifts and a stuck sensor."""
+    return walk(rng, Runs(0.03, 0.01, 0.3))
+
+
+TERMS = {"parts": parts, "intervals": intervals, "walk": walk, "runs": runs}
 
 
 def _from_prior(coordinates, rng):
@@ -98,6 +105,34 @@ def _walked(fit, model, chain, rng):
     return f, {"volatility": np.array(regimes), "jump": jumps}
 
 
+def _length(rng, least):
+    return min(int(least / rng.random() ** (1 / LASTING)), ROWS)
+
+
+def _shifts(fit, model, rng):
+    """Each row's shift. Where the prior damps a shift, as for its length, it is dropped with that probability."""
+    shifts, t, spread = np.zeros(ROWS), 1, fit.problem.spread
+    cliff = max(cliff_of(model.noise, np.array([model.noise.core_sd**2])), LEAST_SHIFT * spread)
+    while t < ROWS:
+        if rng.random() < model.noise.runs.shifts:
+            size, rows = rng.choice([-2, 2]) * cliff / rng.standard_normal() ** 2, min(_length(rng, 2), ROWS - t)
+            kept = (1 - 1 / (BRIEF + LINGERING * (size / spread) ** 2)) ** (rows - 1)
+            if rng.random() < kept / (1 + (t + rows == ROWS) * (rows / BRIEF) ** 2):
+                shifts[t : (t := t + rows)] = size
+        t += 1
+    return shifts
+
+
+def _stuck(y, rate, rng):
+    """Change the readings in place, and return the rows that repeat."""
+    stuck = np.zeros(ROWS, dtype=bool)
+    for t in range(1, ROWS):
+        if not stuck[t - 1] and rng.random() < rate:
+            own = slice(t, t + _length(rng, 1))
+            stuck[own], y[own] = True, y[t - 1]
+    return stuck
+
+
 def simulated(template, priors, limit, rng):
     """The template with new readings; the true parameters; and the truth about the rows."""
     fit = template.fit_
@@ -113,7 +148,11 @@ def simulated(template, priors, limit, rng):
     chances, bad = model.noise.chances(problem.far), np.zeros(ROWS, dtype=bool)
     for t in range(ROWS):
         bad[t] = rng.random() < max(chances[t], observations.again * (t > 0 and bad[t - 1]))
-    y = draw_readings(problem, model.noise, f, observations.variances(x, model.noise), 1.0 * bad, rng)
+    shifts = _shifts(fit, model, rng) if target.walk_runs else 0.0
+    y = draw_readings(problem, model.noise, f + shifts, observations.variances(x, model.noise), 1.0 * bad, rng)
+    if target.walk_runs:
+        truth["in_run"] = (shifts != 0) | _stuck(y, target.walk_runs.stuck, rng)
+        bad |= truth["in_run"]
     censored = 1 * (y > limit + 1e-9)
     y = np.where(censored, limit + problem.recording.step / 2, np.where(np.abs(y) < 1e-9, 0.0, y))
     rows = Readings.of(y, censored, problem.recording, problem.response)

@@ -11,6 +11,7 @@ from bayesreg.fitting.sites import chances
 from bayesreg.kernels import Additive
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
+from bayesreg.linalg.lattice import Lattice, backward
 from bayesreg.model.regimes import (
     CLIFF,
     LEAST_SHIFT,
@@ -36,7 +37,7 @@ class Filtered:
     jumps: Array
     switches: float
     ratios: Array
-    tracks: Array
+    lattice: Lattice
 
     @property
     def shifted(self) -> Array:
@@ -96,7 +97,7 @@ def run_filter(
     plain_shift = problem.spread if volatility.varies else min(problem.spread, 3 * cliff)
     start = np.zeros((1, switching.SIZE))
     start[0, switching.WEIGHT] = 1.0
-    logs, ratios, *lattice, tracks = switching.forward(
+    logs, ratios, nodes, edges, ends, tracks = switching.forward(
         chain.table(kernel.walk, model.lam),
         chain.index,
         rows,
@@ -106,11 +107,9 @@ def run_filter(
         volatility.shares,
         start,
     )
-    whole = switching.closed(tracks, len(rest))
-    logs[-1] += np.log(whole)
-    nodes, edges, ends = lattice
-    found = switching.backward(chain.index, nodes, edges, ends, tracks, volatility.switching, volatility.shares)
-    return Filtered(logs, *found, ratios, tracks)
+    logs[-1] += np.log(switching.closed(tracks, len(rest)))
+    lattice = Lattice(chain.index, nodes, edges, ends, tracks, float(volatility.switching), volatility.shares)
+    return Filtered(logs, *backward(lattice), ratios, lattice)
 
 
 def events_of(found: Filtered, chain: Chain, volatility: Volatility, given: Filtered | None = None) -> Events:

@@ -1,5 +1,6 @@
 """The search for a kernel that the user gave, or for the best of several."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,15 @@ from bayesreg.fitting import tables
 from bayesreg.fitting.heteroscedastic import with_level
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.search import Search
 from bayesreg.fitting.seasons import tuned
 from bayesreg.fitting.series import Series
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import WEIGH
-from bayesreg.kernels import Additive
+from bayesreg.kernels import Additive, Part
+from bayesreg.noise import Faults
 
 AGAINST_KERNEL = 1.0  # prior log odds against each kernel beside the one before it
 
@@ -57,8 +60,13 @@ def _runs(starts: Starts, specification: Specification) -> Attempt | None:
     problem, faults = starts.problem, specification.faults
     if not faults or faults.runs is False or problem.axis is None or np.bincount(problem.space.owners).max() > 1:
         return None
-    search = Search([problem], replace(specification, kernels=(), lam=None, degree=0), starts.tick)
-    if not search.inputs.is_series(problem.axis, None):
+    if not Inputs(problem).is_series(problem.axis, None):
         return None
-    found = Series(search, problem.axis, None).given([search.inputs.walk(problem.axis, None).replace(volatility=False)])
+    found = steady_walk(problem, faults, problem.axis, [], starts.tick)
     return found if found.events and found.events.in_run.any() else None
+
+
+def steady_walk(problem: Problem, noise: Faults, time: int, others: list[Part], tick: Callable[[], object]) -> Attempt:
+    """A walk with one λ, beside these ``others``. The filter needs it in place of a smooth curve along time."""
+    search = Search([problem], Specification((), noise, None, 0), tick)
+    return Series(search, time, None).given([search.inputs.walk(time, None).replace(volatility=False), *others])

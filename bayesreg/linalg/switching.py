@@ -1,8 +1,8 @@
-"""A Gaussian-sum filter and smoother for a walk with regimes, jumps and runs of faults.
+"""A Gaussian-sum filter for a walk with regimes, jumps and runs of faults.
 
 Each *track* is one explanation of the rows so far, with a Gaussian belief about the state. At each row every track
 branches into the things that the row may be. Branches that have come to the same belief merge, and hopeless ones are
-dropped. The merges form a lattice, along which the probabilities are then passed back.
+dropped. The merges form a lattice, which `bayesreg.linalg.lattice` then reads backwards.
 """
 
 import math
@@ -410,32 +410,3 @@ def forward(
                 nodes[ends[t, 0] + node, k] = tracks[node, REGIME + k]
         ends[t + 1, 0], ends[t + 1, 1], logs[t] = ends[t, 0] + alive, edge, math.log(total)
     return logs, ratios, nodes[: ends[size, 0]], edges[: ends[size, 1]], ends, tracks[:alive].copy()
-
-
-@compiled
-def backward(
-    index: Array, nodes: Array, edges: Array, ends: Array, last: Array, switching: float, shares: Array
-) -> tuple[Array, Array, Array, float]:
-    """Given all the rows: what each row is, the regime of the step before it, and the expected square of a jump there;
-    and the expected number of switches."""
-    size, levels = len(index), len(LEVELS)
-    kinds, regimes, jumps, switches = np.zeros((size, STUCK + 1)), np.zeros((size, levels)), np.zeros(size), 0.0
-    smoothed, ratio = np.zeros((len(nodes), levels), np.float32), np.empty(levels)
-    for node in range(len(last)):
-        smoothed[len(nodes) - len(last) + node] = last[node, WEIGHT] * last[node, REGIME:]
-    for t in range(size - 1, -1, -1):
-        for e in range(ends[t, 1], ends[t + 1, 1]):
-            parent, child, share, kind = int(edges[e, 0]), int(edges[e, 1]), edges[e, 2], int(edges[e, 3])
-            rate, total, fresh = 1.0 if index[t] < 0 or kind >= STICKS else switching, 0.0, 0.0
-            for k in range(levels):
-                own = share * smoothed[child, k]
-                ratio[k] = own / ((1 - rate) * nodes[parent, k] + rate * shares[k] + 1e-300)
-                total, fresh = total + own, fresh + rate * shares[k] * ratio[k]
-                regimes[t, k] += own * (kind <= JUMP)
-            if total > 1e-12:
-                for k in range(levels):
-                    smoothed[parent, k] += nodes[parent, k] * ((1 - rate) * ratio[k] + fresh)
-                kinds[t, kind] += total
-                jumps[t] += total * edges[e, 4] ** 2 if kind == JUMP else 0.0
-                switches += fresh * (rate < 1 and kind <= JUMP)
-    return kinds, regimes, jumps, switches

@@ -62,7 +62,11 @@ class Averages:
 
     def _curve(self, index: int) -> Curve | AdditiveCurve:
         target = self.target
-        model, weights, y = target.completed(self.x[index], self.f[index], np.random.default_rng(index))
+        in_run = None
+        if "in_run" in self.columns:
+            in_run = np.zeros(target.size, dtype=bool)
+            in_run[self.rows] = self.columns["in_run"][index] > 0
+        model, weights, y = target.completed(self.x[index], self.f[index], np.random.default_rng(index), in_run)
         if not target.additive or not (chain := target.state_space.chain):
             return target.conditioned(model, weights, y).curve()
         factors, jumps = np.ones(target.size), np.zeros(target.size)

@@ -1,7 +1,7 @@
-"""One Markov chain. Each sweep is a series of exact moves, and each move integrates out what would slow it:
+"""One Markov chain. Each sweep is a series of moves, and each move integrates out what would slow it:
 
 1. the noise parameters, by NUTS, given the curve, with the rows' latent values summed out;
-2. the latent values, given the curve;
+2. the latent values, given the curve, and the runs of faults unless a walk sees to them;
 3. the kernel's parameters and the noise level, by NUTS, given the latent values, with the curve integrated out;
 4. the kinds of the rows that the curve can follow, with the curve integrated out;
 5. the curve, given everything else.
@@ -22,6 +22,7 @@ from bayesreg.posterior.flips import Flips, Odds, Rescaling, Share
 from bayesreg.posterior.nuts import Nuts
 from bayesreg.posterior.observations import Latents, Proposal
 from bayesreg.posterior.roughness import Stabiliser
+from bayesreg.posterior.runs import clump_of
 from bayesreg.posterior.target import Target
 from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
@@ -84,6 +85,8 @@ class Chain:
 
     def start(self, flagged: Array) -> None:
         """Begin in the mode that flags these rows."""
+        if (clump := clump_of(self.target.fit)) is not None:
+            self.observations = self.observations.with_runs(clump & flagged[clump].all())
         self.latents = self.observations.start(self.x, flagged)
         self._settle()
 
@@ -107,8 +110,13 @@ class Chain:
 
         if self.noise_step:
             self.adopt(self.noise_step(likelihood))
+        if self.target.run_draw:
+            self.observations = self.observations.with_runs(self.target.run_draw(self.x, f, self.rng))
         self.latents, proba = self.observations.draw(self.x, f, self.rng)
-        draw = Draw(self.x, self.model.noise, self.f, self.latents.bad, proba, self._along())
+        along = self._along()
+        if self.target.has_runs:
+            along["in_run"] = self.observations.held & self.target.free.judged
+        draw = Draw(self.x, self.model.noise, self.f, self.observations, self.latents.bad, proba, along)
         self._move_curve()
         return draw
 
@@ -132,7 +140,7 @@ class Chain:
         target, problem = self.target, self.target.fit.problem
         looseness = variance / (self.model.noise.good_sd * self.observations.scales(self.x)) ** 2
         points = np.nan_to_num(problem.X - problem.space.centre) / problem.space.spreads[problem.space.owners]
-        flips = Flips.of(points, looseness, target.modes, self.observations.flippable, few)
+        flips = Flips.of(points, looseness, target.modes, target.flippable, few)
         return flips if len(flips.rows) else None
 
     def _flip(self, mean: Array, covariance: Array, rescaling: Rescaling | None = None) -> float | None:

@@ -10,22 +10,21 @@ from bayesreg.noise import Faults, Mixture, NoiseModel, Normal, StudentT
 from bayesreg.noise.faults import SPIKE
 from bayesreg.posterior import kinds
 from bayesreg.posterior.betas import checked_sd, draw_residuals
-from bayesreg.posterior.recorded import Recorded, draw_readings
+from bayesreg.posterior.recorded import NEVER, Recorded, draw_readings
+from bayesreg.posterior.runs import clump_odds, clump_of
 from bayesreg.posterior.target import Target
 from bayesreg.terms import Array, Tensor
-
-NEVER = -1e30  # the log of a probability of 0, in a form that leaves the gradient finite
 
 
 def observe(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales: Tensor, betas: bool) -> None:
     """Add ``y`` for these rows of the target, given the curve on the response's scale and the noise sd's factors."""
-    if isinstance(observations := target.observations, Recorded):
+    if isinstance(target.observations, Recorded):
         if betas:
             raise ValueError("Under Faults a row's kind is more than its β; leave betas=False.")
-        _recorded(observations, rows, noise, f, scales)
+        _recorded(target, rows, noise, f, scales)
     elif not betas:
         _scattered(target, rows, noise, f, scales)
-    elif not observations.judged.all():
+    elif not target.observations.judged.all():
         raise ValueError("Some rows are known to be good or bad, or are in a run, and have no β; leave betas=False.")
     else:
         y = target.y[rows] + target.fit.problem.offset
@@ -58,13 +57,17 @@ def _scattered(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales
     pm.CustomDist("y", f, scales, *values, logp=logp, random=random, observed=y, dims="row")
 
 
-def _recorded(observations: Recorded, rows: Array, noise: NoiseModel, f: Tensor, scales: Tensor) -> None:
+def _recorded(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales: Tensor) -> None:
     """y in its own units, with its kind summed out. The density is that of the table's own readings: each is an
     interval that was worked out beforehand."""
-    problem = observations.fit.problem.take(rows)
-    assert problem.readings
+    fit, observations = target.fit, target.free
+    problem, clump = fit.problem.take(rows), clump_of(fit)
+    assert isinstance(observations, Recorded) and problem.readings
     extra, far, fixed, held = (getattr(observations, name)[rows] for name in ("extra", "far", "fixed", "held"))
     tables, log_steps = [table[rows] for table in observations.ways.tables], np.log(problem.readings.step)
+    in_run = pt.zeros(len(rows), dtype=bool)
+    if target.has_runs and clump is None:
+        in_run = pm.Data("in_run", (fit.held & observations.judged)[rows], dims="row").astype(bool)
 
     def parts(f: Tensor, scales: Tensor, own: Faults) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's chance of being bad, and its log probability if it is good and if it is bad."""
@@ -76,10 +79,10 @@ def _recorded(observations: Recorded, rows: Array, noise: NoiseModel, f: Tensor,
         either = pt.logaddexp(pt.log1p(-chance) + good, pt.log(chance) + bad)
         return pt.where(np.isnan(fixed), either, pt.where(fixed == 0, good, bad))
 
-    def logp(value: Tensor, f: Tensor, scales: Tensor, *values: Tensor) -> Tensor:
-        return pt.where(held, 0.0 * value, mixed(*parts(f, scales, _with(noise, values))) - log_steps)
+    def logp(value: Tensor, f: Tensor, scales: Tensor, in_run: Tensor, *values: Tensor) -> Tensor:
+        return pt.where(in_run | held, 0.0 * value, mixed(*parts(f, scales, _with(noise, values))) - log_steps)
 
-    def random(f: Array, scales: Array, *values: Array, rng: np.random.Generator, size: Any = None) -> Array:
+    def random(f: Array, scales: Array, _: Array, *values: Array, rng: np.random.Generator, size: Any = None) -> Array:
         own, shape = _with(noise, values, True), np.shape(f) if size is None else tuple(size)
         f, variances = (
             np.broadcast_to(a, shape).reshape(-1, len(rows)) for a in (f, 0.5 / own.beta1 * scales**2 + extra)
@@ -88,12 +91,14 @@ def _recorded(observations: Recorded, rows: Array, noise: NoiseModel, f: Tensor,
         return np.reshape([draw_readings(problem, own, *line, own.chances(far), rng) for line in lines], shape)
 
     values = tuple(getattr(noise, name) for name in noise.learned)
-    pm.CustomDist("y", f, scales, *values, logp=logp, random=random, observed=problem.readings.y, dims="row")
+    pm.CustomDist("y", f, scales, in_run, *values, logp=logp, random=random, observed=problem.readings.y, dims="row")
+    own = parts(f, scales, _with(noise, values))
+    if clump is not None:
+        pm.Potential("clump", pt.softplus(clump_odds(fit) - mixed(*own)[clump[rows]].sum()))
     if observations.coupled:
         order, places = np.argsort(rows)[observations.order], observations.ordered_places
-        chance, good, bad = (part[order] for part in parts(f, scales, _with(noise, values)))
-        alone = mixed(*parts(f, scales, _with(noise, values)))[order].sum()
-        pm.Potential("faults_in_a_row", _forward(chance, observations.again, places, good, bad) - alone)
+        together = _forward(*(part[order] for part in (*own, in_run)), observations.again, places)
+        pm.Potential("faults_in_a_row", together - pt.where(in_run, 0.0, mixed(*own))[order].sum())
 
 
 def _log_masses(tables: list[Array], noise: Faults, f: Tensor, variances: Tensor) -> Tensor:
@@ -119,12 +124,13 @@ def _log_masses(tables: list[Array], noise: Faults, f: Tensor, variances: Tensor
     return pt.where(factor > 0, shares + pt.where(curved, pt.where(narrow, density, mass), 0.0), NEVER)
 
 
-def _forward(chance: Tensor, again: float, places: Array, good: Tensor, bad: Tensor) -> Tensor:
+def _forward(chance: Tensor, good: Tensor, bad: Tensor, in_run: Tensor, again: float, places: Array) -> Tensor:
     """The log likelihood where a fault makes another likelier: a product of 2 × 2 matrices, taken in pairs."""
     known = places[:, :1] >= 4
     chances = pt.where((places >= 2) & ~known, pt.maximum(chance, again)[:, None], chance[:, None])
     to_good = pt.where(known, np.where(places == 4, 0.0, NEVER), pt.log1p(-chances)) + good[:, None]
     to_bad = pt.where(known, np.where(places == 5, 0.0, NEVER), pt.log(chances)) + bad[:, None]
+    to_good, to_bad = pt.where(in_run[:, None], 0.0, to_good), pt.where(in_run[:, None], NEVER, to_bad)
     size = 1 << (len(places) - 1).bit_length()
     padding = np.tile([[0.0, NEVER], [NEVER, 0.0]], (size - len(places), 1, 1))
     steps = pt.concatenate([pt.stack([to_good, to_bad], axis=2), padding])

@@ -53,7 +53,7 @@ class Observations:
     """Whether a row's chance of being bad depends on the row before it."""
 
     def __init__(self, fit: Fit, parameters: Parameters, held: Array) -> None:
-        """``held`` rows are bad in every draw, and have no say."""
+        """``held`` rows are bad whatever the curve, and have no say."""
         problem, level = fit.problem, fit.model.level
         self.fit, self.parameters, self.held, self.y = fit, parameters, held, problem.y
         self.idle = ignored(problem, np.zeros(1))[0]
@@ -71,6 +71,10 @@ class Observations:
     def scales(self, x: Array) -> Array:
         """The factor on each row's noise sd."""
         return self.bars * np.exp(self.ramps @ x[self.parameters.level]) if self.ramps.size else self.bars
+
+    def with_runs(self, in_run: Array) -> "Observations":
+        """The same rows, of which these are in runs of faults."""
+        return self
 
     def density(self, x: Array, f: Array) -> tuple[float, Array]:
         """log p(rows | f) with the latent values summed out, and its gradient in the noise's and level's entries."""

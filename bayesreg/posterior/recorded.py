@@ -1,5 +1,6 @@
 """The default noise model, in which a reading is an interval and may be a fault of several kinds."""
 
+import copy
 from collections.abc import Callable
 from types import SimpleNamespace
 
@@ -19,6 +20,7 @@ from bayesreg.posterior.parameters import Parameters
 from bayesreg.terms import Array, Tensor
 
 NO_UNIFORMS = np.empty(0)
+NEVER = -1e30  # the log of a probability of 0, in a form that leaves sums and gradients finite
 TAIL_STEPS = (0.5, 1.5, 3.0)  # sds of a proposed change in the logit of the tails
 FLAT = 1e-8  # width² over variance below which the density is constant across an interval
 
@@ -46,18 +48,14 @@ class Recorded(Observations):
         variances = self.variances(x, model.noise)
         self.ways = Ways.of(problem, fit.fitted, np.sqrt(4 * variances + 0.01 * problem.spread**2))
         self.far = np.zeros(size, dtype=bool) if problem.far is None else problem.far
-        self.fixed = np.where(self.judged, np.nan, held | ~possible)
+        self.possible = possible
         self.flippable = self.judged & possible & np.isfinite(problem.readings.width)
-        self.order, follows, self.again = np.flatnonzero(~held), np.zeros(size, dtype=bool), 0.0
+        self.along, self.follows, self.again = np.arange(size), np.zeros(size, dtype=bool), 0.0
         events, runs = fit.events, model.noise.runs
         if events and events.chain and events.single is not None and isinstance(runs, Runs) and runs.again:
-            order, self.again, self.coupled = events.chain.order, runs.again, True
-            self.order = order[~held[order]]
-            follows[order] = (events.chain.index >= 0) & ~np.roll(held[order], 1)
-        # For each row and each state of the one before it, the place of its chance among those that `_tables` gives.
-        plain = np.where(np.isnan(self.fixed), self.far, 4 + np.nan_to_num(self.fixed)).astype(np.intp)
-        self.places = np.column_stack([plain, plain + 2 * (follows & (plain < 2))])
-        self.ordered_places = self.places[self.order]
+            self.along, self.again, self.coupled = events.chain.order, runs.again, True
+            self.follows[self.along] = events.chain.index >= 0
+        self._hold(held)
         entries = {variable.own_name: variable.entries.start for variable in parameters.noise_variables}
         scale, self.tails_entry = [entries["beta1"]] if "beta1" in entries else [], entries.get("tails")
         self.scale_entries = np.r_[scale, np.arange(parameters.size)[parameters.level]].astype(np.intp)
@@ -71,6 +69,31 @@ class Recorded(Observations):
         bad += 0.03 * (self.ways.factor[:, SPIKE:] > 0)
         bad /= bad.sum(axis=1, keepdims=True)
         self.proposal = vague
+
+    def _hold(self, held: Array) -> None:
+        known, follows = self.fit.problem.with_known(np.full(len(held), np.nan)), self.follows.copy()
+        self.held, self.judged, self.order = held, ~held & np.isnan(known), self.along[~held[self.along]]
+        self.fixed = np.where(self.judged, np.nan, held | ~self.possible)
+        follows[self.along[1:]] &= ~held[self.along[:-1]]
+        # For each row and each state of the one before it, the place of its chance among those that `_tables` gives.
+        plain = np.where(np.isnan(self.fixed), self.far, 4 + np.nan_to_num(self.fixed)).astype(np.intp)
+        self.places = np.column_stack([plain, plain + 2 * (follows & (plain < 2))])
+        self.ordered_places = self.places[self.order]
+
+    def with_runs(self, in_run: Array) -> "Recorded":
+        held = self.fit.problem.with_known(1.0 * in_run) == 1
+        if np.array_equal(held, self.held):
+            return self
+        other = copy.copy(self)
+        other._hold(held)
+        return other
+
+    def told(self, x: Array, rows: Array, bad: Array, rng: np.random.Generator) -> Latents:
+        """Latent values for rows that have joined or left a run, of which these are ``bad`` all the same."""
+        bad = bad | self.held[rows] | ~self.possible[rows]
+        ways = np.where(self.held[rows], WILD, kinds.picked(self.proposal[rows], bad, rng.random(len(rows))))
+        weights, targets, width = self._sites(x, rows, ways := np.where(bad, ways, 0), rng)
+        return Latents(weights, np.where(width < np.inf, targets, self.y[rows]), bad, ways)
 
     def variances(self, x: Array, noise: Faults) -> Array:
         """Of the narrowest good rows about the curve."""
@@ -200,7 +223,7 @@ class Recorded(Observations):
             volume = np.where(width > 0, width, np.sqrt(2 * np.pi / self.idle))
             prior = np.where(one.bad, chance, 1 - chance) * model[0, kind, 0] * factor
             logs.append(np.log(prior * volume / self.proposal[rows, one.kinds]))
-        return other, logs[1] - logs[0]
+        return other, np.where(self.held[rows], NEVER, logs[1] - logs[0])
 
     def couplings(self, x: Array) -> Array:
         chances = self._chances(x)[:4]
@@ -208,10 +231,14 @@ class Recorded(Observations):
         table[2:4] = np.log(np.column_stack([(1 - chances[2:]) / (1 - chances[:2]), chances[2:] / chances[:2]]))
         return table[self.places[:, 1]]
 
+    def log_masses(self, x: Array, f: Array, rows: Array) -> Array:
+        """The log probability of each of these readings on its own."""
+        chances = self._chances(x)[self.places[rows]]
+        _, _, peaks, sums = self._weighed(x, f, rows, 1.0, chances)
+        return peaks + np.log((1 - chances[:, 0]) * sums[:, 0] + chances[:, 0] * sums[:, 1])
+
     def pointwise(self, x: Array, f: Array) -> Array:
-        chances = self._chances(x)[self.places]
-        _, _, peaks, sums = self._weighed(x, f, np.arange(len(f)), 1.0, chances)
-        return peaks + np.log(((1 - chances[:, 0]) * sums[:, 0] + chances[:, 0] * sums[:, 1]) / self.step)
+        return self.log_masses(x, f, np.arange(len(f))) - np.log(self.step)
 
     def replicate(self, x: Array, f: Array, rng: np.random.Generator) -> Array:
         noise = self._noise(x[self.parameters.noise])

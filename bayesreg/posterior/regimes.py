@@ -13,7 +13,8 @@ from bayesreg.model.regimes import LEVELS, REAL_JUMP, Volatility
 from bayesreg.noise import Faults
 from bayesreg.posterior import scan
 from bayesreg.posterior.additive import Passes
-from bayesreg.posterior.observations import Latents
+from bayesreg.posterior.observations import Latents, Observations
+from bayesreg.posterior.runs import Story
 from bayesreg.posterior.target import Target, volatility_of
 from bayesreg.terms import Array, Tensor
 
@@ -96,16 +97,28 @@ class Regimes:
         found |= {} if self.jump_prior is None else {"jump": self.jumps}
         return {name: self.plain.unsorted(values) for name, values in found.items()}
 
-    def move(self, x: Array, walk: Walk, lam: float, latents: Latents, rest: Array) -> Latents:
+    def retold(self, rows: Array, story: Story) -> None:
+        """Take the regimes and the jumps at these rows from the filter's story."""
+        self.jumps = np.where(rows, story.jumps, self.jumps)
+        if len(self.prior):
+            self.follow(np.where(rows, story.regimes, self.path()))
+        self._settle()
+
+    def move(
+        self, observations: Observations, x: Array, walk: Walk, lam: float, latents: Latents, rest: Array
+    ) -> Latents:
         """``rest`` is the curve less its walk."""
-        observations, order, rng = self.target.observations, self.plain.order, self.rng
+        order, rng = self.plain.order, self.rng
         if self.jump_prior is not None:
             y = (latents.targets - rest - self.climb)[order]
             passes = Passes(self.chain.moves(walk, lam), latents.weights[order], y)
             self.jumps = self.jumps.copy()
             scan.scan_jumps(self.plain.index, passes.gain, passes.tables, self.jumps, self.jump_prior, rng)
             self._settle()
-        offered, base = np.flatnonzero(rng.random(len(order)) < self.offers), rest + self.climb
+        offered, base = (
+            np.flatnonzero(rng.random(len(order)) < self.offers * observations.judged[order]),
+            rest + self.climb,
+        )
         if not len(offered) and not len(self.prior):
             return latents
         rows, own = np.zeros((len(order), 8)), order[offered]

@@ -12,12 +12,13 @@ from bayesreg.kernels import Additive
 from bayesreg.linalg.forms import choose_form
 from bayesreg.linalg.interface import Conditioned, Form
 from bayesreg.linalg.statespace import StateSpace
-from bayesreg.model.regimes import Volatility
+from bayesreg.model.regimes import Runs, Volatility
 from bayesreg.noise import ContinuousNoise, Faults
 from bayesreg.posterior.betas import Scattered
 from bayesreg.posterior.observations import Observations
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.posterior.recorded import Recorded
+from bayesreg.posterior.runs import RunDraw, clump_of, given_curve, runs_of
 from bayesreg.terms import Array, Prior
 
 SLACK = 1e-10  # the weight of a negative example's row when it only holds a place, as a share of 1/spread²
@@ -50,9 +51,12 @@ class Target:
         slack = SLACK / max(self.fit.problem.spread, self.springs.margin.max()) ** 2
         return np.r_[weights, np.full(len(self.springs.y), slack)], np.r_[targets, self.springs.y]
 
-    def completed(self, x: Array, f: Array, rng: np.random.Generator) -> tuple[Model, Array, Array]:
+    def completed(
+        self, x: Array, f: Array, rng: np.random.Generator, in_run: Array | None = None
+    ) -> tuple[Model, Array, Array]:
         """For a draw: its model, and weights and targets given which its curve is Gaussian."""
-        model, (latents, _) = self.parameters.model(x), self.observations.draw(x, f[: self.size], rng)
+        observations = self.observations if in_run is None else self.observations.with_runs(in_run)
+        model, (latents, _) = self.parameters.model(x), observations.draw(x, f[: self.size], rng)
         if self.springs is None:
             return model, latents.weights, latents.targets
         sds = PINNED * self.springs.margin
@@ -75,11 +79,30 @@ class Target:
         return form.condition(model.kernel, model.lam, weights, y)
 
     @cached_property
-    def in_runs(self) -> Array:
-        """The fit's probability that each row is in a run. For a held row, that it is bad in any way."""
-        fit = self.fit
-        runs = np.minimum(fit.events.shifted + fit.events.stuck, 1.0) if fit.events else np.zeros(self.size)
-        return np.where(self.held, fit.proba, runs * self.observations.judged)
+    def free(self) -> Observations:
+        """With no row in a run."""
+        return self.observations.with_runs(np.zeros(self.size, dtype=bool))
+
+    @cached_property
+    def flippable(self) -> Array:
+        """The rows that may change between good and bad with the curve integrated out."""
+        clump, observations = clump_of(self.fit), self.observations
+        return observations.flippable if clump is None else observations.flippable | clump & self.free.judged
+
+    @cached_property
+    def run_draw(self) -> RunDraw | None:
+        return given_curve(self.fit, self.free) if isinstance(self.free, Recorded) else None
+
+    @cached_property
+    def walk_runs(self) -> Runs | None:
+        """The prior of the runs that the fit's own walk sees to."""
+        kernel, events = self.fit.model.kernel, self.fit.events
+        timed = isinstance(kernel, Additive) and kernel.walk and kernel.walk.input is not None
+        return runs_of(self.fit) if timed and events and events.chain else None
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.run_draw or self.walk_runs)
 
     @cached_property
     def modes(self) -> list[Array]:
@@ -95,13 +118,10 @@ class Target:
 
 def held_values(fit: Fit) -> list[str]:
     """What the fit learned and the draws do not vary, in words."""
-    model, events = fit.model, fit.events
-    in_runs = int(events.in_run.sum()) if events else 0
-    volatility = volatility_of(fit)
+    model, volatility = fit.model, volatility_of(fit)
     found = {
         "the choice of model, with its scale of y and any periods that were found": True,
-        f"the {in_runs:,} rows in runs of faults, which keep the fit's probabilities": in_runs,
-        "each row's chance of being in a run": not in_runs and events and (events.shifted + events.stuck).max() > 0.01,
+        "the rates at which runs of faults begin": runs_of(fit),
         "the regimes' shares and their rate of switching": volatility and volatility.varies,
         "the rate and the scale of jumps": volatility and volatility.jumps,
         "the curve's height that the uneven noise level reads, and the variances of its prior": model.level,

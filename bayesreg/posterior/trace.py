@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesreg.noise import NoiseModel
 from bayesreg.posterior.derived import Plane
+from bayesreg.posterior.observations import Observations
 from bayesreg.posterior.target import Target
 from bayesreg.terms import Array
 
@@ -27,10 +28,11 @@ class Draw:
     x: Array
     noise: NoiseModel
     f: Array
+    observations: Observations
     bad: Array
     proba: Array
     along: dict[str, Array]
-    """A walk's regimes and jumps, one entry a row."""
+    """A walk's regimes and jumps, and the runs of faults, one entry a row."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,6 @@ class Trace:
 class Recorder:
     def __init__(self, target: Target, tally: Tally, draws: int, stretch: int, rng: np.random.Generator) -> None:
         self.target, self.tally, self.stretch, self.rng = target, tally, stretch, rng
-        self.uniforms = rng.random(draws)
         kept, size = draws // stretch, target.size
         self.any_bad = bool(target.fit.model.noise.components()[2].any())
         self.trace = Trace(
@@ -99,9 +100,8 @@ class Recorder:
 
     def record(self, draw: int, state: Draw) -> None:
         target, trace, copies, kept = self.target, self.trace, self.tally.copies, len(self.trace.f)
-        f, runs, free = state.f[: target.size], target.in_runs, ~target.held
-        proba = runs + (1 - runs) * state.proba * free
-        trace.x[draw], trace.count[draw] = state.x, copies @ (state.bad & free | (self.uniforms[draw] < runs))
+        f, proba = state.f[: target.size], state.proba
+        trace.x[draw], trace.count[draw] = state.x, copies @ state.bad
         derived: dict[str, Any] = {"noise_sd": state.noise.good_sd} if state.noise.learned else {}
         if self.any_bad:
             derived["outlier_share"] = copies @ proba / copies.sum()
@@ -114,8 +114,8 @@ class Recorder:
             trace.proba_squares[:] += proba**2 / (kept * self.stretch)
             if (draw + 1) % self.stretch == 0:
                 trace.f[slot] = state.f
-                trace.log_likelihood[slot] = target.observations.pointwise(state.x, f)
-                trace.replicate[slot] = target.observations.replicate(state.x, f, self.rng)
+                trace.log_likelihood[slot] = state.observations.pointwise(state.x, f)
+                trace.replicate[slot] = state.observations.replicate(state.x, f, self.rng)
                 _keep(trace.along, state.along, slot, kept, np.float32)
 
 

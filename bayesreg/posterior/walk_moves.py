@@ -5,14 +5,19 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
+from bayesreg.fitting.filtering import run_filter
 from bayesreg.kernels import Additive, Walk
 from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
-from bayesreg.model.regimes import LEVELS
+from bayesreg.linalg.switching import SINGLE
+from bayesreg.model.regimes import LEVELS, Runs
+from bayesreg.noise import Faults
 from bayesreg.posterior.additive import tables_of, walk_evidence
 from bayesreg.posterior.chain import Chain
 from bayesreg.posterior.evidence import LogDensity
+from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import Stabiliser, exchanged
+from bayesreg.posterior.runs import Story
 from bayesreg.posterior.scan import log_evidence
 from bayesreg.terms import Array
 
@@ -25,6 +30,8 @@ FADING = ("memory", "scale")
 FAINT = 4.0  # how far below the one that leads the other log variances begin a climb
 CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
+SHORT = 300  # rows for which the filter costs less than the other moves
+RUN_PERIODS = 4, 25  # sweeps in which the runs are drawn once, if the fit is in doubt of any and if it is not
 EXCHANGES, EXCHANGED_ROWS = (16, 150), 40_000  # a sweep, within a budget of rows filtered
 
 
@@ -38,6 +45,10 @@ class WalkMoves:
         self.alone = StateSpace(fitted.form.X, no_trend, Additive([self.walk]), fitted.form.chain)
         self.names = [name for name in self.walk.learned if name in POWERS]
         self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
+        events, short = chain.target.fit.events, len(self.order) <= SHORT
+        self.run_period = RUN_PERIODS[
+            not (short or events and np.any(np.abs(events.shifted + events.stuck - 0.5) < 0.45))
+        ]
         self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted))
 
     @property
@@ -67,6 +78,8 @@ class WalkMoves:
     def move(self, rest: Array) -> None:
         """``rest`` is the curve less its walk."""
         chain, lam = self.chain, self.chain.model.lam
+        if chain.target.walk_runs and not chain.sweeps % self.run_period:
+            self._move_runs(chain.target.walk_runs, rest)
         y = (chain.latents.targets - rest - self.regimes.climb)[self.order]
         if self.step:  # the noise level moves with the walk's parameters, as they share out the rows' roughness
             weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.observations.scale_entries
@@ -81,7 +94,24 @@ class WalkMoves:
         if len(self.regimes.prior) and len(self.sizes) >= len(self.names) == len(POWERS):
             self._relabel(y)
         self._move_tails(y)
-        chain.latents = self.regimes.move(chain.x, self.walk, lam, chain.latents, rest)
+        chain.latents = self.regimes.move(chain.observations, chain.x, self.walk, lam, chain.latents, rest)
+
+    def _move_runs(self, runs: Runs, rest: Array) -> None:
+        """Draw the runs from the switching filter, which sums over the walk, its regimes and jumps, and single faults.
+
+        Where they have changed, those three are taken from the same draw, so that they explain the cliffs.
+        """
+        chain, along, before = self.chain, self.regimes.plain, self.chain.observations
+        assert isinstance(before, Recorded) and isinstance(noise := chain.model.noise, Faults)
+        variances, problem = before.variances(chain.x, noise), chain.target.fit.problem
+        found = run_filter(problem, chain.model, along, rest, variances, runs, self.walk.volatility)
+        story = Story.drawn(found.lattice, chain.rng)
+        chain.observations = after = before.with_runs(along.unsorted(story.in_run))
+        if (changed := (after.held != before.held)[self.order]).any():
+            changed[1:] |= changed[:-1] & (along.index[1:] >= 0)
+            self.regimes.retold(changed, story)
+            rows, single = self.order[changed], story.kinds[changed] == SINGLE
+            chain.latents = chain.latents.changed(rows, after.told(chain.x, rows, single, chain.rng))
 
     def _restart(self, evidence: LogDensity) -> None:
         """Climb from where each variance is the whole roughness, and begin at the top if it is far above the fit.

@@ -93,7 +93,8 @@ def _events(stuck: Array, size: int) -> Record | None:
     if not len(stuck):
         return None
     certain = np.isin(np.arange(size), stuck).astype(float)
-    return section("fit.events", shifted=np.zeros(size), stuck=certain, single=None, steps=None)
+    rest = {"single": None, "steps": None, "log_probability": 0.0, "time": None}
+    return section("fit.events", shifted=np.zeros(size), stuck=certain, **rest)
 
 
 def _curve(curve: Record) -> Record:

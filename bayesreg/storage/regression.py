@@ -18,7 +18,6 @@ from bayesreg.terms import Array
 
 def record_of(fit: Fit) -> Record:
     problem, model, sites, events = fit.problem, fit.model, fit.sites, fit.events
-    steps = events and events.chain and curves.steps_of(events.chain)
     return section(
         "regression.fit",
         model=section(
@@ -52,8 +51,7 @@ def record_of(fit: Fit) -> Record:
             known=problem.known,
             sites=sites and section("fit.sites", precision=sites.weight, target=sites.target, single=sites.proba),
         ),
-        events=events
-        and section("fit.events", shifted=events.shifted, stuck=events.stuck, single=events.single, steps=steps),
+        events=events and _record_of(events),
         curve=curves.record_of(fit.curve),
         results=section(
             "fit.results",
@@ -143,6 +141,18 @@ def _sites(saved: Record) -> Sites:
     )
 
 
+def _record_of(events: Events) -> Record:
+    return section(
+        "fit.events",
+        shifted=events.shifted,
+        stuck=events.stuck,
+        single=events.single,
+        steps=events.chain and curves.steps_of(events.chain),
+        log_probability=events.log_probability,
+        time=events.time,
+    )
+
+
 def _events(saved: Record) -> Events:
     chain = saved["steps"] and curves.chain_of(saved["steps"])
-    return Events(shifted=saved["shifted"], stuck=saved["stuck"], single=saved["single"], chain=chain)
+    return Events(saved["shifted"], saved["stuck"], saved["single"], chain, saved["log_probability"], saved["time"])

@@ -119,7 +119,7 @@ _REGRESSIONS = {
     "fit.constants": Entry(None, "offset spread resolution recording intervals space dates"),
     "fit.rows": Entry(None, "fitted outlier_proba noise_factor high_leverage known sites"),
     "fit.sites": Entry(None, "precision target single"),
-    "fit.events": Entry(None, "shifted stuck single steps"),
+    "fit.events": Entry(None, "shifted stuck single steps log_probability time"),
     "fit.steps": Entry(None, "group time volatility jump usual"),
     "fit.results": Entry(None, "variance_factor freedom forces energy log_evidence solver resolved converged rivals"),
     "curve.parts": Entry(None, "mean root walk"),

@@ -16,7 +16,9 @@ from bayesreg.watching.rows import Verdicts, followed, joined, picked
 from bayesreg.watching.window import WHOLE
 
 
-def extended(fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped: Array) -> tuple[Fit, Array]:
+def extended(
+    fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped: Array, time: int | None
+) -> tuple[Fit, Array]:
     """``verdicts`` are on the fit's rows ``revised`` and then on the new ones. Its rows ``dropped`` are left out.
 
     Also returns the position in the new fit of each old row and then of each new one. Of a long history, arrays are
@@ -41,6 +43,7 @@ def extended(fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped
     problem, merged = followed(old.take(head), problem.take(rows)), spliced(Verdicts.of_fit(fit), verdicts)
     smoothed, fitted, own = curve.smoothed, merged.fitted, verdicts.sites
     events = merged.events(Chain.of(smoothed.walk, problem.X), smoothed.chain.usual) if smoothed else merged.events()
+    events = replace(events, log_probability=fit.events.log_probability if fit.events else 0.0, time=time)
     if len(problem.y) <= WHOLE:
         form = StateSpace(problem.X, curve.trend, curve.kernel, events.chain)
         conditioned = form.condition(curve.kernel, curve.lam, merged.sites.weight, merged.sites.target)

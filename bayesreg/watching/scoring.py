@@ -70,7 +70,8 @@ class Batch:
     def extended(self) -> tuple[Fit, Array]:
         """The fit with these rows, and the position in it of each of its old rows and then of each of these."""
         revised, again = self._revisions
-        return extended(self.fit, self.problem, joined(again, self.verdicts), revised, self.dropped)
+        time = self.line.walk.time_column if self.line else None
+        return extended(self.fit, self.problem, joined(again, self.verdicts), revised, self.dropped, time)
 
     def drift(self) -> dict[str, float]:
         """The log Bayes factor of each of `drift.CHANGES`."""

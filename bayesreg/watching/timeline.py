@@ -33,7 +33,8 @@ class Timeline:
         if curve.smoothed:
             return None if curve.smoothed.walk.input is None else cls(curve.smoothed.walk, True, curve.smoothed.chain)
         inputs = Inputs(fit.problem.take(slice(-RECENT, None)))
-        if not (along := inputs.series()):
+        time = fit.events.time if fit.events else None
+        if not (along := inputs.series() if time is None else (time, None)):
             return None
         walk = inputs.walk(*along)
         chain = Chain.of(walk, fit.problem.X)
