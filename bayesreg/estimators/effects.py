@@ -57,6 +57,8 @@ class Effects:
 
         For each value ``at``, the frame has y's ``value`` and its ``slope`` per unit of the input (per day for a date),
         each with its central interval. A category has a row for each level, and no slope. Correlated noise is left out.
+
+        In a series it is the immediate effect. For one that builds up, add a running mean of the input as a column.
         """
         self._require_fit()
         require_probability(prob)

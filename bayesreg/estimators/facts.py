@@ -279,9 +279,9 @@ def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> li
     rows += f"; {used - len(problem.y):,} exact copies counted once with their originals" * (len(problem.y) < used)
     stuck = int(np.sum(fit.events.stuck > 0.5)) if fit.events else 0
     rows += f"; {stuck:,} that repeat one reading, like a stuck sensor, flagged" * bool(stuck)
+    learned = {*model.noise.learned, *["tails"] * chosen[1]}  # tails that the fit has dropped are held at 0
     values = (
-        f"{name} = {getattr(model.noise, name):.4g} ({_source(name in model.noise.learned)})"
-        for name in model.noise.priors()
+        f"{name} = {getattr(model.noise, name):.4g} ({_source(name in learned)})" for name in model.noise.priors()
     )
     degree = model.trend.degree
     rounding = f"; y is rounded to steps of {problem.resolution:.4g}" * (problem.resolution > 0.5 * model.noise.good_sd)

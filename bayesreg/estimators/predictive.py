@@ -14,13 +14,14 @@ from bayesreg.estimators.effects import Effects, require_probability
 from bayesreg.estimators.facts import glossed, summarised
 from bayesreg.estimators.reporting import explained
 from bayesreg.estimators.scoring import scores_of, times_of
-from bayesreg.fitting.intervals import half_widths
+from bayesreg.fitting.intervals import half_widths, left_out
 from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
 from bayesreg.model import likelihood
 from bayesreg.model.readings import Readings
 from bayesreg.noise import Faults
 from bayesreg.reports.findings import Findings, Negatives
+from bayesreg.reports.flags import DOUBTFUL
 from bayesreg.terms import Array
 from bayesreg.watching.scoring import Scores
 
@@ -213,10 +214,20 @@ class Predictive(Effects, RobustMixin):
         ends = self._on_rows(
             lambda rows, bars: self._interval(rows, REPORT_PROB, self._scales(rows, bars)), table.X, table.sigma
         )
+        holder, positions = self.fit_, self.positions_ if table is self.table_ else None
+        if scores and scores.fit:
+            holder, positions = scores.fit, scores.positions
+        expected, used = fitted.copy(), ~np.isnan(proba)
+        if positions is not None and (cavities := left_out(holder, holder.proba >= DOUBTFUL)):
+            mean, sd, scales = (
+                np.broadcast_to(own, len(holder.proba))[positions[used]] for own in (*cavities, holder.scales)
+            )
+            half = half_widths(holder, mean, sd, scales, REPORT_PROB)
+            expected[used], ends[used] = mean, np.column_stack([mean - half, mean + half])
         problem, (lower, upper) = self.fit_.problem, self._in_units(ends).T
         # A value that the scale cannot hold is as far out as any.
         far = 1e3 * problem.spread * np.sign(table.y - self._in_units(fitted))
-        missed = problem.response.forward(table.y) - fitted
+        missed = problem.response.forward(table.y) - expected
         with np.errstate(over="ignore"):
             size = np.where(np.isfinite(missed), missed, far) / (
                 np.ptp(ends, axis=1) / (2 * ndtri(0.5 + REPORT_PROB / 2))
@@ -239,7 +250,7 @@ class Predictive(Effects, RobustMixin):
             warnings=self.warnings_,
             negatives=self._negatives(),
         )
-        return explained(found, self, table, self._scales, scores)
+        return explained(found, self, table, self._scales, holder, positions)
 
     def _bands(self, frame: pd.DataFrame) -> tuple[Array, Array, Array]:
         X = self.table_.encoder.encode(frame)

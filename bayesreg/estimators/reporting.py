@@ -12,19 +12,20 @@ from bayesreg.estimators.diagnosis import diagnosed
 from bayesreg.estimators.effects import Effects
 from bayesreg.estimators.facts import TECHNICAL
 from bayesreg.estimators.misfit import MISFIT
+from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import Additive, Smooth
 from bayesreg.reports.events import Lineup
 from bayesreg.reports.findings import Findings
 from bayesreg.reports.flags import DOUBTFUL
 from bayesreg.terms import Array
-from bayesreg.watching.scoring import Scores
 
 
 def explained(
-    found: Findings, model: Effects, table: Table, scales: Callable[..., Array], scores: Scores | None
+    found: Findings, model: Effects, table: Table, scales: Callable[..., Array], holder: Fit, positions: Array | None
 ) -> Findings:
-    """``scales`` gives the factor on the noise sd at some rows with their error bars. New rows have ``scores``."""
+    """``scales`` gives the factor on the noise sd at some rows with their error bars. The table's rows lie at
+    ``positions`` among those of the fit ``holder``, unless that has not seen them."""
     fit, proba = model.fit_, found.outlier_proba
     time, suspect, factors = time_of(fit.model.kernel, table.encoder), proba >= DOUBTFUL, np.ones(len(proba))
     kernel, group = fit.model.kernel, group_of(fit.model.kernel)
@@ -34,8 +35,6 @@ def explained(
     if suspect.any():
         factors[suspect] = scales(table.X[suspect], None if table.sigma is None else table.sigma[suspect])
     inputs = found.scales() if suspect.any() else []
-    positions = getattr(model, "positions_", None) if table is model.table_ else None
-    holder, positions = (scores.fit, scores.positions) if scores and scores.fit else (fit, positions)
     fault, restored = diagnosed(holder, table, proba, factors, Lineup.of(inputs, ~np.isnan(proba), time), positions)
     kept = copy.copy(model)  # which a later refit does not change
     return replace(

@@ -48,7 +48,7 @@ def update(model: "RobustRegressor", new: Table) -> None:
         batch = Batch.of(fit, line, new, rows, dropped, dropped[:0])
         evidence = drift.accumulated(last.drift, batch.drift())
         record = replace(record, notes=tuple(notes_on(batch, new, rows, evidence)), unlearned=unlearned, drift=evidence)
-        if not (reason := _drifted(evidence, learned)):
+        if not (reason := _drifted(evidence, learned) or _overruled(batch)):
             size, (fit, moved) = len(fit.proba), batch.extended()
             successors = np.arange(size)
             successors[dropped] = size + np.flatnonzero(replaced >= 0)
@@ -144,6 +144,11 @@ def _outgrown(fit: Fit, line: Timeline | None, X: Array, learned: int, unlearned
 def _drifted(evidence: dict[str, float], learned: int) -> str:
     change = drift.described(evidence)
     return f"the data had drifted from it: {change}" if change and max(evidence.values()) > WORTH * learned else ""
+
+
+def _overruled(batch: Batch) -> str:
+    """A curve that is too stiff for a real departure would be dragged by it."""
+    return "it would have flagged a reading that is known to be good" * bool(batch.learned and batch.learned.overruled)
 
 
 def _relearn(model: "RobustRegressor", table: Table) -> None:

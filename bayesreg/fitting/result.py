@@ -8,6 +8,7 @@ from bayesreg.fitting.events import Events
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.sites import ignored
+from bayesreg.fitting.verdicts import Departures
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.curve import Curve, chunks
 from bayesreg.model.likelihood import Sites
@@ -43,6 +44,8 @@ class Fit:
     events: Events | None = None
     freedom: float = np.inf
     """The residual degrees of freedom, with which the noise level is known."""
+    checked: Departures | None = None
+    """The departures that a person has checked, if any was real: new rows of their like are cleared too."""
 
     def weights(self) -> Array:
         """The precision with which each row pulls on the curve, towards its entry of `targets`."""

@@ -19,8 +19,9 @@ from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import Structure, kernel_of
 from bayesreg.fitting.tails import without_idle_tails
-from bayesreg.fitting.verdicts import with_verdicts
+from bayesreg.fitting.verdicts import Departures, lesson
 from bayesreg.kernels import Additive
+from bayesreg.terms import Array
 
 SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
 SEARCH_ROWS_ALONG = 1500  # with one input
@@ -35,7 +36,16 @@ SETTLE = Effort(0.07, 0.15, 20)
 
 def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
     """Choose and learn what the specification leaves open."""
-    return with_verdicts(rows, lambda rows: _fit(rows, specification, tick))
+
+    def unaided(known: Array | None) -> Departures:
+        fit = _fit(replace(rows, known=known), specification, tick)
+        return Departures.of(fit.problem, fit.fitted, fit.events, fit.proba)
+
+    if not (learned := lesson(rows.known, None, unaided)):
+        return _fit(rows, specification, tick)
+    fit = _fit(replace(rows, known=learned.known), specification, tick)
+    fit.proba[learned.cleared] = learned.proba
+    return replace(fit, checked=learned.checked)
 
 
 def _fit(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:

@@ -5,12 +5,12 @@ probability that has a Beta prior, and that the checked departures of its like u
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.fitting.problem import Rows
-from bayesreg.fitting.result import Fit
+from bayesreg.fitting.events import Events
+from bayesreg.fitting.problem import Problem
 from bayesreg.linalg.curve import chunks
 from bayesreg.terms import Array
 
@@ -18,34 +18,75 @@ PRIOR_FAULTS = 0.5  # checked rows that the belief that a departure is a fault i
 LIKENESS = 0.3  # the sd of the log of the ratio of two like departures
 
 
-def with_verdicts(rows: Rows, fit: Callable[[Rows], Fit]) -> Fit:
-    """The fit in which the rows that are known to be good, and the departures that are like theirs, are good."""
-    if rows.known is None or not np.any(good := rows.known == 0):
-        return fit(rows)
-    unaided = fit(replace(rows, known=np.where(good, np.nan, rows.known)))
-    flagged = unaided.proba > 0.5
-    unchecked = np.flatnonzero(flagged & np.isnan(rows.known))
-    real, bad = (_support(unaided, unchecked, np.flatnonzero(flagged & (rows.known == verdict))) for verdict in (0, 1))
-    proba = unaided.proba[unchecked] * (PRIOR_FAULTS + bad) / (PRIOR_FAULTS + bad + real)
-    cleared, known = proba < 0.5, rows.known.copy()
-    known[unchecked[cleared]] = 0.0
-    found = fit(replace(rows, known=known))
-    found.proba[unchecked[cleared]] = proba[cleared]
-    return found
+@dataclass(frozen=True)
+class Departures:
+    """Rows as a fit sees them that has not been told of any good one. One entry a row."""
+
+    sizes: Array
+    """From the curve, on the response's scale."""
+    values: Array
+    held: Array
+    """Whether the value is a code or is stuck."""
+    proba: Array
+
+    @classmethod
+    def of(cls, problem: Problem, fitted: Array, events: Events | None, proba: Array) -> "Departures":
+        readings, held = problem.readings, np.zeros(len(proba), dtype=bool) if events is None else events.stuck > 0.5
+        held |= readings is not None and (readings.code > 0) | (readings.width == 0)
+        return cls(problem.y - fitted, readings.y if readings else problem.y, held, proba)
+
+    def take(self, rows: Array | slice) -> "Departures":
+        return Departures(*(column[rows] for column in vars(self).values()))
+
+    def support(self, checked: "Departures") -> Array:
+        """For each of these, how many of the checked ones are its like.
+
+        A code or a held value is like the same value. Any other departure is like those of its sign and about its size.
+        """
+        out = np.zeros(len(self.sizes))
+        for part in chunks(len(out), len(checked.sizes) + 1):
+            with np.errstate(all="ignore"):
+                ratios = np.log(self.sizes[part, None] / checked.sizes)
+            alike, same = (
+                np.nan_to_num(np.exp(-0.5 * (ratios / LIKENESS) ** 2)),
+                self.values[part, None] == checked.values,
+            )
+            out[part] = np.where(self.held[part, None] | checked.held, same, alike).sum(axis=1)
+        return out
 
 
-def _support(fit: Fit, rows: Array, checked: Array) -> Array:
-    """For each of the rows, how many of the checked ones are its like.
+@dataclass(frozen=True)
+class Lesson:
+    checked: Departures | None
+    """The departures that a person has checked, each with the probability 0 or 1."""
+    known: Array
+    """The verdicts, in which the like of the real departures are good too."""
+    cleared: Array
+    proba: Array
+    """Of those rows."""
+    overruled: bool
+    """Whether any of the rows is a departure and is known to be good."""
 
-    A code or a held value is like the same value. Any other departure is like those of its sign and about its size.
+
+def lesson(
+    known: Array | None, earlier: Departures | None, unaided: Callable[[Array | None], Departures]
+) -> Lesson | None:
+    """What these verdicts, and the departures that were checked ``earlier``, say of the rows; None if nothing.
+
+    ``unaided`` judges the rows under the verdicts that it is given.
     """
-    problem, out = fit.problem, np.zeros(len(rows))
-    held = np.zeros(len(problem.y), dtype=bool) if fit.events is None else fit.events.stuck > 0.5
-    held |= problem.readings is not None and (problem.readings.code > 0) | (problem.readings.width == 0)
-    values, sizes = problem.readings.y if problem.readings else problem.y, problem.y - fit.fitted
-    for part in chunks(len(rows), len(checked) + 1):
-        own = rows[part, None]
-        with np.errstate(all="ignore"):
-            alike = np.nan_to_num(np.exp(-0.5 * (np.log(sizes[own] / sizes[checked]) / LIKENESS) ** 2))
-        out[part] = np.where(held[own] | held[checked], values[own] == values[checked], alike).sum(axis=1)
-    return out
+    if earlier is None and (known is None or not np.any(known == 0)):
+        return None
+    rows = unaided(None if known is None else np.where(known == 0, np.nan, known))
+    flagged, known = rows.proba > 0.5, np.full(len(rows.proba), np.nan) if known is None else known.copy()
+    unchecked, checked = (
+        np.flatnonzero(flagged & np.isnan(known)),
+        replace(rows, proba=known).take(flagged & (known >= 0)),
+    )
+    overruled = bool(np.any(checked.proba == 0))
+    if earlier:
+        checked = Departures(*map(np.concatenate, zip(vars(earlier).values(), vars(checked).values(), strict=True)))
+    real, bad = (rows.take(unchecked).support(checked.take(checked.proba == verdict)) for verdict in (0, 1))
+    proba = rows.proba[unchecked] * (PRIOR_FAULTS + bad) / (PRIOR_FAULTS + bad + real)
+    known[cleared := unchecked[proba < 0.5]] = 0.0
+    return Lesson(checked if np.any(checked.proba == 0) else None, known, cleared, proba[proba < 0.5], overruled)

@@ -97,7 +97,8 @@ def _recorded(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales:
         pm.Potential("clump", pt.softplus(clump_odds(fit) - mixed(*own)[clump[rows]].sum()))
     if observations.coupled:
         order, places = np.argsort(rows)[observations.order], observations.ordered_places
-        together = _forward(*(part[order] for part in (*own, in_run)), observations.again, places)
+        chance, good, bad = (part[order] for part in own)
+        together = _forward(chance, good, bad, in_run[order], observations.again, places)
         pm.Potential("faults_in_a_row", together - pt.where(in_run, 0.0, mixed(*own))[order].sum())
 
 

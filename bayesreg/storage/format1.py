@@ -81,6 +81,7 @@ def _fit(fit: Record) -> Record:
             "fit.results",
             **{name: fit[name] for name in ("variance_factor", "forces", "energy", "log_evidence", "rivals")},
             freedom=np.inf,
+            checked=None,
             solver=fit["form"],
             resolved=fit["resolved"],
             converged=fit["converged"],

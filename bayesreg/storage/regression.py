@@ -8,6 +8,7 @@ from bayesreg.fitting.events import Events
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem, Rows
 from bayesreg.fitting.result import Fit
+from bayesreg.fitting.verdicts import Departures
 from bayesreg.inputs.table import Table
 from bayesreg.model.likelihood import Sites
 from bayesreg.noise.faults import KINDS
@@ -64,6 +65,7 @@ def record_of(fit: Fit) -> Record:
             resolved=fit.resolved,
             converged=fit.converged,
             rivals=fit.rivals,
+            checked=fit.checked and section("fit.checked", **vars(fit.checked)),
         ),
     )
 
@@ -99,6 +101,8 @@ def fit_of(saved: Record, table: Table, positions: Array) -> Fit:
         sites=rows["sites"] and _sites(rows["sites"]),
         events=saved["events"] and _events(saved["events"]),
         freedom=results["freedom"],
+        checked=(checked := results["checked"])
+        and Departures(checked["sizes"], checked["values"], checked["held"], checked["proba"]),
     )
     return curves.informed(fit)
 

@@ -119,9 +119,12 @@ _REGRESSIONS = {
     "fit.constants": Entry(None, "offset spread resolution recording intervals space dates"),
     "fit.rows": Entry(None, "fitted outlier_proba noise_factor high_leverage known sites"),
     "fit.sites": Entry(None, "precision target single"),
+    "fit.checked": Entry(None, "sizes values held proba"),
     "fit.events": Entry(None, "shifted stuck single steps log_probability time"),
     "fit.steps": Entry(None, "group time volatility jump usual"),
-    "fit.results": Entry(None, "variance_factor freedom forces energy log_evidence solver resolved converged rivals"),
+    "fit.results": Entry(
+        None, "variance_factor freedom forces energy log_evidence solver resolved converged rivals checked"
+    ),
     "curve.parts": Entry(None, "mean root walk"),
     "curve.walk": Entry(None, "steps precision target"),
     "curve.knots": Entry(None, "kernel knots factor mean root grid"),

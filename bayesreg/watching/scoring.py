@@ -8,6 +8,7 @@ import numpy as np
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.sites import IGNORED, chances
+from bayesreg.fitting.verdicts import Departures, Lesson, lesson
 from bayesreg.inputs.table import Table
 from bayesreg.model import likelihood
 from bayesreg.noise import Faults
@@ -42,15 +43,26 @@ class Batch:
     problem: Problem
     window: Window | None
     dropped: Array
+    learned: Lesson | None = None
 
     @classmethod
     def of(cls, fit: Fit, line: Timeline | None, table: Table, rows: Array, dropped: Array, pinned: Array) -> "Batch":
         """Of the table's ``rows``. The fit's rows ``dropped`` have no say, and those ``pinned`` keep their verdicts."""
         problem = posed_like(fit.problem, table.X[rows], table.y[rows], *table.optional(rows))
-        if line is None:
-            return cls(fit, line, problem, None, dropped)
-        together = replace(problem, X=_with_own_groups(problem.X, line, table, rows))
-        return cls(fit, line, problem, judge_together(fit, line, together, dropped, pinned), dropped)
+
+        def judged(known: Array | None) -> Batch:
+            own = replace(problem, known=known)
+            if line is None:
+                return cls(fit, line, own, None, dropped)
+            together = replace(own, X=_with_own_groups(own.X, line, table, rows))
+            return cls(fit, line, own, judge_together(fit, line, together, dropped, pinned), dropped)
+
+        def unaided(known: Array | None) -> Departures:
+            found = judged(known).verdicts
+            return Departures.of(problem, found.fitted, found.events(), found.proba)
+
+        learned = lesson(problem.known, fit.checked, unaided)
+        return replace(judged(learned.known if learned else problem.known), learned=learned)
 
     @cached_property
     def _all(self) -> Verdicts:
@@ -58,7 +70,10 @@ class Batch:
 
     @property
     def verdicts(self) -> Verdicts:
-        return picked(self._all, self.window.new) if self.window else self._all
+        own = picked(self._all, self.window.new) if self.window else self._all
+        if self.learned:
+            own.proba[self.learned.cleared] = self.learned.proba
+        return own
 
     @property
     def _revisions(self) -> tuple[Array, Verdicts]:
@@ -71,7 +86,8 @@ class Batch:
         """The fit with these rows, and the position in it of each of its old rows and then of each of these."""
         revised, again = self._revisions
         time = self.line.walk.time_column if self.line else None
-        return extended(self.fit, self.problem, joined(again, self.verdicts), revised, self.dropped, time)
+        fit = replace(self.fit, checked=self.learned.checked) if self.learned else self.fit
+        return extended(fit, self.problem, joined(again, self.verdicts), revised, self.dropped, time)
 
     def drift(self) -> dict[str, float]:
         """The log Bayes factor of each of `drift.CHANGES`."""

@@ -46,3 +46,19 @@ def test_a_saved_fit_remembers_the_rows_that_were_cleared(tmp_path):
     RobustRegressor().fit(X, y, known=verdicts([PEAKS[0]])).save(tmp_path / "fit.nc")
     loaded = bayesreg.load(tmp_path / "fit.nc")
     assert np.flatnonzero(loaded.fit_.problem.known == 0).tolist() == PEAKS.tolist()
+
+
+@pytest.mark.parametrize("told_later", [False, True])
+def test_the_like_of_a_real_peak_is_cleared_among_new_readings_too(told_later, tmp_path):
+    (X, y), known = peaks(1), verdicts([PEAKS[1]])
+    start, middle = PEAKS[1] - 3, PEAKS[1] + 3
+    if told_later:
+        model = RobustRegressor().fit(X[:start], y[:start])
+        model.update(X[start:middle], y[start:middle], known=known[start:middle])
+    else:
+        model = RobustRegressor().fit(X[:middle], y[:middle], known=known[:middle])
+    model.save(tmp_path / "fit.nc")
+    flagged = middle + np.flatnonzero(
+        bayesreg.load(tmp_path / "fit.nc").predict_outlier_proba(X[middle:], y[middle:]) > 0.5
+    )
+    assert flagged.tolist() == sorted(row for row in (DIP, TALL) if row >= middle) != []

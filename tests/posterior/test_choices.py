@@ -47,7 +47,8 @@ def test_posterior_agrees_with_the_fit_and_both_can_be_saved(data, tmp_path):
     mean, sd = model.predict(X, return_std=True)
     assert np.mean(np.abs(posterior.predict(X) - mean) / sd) < 1
     assert len(model.to_pymc().coords["row"]) == posterior.idata["rows"].sizes["row"] == len(y)
-    assert ("rows in runs of faults" in posterior.summary()) == (data is stuck)
+    if data is stuck:
+        assert posterior.idata["rows"]["in_run"][..., 41:52].mean() > 0.99
     assert np.isfinite(posterior.idata.log_likelihood["y"]).all()
     assert posterior.components(X).shape == model.components(X).shape
     widths = [np.diff(one.predict_interval(X)) for one in (posterior, model)]

@@ -11,9 +11,10 @@ from bayesreg import RobustRegressor
 from bayesreg.fitting import filtering, tracking
 from bayesreg.fitting.events import Events
 from bayesreg.kernels import Additive, Linear, Slope, Walk
+from bayesreg.linalg.lattice import traced
 from bayesreg.model.readings import FLICKER
 from bayesreg.model.recording import Recording
-from bayesreg.model.regimes import LASTING, LEVELS, Runs, Volatility, levy
+from bayesreg.model.regimes import CLUMP, LASTING, LEVELS, Runs, Volatility, levy
 from bayesreg.noise import Faults
 from bayesreg.noise.faults import CODE, DECIMAL, POWER_SHARES, SIGN, SPIKE, TAIL_SDS, WILD
 from bayesreg.posterior.regimes import jump_prior
@@ -189,13 +190,13 @@ def test_jumps_match_quadrature():
     assert found == pytest.approx(exact.sum(), abs=0.1)
 
 
-def test_the_filters_stuck_runs_match_enumeration(monkeypatch):
-    """The sampler takes the runs from the filter."""
+def test_stuck_runs_match_enumeration(monkeypatch):
     repeats_of = filtering.repeats_of
     monkeypatch.setattr(filtering, "repeats_of", lambda *given: (repeats_of(*given)[0], np.zeros(7)))
     y, runs, volatility = np.array([0.1, 0.3, 0.5, 0.5, 0.5, 0.9, 0.8]), Runs(0.0, 0.02, 0.0), Volatility.steady(0.0)
     monkeypatch.setattr(Recording, "widths", lambda self, y: np.full(len(y), 0.1))
-    fit, logs, stuck = walk_fit(y, volatility, runs, {"eps": 0.02}).fit_, [], []
+    model, logs, stuck = walk_fit(y, volatility, runs, {"eps": 0.02}), [], []
+    fit = model.fit_
     covariance = walk_covariance(fit.model.kernel.walk, np.ones((1, 6)))
     for kinds in itertools.product(range(3), repeat=7):
         kinds = np.array(kinds)
@@ -209,13 +210,15 @@ def test_the_filters_stuck_runs_match_enumeration(monkeypatch):
             stuck.append(True)
     exact = special.softmax(logs) @ stuck
     assert 0.1 < exact < 0.9 and filtered(fit, runs, volatility).stuck[3:5] == pytest.approx(exact, abs=0.03)
+    assert_mean(model.sample(1000, 1, 0, tune=20).idata["rows"]["in_run"][..., 3], exact, 0.03)
 
 
 @pytest.mark.parametrize("height", [1.1, 3.0])
-def test_the_filters_shifts_match_enumeration(height):
+def test_shifts_match_enumeration(height):
     rows, runs, volatility = np.arange(7), Runs(0.01, 0.0, 0.0), Volatility.steady(0.0)
     y = np.array([0.11, 0.02, 0.13, 0.04, 0.25, 0.16, 0.07]) + height * np.isin(rows, [2, 3, 4])
-    fit, sizes = walk_fit(y, volatility, runs, {"eps": 0.02}).fit_, np.linspace(-8, 8, 80)
+    model, sizes = walk_fit(y, volatility, runs, {"eps": 0.02}), np.linspace(-8, 8, 80)
+    fit = model.fit_
     walk, cliff = fit.model.kernel.walk, jump_prior(fit, volatility)[1]
     odds = np.log(runs.shifts / (1 - runs.shifts) * np.array([levy(size, cliff) for size in sizes]) * np.diff(sizes)[0])
     whole, logs, shifted = walk_covariance(walk, np.ones((1, 6))), [], []
@@ -234,6 +237,38 @@ def test_the_filters_shifts_match_enumeration(height):
                 shifted.append(inside)
     exact = special.softmax(logs) @ np.array(shifted)
     assert filtered(fit, runs, volatility).shifted == pytest.approx(exact, abs=0.1)
+    drawn = model.sample(1000, 1, 0, tune=20).idata["rows"]["in_run"]
+    assert drawn.mean("draw")[0].values == pytest.approx(exact, abs=0.15)
+
+
+def test_draws_from_the_lattice_have_its_probabilities():
+    y = np.array([0.11, 0.02, 1.63, 1.54, 1.54, 0.25, 0.36, 2.4, 2.3])
+    runs, volatility, rng = Runs(0.02, 0.02, 0.2), Volatility(jumps=0.02), np.random.default_rng(0)
+    found = filtered(walk_fit(y, volatility, runs).fit_, runs, volatility)
+    kinds, regimes, _ = np.moveaxis([traced(found.lattice, rng) for _ in range(4000)], 1, 0)
+    assert np.mean(kinds[..., None] == np.arange(8), axis=0) == pytest.approx(found.kinds, abs=0.03)
+    outside = (kinds <= tracking.switching.JUMP)[..., None]
+    assert np.mean(outside & (regimes[..., None] == np.arange(len(LEVELS))), axis=0) == pytest.approx(
+        found.regimes, abs=0.03
+    )
+
+
+def test_a_clump_matches_quadrature_in_the_sampler_and_in_pymc():
+    x, clump = np.array([-1.0, 0.0, 1.0, 2.0, 6.0, 6.1, 6.2]), np.arange(7) >= 4
+    y = np.array([-0.43, 0.21, 0.74, 0.82, 5.13, 5.46, 5.04])
+    noise = Faults(**NOISE | {"slips": 1e-9, "leverage": 1.0})
+    model = RobustRegressor(Additive([Slope(0, variance=4.0)]), noise, 0.5, None).fit(x[:, None], y)
+    fit, w = model.fit_, np.linspace(-6, 6, 1201)
+    curves = np.outer(2 * w, fit.model.kernel.parts[0].features(fit.problem.X))
+    good, bad = good_and_bad(fit.problem.readings, fit.model.noise, curves)
+    rows = 0.85 * good + 0.15 * bad
+    others, apart = stats.norm.pdf(w) * rows[:, ~clump].prod(axis=1), (1 - CLUMP) * rows[:, clump].prod(axis=1)
+    together = 2 * np.average(apart, weights=others)
+    model.fit_ = replace(fit, events=Events(1.0 * clump, np.zeros(7), log_probability=np.log(together)))
+    assert_mean(model.sample(4000, 1, 0, tune=20).idata["rows"]["in_run"][..., 5], 2 / 3, 0.01)
+    logp = model.to_pymc().compile_logp(mode="FAST_COMPILE")
+    gaps = [logp({"weights": w[[at]]}) - np.log(others * (apart + together))[at] for at in (600, 650, 700, 750)]
+    assert np.ptp(gaps) < 0.01
 
 
 def test_a_walks_learned_values_match_importance_sampling():

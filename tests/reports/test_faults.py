@@ -108,3 +108,13 @@ def test_a_long_series_puts_its_events_first(findings):
     order = [part["id"] for part in page.select("section")]
     assert order.index("events") < order.index("suspects") and page.select("#events img")
     assert "2 events. The largest runs from 2024-01-30 04:00" in page.select_one("#answer").text
+
+
+def test_the_ranges_of_a_wandering_series_hold_nine_rows_in_ten_and_no_close_call():
+    rng = np.random.default_rng(0)
+    y = np.cumsum(rng.normal(0, 1, 1500) * np.exp(np.sin(np.arange(1500) / 40))) + rng.normal(0, 0.01, 1500)
+    y[25::50] += rng.uniform(2, 8, 30)
+    table = RobustRegressor().fit(np.arange(1500)[:, None], y).report().table
+    inside, proba = table["observed"].between(table["lower"], table["upper"]), table["outlier_proba"]
+    assert inside[proba < 0.1].mean() == pytest.approx(0.9, abs=0.04)
+    assert proba.between(0.2, 0.8).any() and not inside[proba > 0.2].any()
