@@ -17,7 +17,7 @@ from bayesreg.terms import Array
 LEVEL_ROWS = 25  # fewer cannot show that their noise varies
 SCREEN_ROWS = 2500
 SCREEN_STEPS = 6
-HIDDEN = 2.7  # sds
+HIDDEN = 2.2  # sds
 MEDIAN_ROWS = 300
 MEDIAN_SIZE = 0.6745  # of a standard normal
 MEDIAN_INFORMATION = 0.735  # about a log sd, in whether a row's size is above the median; the size itself holds 2

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesreg.fitting.heteroscedastic import AGAINST_LEVEL
 from bayesreg.fitting.laplace import residual_freedom
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.sites import RowNoise
@@ -16,13 +17,13 @@ FEW_MILD, MILD_SHARE = 3, 0.25  # the least number of mild faults, and their lea
 
 
 def without_idle_tails(found: Attempt) -> Attempt:
-    """With Gaussian good rows, if many faults are mild and the residuals are as probable that way. Tails that the good
-    rows do not have would take those faults in, and make every probability too low.
+    """With Gaussian good rows of one sd, if many faults are mild and the residuals are as probable that way. Tails that the good
+    rows do not have, or a level that is loud where they lie, would take those faults in.
 
-    The tails stay beside a noise level, and beside a curve that uses up many of the rows, since neither is exact.
+    The tails stay beside a curve that uses up many of the rows, since its cavities are not exact.
     """
     model, noise = found.model, found.model.noise
-    if not isinstance(noise, Faults) or model.level or "tails" not in noise.learned:
+    if not isinstance(noise, Faults) or model.level and noise.level or "tails" not in noise.learned:
         return found
     sizes = np.abs(found.residual) / np.sqrt(found.variance + (noise.core_sd * found.scales) ** 2)
     faults, gross = (np.sum(sizes > least) for least in MILD_SDS)
@@ -32,10 +33,11 @@ def without_idle_tails(found: Attempt) -> Attempt:
     plain = noise.replace(tails=0.0, learned=tuple(name for name in noise.learned if name != "tails"))
     if "beta1" in plain.learned:
         plain.beta1 = noise.beta1 / (1 + 2 * noise.tails)
-    rows = RowNoise(found.problem, replace(model, noise=plain), events=found.events)
+    rows = RowNoise(found.problem, replace(model, noise=plain, level=None), events=found.events)
     for _ in range(STEPS):
         rows.step(found.residual, found.variance)
     verdict = rows.verdict(found.residual, found.variance)
-    if verdict.log_density.sum() + rows.model.noise_prior() < found.verdict.log_density.sum() + model.noise_prior():
+    gain = verdict.log_density.sum() + rows.model.noise_prior() - found.verdict.log_density.sum() - model.noise_prior()
+    if gain + AGAINST_LEVEL * bool(model.level) < 0:
         return found
     return replace(found, model=rows.model, weights=verdict.weight, targets=rows.targets)
