@@ -18,9 +18,9 @@ from bayesreg.terms import Array
 
 GLIMPSE, BRIEFLY = Effort(1.0, 1.0, 1), Effort(0.25, 0.5, 2)
 WORTH_A_ROUND = 0.1  # nats a row that a long season must gain for the filter to go over all the rows twice more
-STRETCH = 500  # consecutive rows
-RACE_STRETCHES = 3  # on which the response's scales are compared
-STUDIED_STRETCHES = 8  # on which the model of a series of over 1.5 times as many rows is chosen
+STRETCH, LONGEST_STRETCH = 500, 1400  # consecutive rows: more, if that takes in two cycles of a plain season
+RACE_ROWS = 1500  # on which the response's scales are compared
+STUDIED_ROWS = 4000  # on which the model of a series of over 1.5 times as many is chosen
 MEDIAN_SQUARE = 0.455  # of a standard normal
 ROUNDS = 6  # of the switching filter
 CLOSE = 25.0  # nats, besides a fiftieth of one a row, within which one λ is given a full fit in a long series
@@ -37,23 +37,25 @@ class Series:
         self.first = first = search.problems[0]
         self.order = np.lexsort([first.X[:, time], *([] if group is None else [first.X[:, group]])])
 
-    def stretches(self, count: int) -> Array:
-        """Rows in this many stretches, spread over the series; all of them if that is not many more."""
+    def stretches(self, rows: int, length: int) -> Array:
+        """About so many rows, in stretches that are spread over the series; all of them if that is not many more."""
         size = len(self.order)
-        if size <= 1.5 * count * STRETCH:
+        if size <= 1.5 * rows:
             return np.arange(size)
-        begins = np.linspace(0, size - STRETCH, count).astype(int)
-        return np.sort(self.order[(begins[:, None] + np.arange(STRETCH)).ravel()])
+        begins = np.linspace(0, size - length, round(rows / length)).astype(int)
+        return np.sort(self.order[(begins[:, None] + np.arange(length)).ravel()])
 
     def attempt(self, rival: Attempt | None = None) -> Attempt:
         """A ``rival`` is returned as it is if the walk and its seasons start far behind it."""
         search, seasons, named = self.search, Seasons(self.first, self.time), self.search.specification.seasons
         periods = seasons.plain(~Starts(self.first, search.tick).impossible) if named is None else named
-        studied = self.stretches(STUDIED_STRETCHES)
-        longest = np.inf if len(studied) == len(self.order) or self.group is not None else STRETCH * seasons.spacing / 2
+        twice = [2 * period / seasons.spacing + 1 for period in periods]
+        length = round(max([STRETCH, *(rows for rows in twice if rows <= LONGEST_STRETCH)]))
+        studied = self.stretches(STUDIED_ROWS, length)
+        longest = np.inf if len(studied) == len(self.order) or self.group is not None else length * seasons.spacing / 2
         parts = search.inputs.effects(search.columns, search.inputs.walk(self.time, self.group))
         parts += [seasons.season(period) for period in periods if period <= longest]
-        found = search.raced(self.stretches(RACE_STRETCHES), lambda problem: self.begun(problem, parts))
+        found = search.raced(self.stretches(RACE_ROWS, length), lambda problem: self.begun(problem, parts))
         whole = search.whole(found)
         problem = whole if len(studied) == len(self.order) else whole.take(studied)
         if found.problem is not problem:
