@@ -37,6 +37,7 @@ from bayesreg.terms import Array
 
 WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
 LISTED_STEPS = 5
+RESTLESS, SPELL_PAUSE = 16.0, 5  # times the usual variance of a step; and the calm rows that end a spell
 ROUGHNESS = {0.5: "very rough", 1.5: "rough", 2.5: "fairly smooth"}
 TECHNICAL = re.compile(  # the names of the facts that are for a statistician
     r"Trend|Regularisation|Noise model|Linear algebra|Converged|Draws|Uneven noise|What .* means|[a-z]"
@@ -119,6 +120,25 @@ def _steps(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
     return [("Lasting steps", f"at {walk.names[0]} = {_places(places)}{more}")]
 
 
+def _spells(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
+    """Where the curve is far more restless than usual, by how far it swings there."""
+    walk = fit.model.kernel.walk if isinstance(fit.model.kernel, Additive) else None
+    if not (walk and fit.events and (chain := fit.events.chain) and chain.factors is not None):
+        return []
+    rows = np.flatnonzero(
+        (chain.factors > RESTLESS * chain.usual) & (fit.proba[chain.order] < 0.5) & (chain.index >= 0)
+    )
+    if not len(rows):
+        return []
+    begins, heights = np.flatnonzero(np.diff(rows, prepend=-np.inf) > SPELL_PAUSE), fit.fitted[chain.order]
+    ends = np.array([heights[rows - 1], heights[rows]])
+    swings = np.maximum.reduceat(ends.max(axis=0), begins) - np.minimum.reduceat(ends.min(axis=0), begins)
+    largest = rows[begins[np.argsort(-swings)[:LISTED_STEPS]]]
+    places = encoder.decode(encoder.names.index(walk.names[0]), chain.times[largest])
+    more = f", and {len(begins) - len(largest):,} smaller ones" * (len(begins) > len(largest))
+    return [("Restless spells", f"taken for real events, from {walk.names[0]} = {_places(places)}{more}")]
+
+
 def _places(places: Any) -> str:
     return ", ".join(f"{place:.6g}" if isinstance(place, float) else str(place)[:19] for place in places)
 
@@ -136,7 +156,7 @@ def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
             if np.isfinite(value := getattr(recording, name))
         ]
         lines += [("Readings", "; ".join(texts))] * bool(texts)
-    lines += _steps(fit, encoder)
+    lines += _steps(fit, encoder) + _spells(fit, encoder)
     constant = np.bincount(encoder.owners, np.ptp(problem.space.limits, axis=0) > 0) == 0
     if constant.any():
         lines.append(("Ignored", f"{', '.join(np.array(encoder.names)[constant])}: the same in every row"))

@@ -112,7 +112,8 @@ class Faults(NoiseModel):
 
     def _spike_prior(self) -> LogNormal:
         narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / LEAST_SPIKE**2
-        return LogNormal(narrowest / 2, 2.0, lower=narrowest / 1e4, upper=narrowest)
+        # Beside ripples only the larger spikes are flagged, and those alone would teach an ever wider sd.
+        return LogNormal(narrowest / 2, 2.0, lower=narrowest / (3.0 if self.ripple else 1e4), upper=narrowest)
 
     def start(self, sd: float) -> dict[str, float]:
         beta1 = self.beta1 if self.beta1 is not None and "beta1" not in self.learned else 0.5 / sd**2
