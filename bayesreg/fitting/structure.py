@@ -155,13 +155,13 @@ class Structure:
     ) -> Attempt:
         """With those of these parts that promise to earn their place, as far as there is ``room`` for their columns."""
         added: list[Part] = []
+        odds = AGAINST_PART * max(2.0, 0.5 * np.log(len(found.weights)))  # among many rows, a few nats change nothing
         for gain, part in sorted(
             (self._promising(found, part) for part in parts), key=lambda pair: -pair[0] / pair[1].width
         ):
-            if gain > 2 * AGAINST_PART and part.width <= room:
+            if gain > odds and part.width <= room:
                 added, room = [*added, part], room - part.width
-        odds = 2 * AGAINST_PART * len(added)
-        return self.tried(found, [*kernel_of(found).parts, *added], odds, effort) if added else found
+        return self.tried(found, [*kernel_of(found).parts, *added], odds * len(added), effort) if added else found
 
     def _promising[P: Part](self, found: Attempt, part: P) -> tuple[float, P]:
         gain, variance = conditioned_of(found).gain_of(part)
