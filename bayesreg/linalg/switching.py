@@ -19,10 +19,10 @@ from bayesreg.terms import Array
 TRACKS = 28  # that are kept
 MOST_SHIFTED, MOST_ALIKE = 14, 4  # of them inside any shift, and inside one: they would crowd out the others
 FOR_STUCK = 4  # places that are kept for stuck tracks, which start far behind, and for the best outside a shift
-BEAM = math.exp(-14.0)  # a track this far behind the best is dropped
+BEAM = math.exp(-13.0)  # a track this far behind the best is dropped
 STUCK_BEAM = math.exp(-30.0)  # unless it is stuck, for then it gains with every row
 # And a branch is dropped if it is this far behind its track's good one.
-RIPPLE_BEAM, SINGLE_BEAM, CLIFF_BEAM = math.exp(-4.0), math.exp(-9.0), math.exp(-10.0)
+RIPPLE_BEAM, SINGLE_BEAM, CLIFF_BEAM = math.exp(-4.0), math.exp(-6.5), math.exp(-10.0)
 UNDER_WAY = 1e-3  # the weight of a shift at the first row, until its end shows that it was one
 ROOTS = np.sqrt(LEVELS)
 ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
