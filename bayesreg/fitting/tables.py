@@ -113,15 +113,10 @@ def _with_interactions(structure: Structure, found: Attempt) -> Attempt:
 
 
 def _periodic(search: Search, found: Attempt) -> tuple[int, None] | None:
-    """The only input, if the residuals have a cycle along it. Uneven rows can have one though no neighbours agree."""
-    inputs = search.inputs
-    if len(inputs.varying) != 1 or not inputs.numbers or not inputs.is_series(inputs.numbers[0], None):
-        return None
-    return (
-        (inputs.numbers[0], None)
-        if Seasons(found.problem, inputs.numbers[0]).peaks(proposals.standardised(found))
-        else None
-    )
+    """An input along which the residuals have a cycle. Uneven rows can have one though no neighbours agree."""
+    inputs, sizes = search.inputs, proposals.standardised(found)
+    times = (column for column in inputs.numbers if inputs.is_series(column, None))
+    return next(((time, None) for time in times if Seasons(found.problem, time).peaks(sizes)), None)
 
 
 def along(search: Search, found: Attempt) -> tuple[int, int | None] | None:
@@ -129,10 +124,12 @@ def along(search: Search, found: Attempt) -> tuple[int, int | None] | None:
     input that matters."""
     inputs = search.inputs
     if (serial := proposals.serial(inputs, found)) or not 1 < len(inputs.varying) <= 3 or kernel_of(found).walk:
-        return serial or _periodic(search, found)
+        return serial or (_periodic(search, found) if len(inputs.varying) == 1 else None)
     factors = np.zeros(len(inputs.levels))
     for part, factor in search.structure(found.problem).factors(found):
         factors[part.columns[0]] += max(factor, 0.0)
+    if factors.max() <= 4 * AGAINST_PART and (periodic := _periodic(search, found)):
+        return periodic
     only = int(factors.argmax())
     return (
         (only, None)
