@@ -17,8 +17,8 @@ FEW_MILD, MILD_SHARE = 3, 0.25  # the least number of mild faults, and their lea
 
 
 def without_idle_tails(found: Attempt) -> Attempt:
-    """With Gaussian good rows of one sd, if many faults are mild and the residuals are as probable that way. Tails that the good
-    rows do not have, or a level that is loud where they lie, would take those faults in.
+    """With Gaussian good rows of one sd, if many faults are mild and the residuals are as probable that way. Tails
+    that the good rows do not have, or a level that is loud where they lie, would take those faults in.
 
     The tails stay beside a curve that uses up many of the rows, since its cavities are not exact.
     """

@@ -21,12 +21,13 @@ from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.flips import Flips, Odds, Rescaling, Share
 from bayesreg.posterior.nuts import Nuts
 from bayesreg.posterior.observations import Latents, Proposal
-from bayesreg.posterior.roughness import Stabiliser
 from bayesreg.posterior.runs import clump_of
+from bayesreg.posterior.stabiliser import Stabiliser
 from bayesreg.posterior.target import Target
 from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
 
+MANY_ROWS = 2000
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
 
 
@@ -42,7 +43,7 @@ class Chain:
         self.adopt(parameters.coordinates.free(target.start))
         self.stats: dict[str, dict[str, Any]] = {}
         self.noise_entries = np.arange(parameters.curve.stop, parameters.size)
-        self.noise_step = self.nuts("noise", self.noise_entries, 0)
+        self.noise_step = self.nuts("noise", self.noise_entries, 0, self.observations.stabiliser())
         self.sweeps, self.share = 0, None
         for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
@@ -54,7 +55,7 @@ class Chain:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
         if not len(entries):
             return None
-        rate = (self.target_accept + 3) / 4 if stabiliser else self.target_accept
+        rate = (self.target_accept + 3) / 4 if name == "walk" else self.target_accept
         nuts = Nuts(len(entries), self.tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 
@@ -97,18 +98,24 @@ class Chain:
     def _move_curve(self) -> None:
         raise NotImplementedError
 
+    def has_turn(self, parity: int) -> bool:
+        """Among many rows a step of NUTS is dear, and gives a nearly independent draw, so two such steps take turns."""
+        return self.target.size < MANY_ROWS or self.sweeps <= self.tune or self.sweeps % 2 == parity
+
     def _along(self) -> dict[str, Array]:
         return {}
 
     def sweep(self) -> Draw:
         self.sweeps += 1
+        for own in self.stats.values():
+            own["diverging"] = False
         f, x = self.f[: self.target.size], self.x.copy()
 
         def likelihood(own: Array) -> tuple[float, Array]:
             x[self.noise_entries] = own
             return self.observations.density(x, f)
 
-        if self.noise_step:
+        if self.noise_step and self.has_turn(0):
             self.adopt(self.noise_step(likelihood))
         if self.target.run_draw:
             self.observations = self.observations.with_runs(self.target.run_draw(self.x, f, self.rng))

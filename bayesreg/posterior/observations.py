@@ -8,6 +8,7 @@ import numpy as np
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.sites import ignored
 from bayesreg.posterior.parameters import Parameters
+from bayesreg.posterior.stabiliser import Stabiliser
 from bayesreg.terms import Array
 
 SCALE_STEPS = (0.3, 1.0, 3.0)  # sds of a proposed change in the log of the noise variance
@@ -93,6 +94,10 @@ class Observations:
         """For some ``flippable`` rows, a proposal that makes the good bad and the bad good; and the log of its
         Metropolis–Hastings ratio, but for the Gaussian densities of the targets."""
         raise NotImplementedError
+
+    def stabiliser(self) -> Stabiliser | None:
+        """For the noise's entries."""
+        return None
 
     def tail_proposals(self) -> list[Proposal]:
         """For the shape of the good rows' noise."""

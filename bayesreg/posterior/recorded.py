@@ -17,6 +17,7 @@ from bayesreg.posterior.betas import pick
 from bayesreg.posterior.kinds import Ways
 from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations, Proposal
 from bayesreg.posterior.parameters import Parameters
+from bayesreg.posterior.stabiliser import Stabiliser
 from bayesreg.terms import Array, Tensor
 
 NO_UNIFORMS = np.empty(0)
@@ -188,6 +189,15 @@ class Recorded(Observations):
             return weights, pull_back
 
         return at
+
+    def stabiliser(self) -> Stabiliser | None:
+        """For the shares that may well be 0."""
+        shapes = {"tails": (np.log(0.4 / np.sqrt(len(self.y))), 0.7)}
+        if self.fit.model.noise.codes < 0.2:  # type: ignore[attr-defined]
+            shapes["codes"] = np.log(0.3 / (self.fit.proba.sum() + 2)), 0.5
+        names = [variable.own_name for variable in self.parameters.noise_variables]
+        places, knees, powers = np.reshape([(names.index(n), *shapes[n]) for n in shapes if n in names], (-1, 3)).T
+        return Stabiliser(places.astype(np.intp), knees, powers) if len(places) else None
 
     def tail_proposals(self) -> list[Proposal]:
         return [] if self.tails_entry is None else [self._retailed]

@@ -1,53 +1,18 @@
 """The variances that share out the error of a walk's one-step prediction: its drift, its bend, and both kinds of noise.
 
-The log of a variance is known closely where the variance is large, and is free where it is too small to matter. Where
-two can stand in for each other their logs lie on a narrow L, which NUTS alone crosses slowly and with divergences.
+Where two can stand in for each other their logs lie on a narrow L, which NUTS alone crosses slowly.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import wrightomega
 
 from bayesreg.compiled import compiled
-from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.scan import log_evidence
 from bayesreg.terms import Array
 
 STRIDE = 2.5  # the sd of a proposed change in the log ratio of two variances
 RATES = (0.5, 3.0)  # sds of the log of the rate at which one is exchanged for the other
-
-
-@dataclass(frozen=True)
-class Stabiliser:
-    """A variance-stabilising transform: u = q + exp(power·(q − knee))/power for some ``entries`` of q."""
-
-    entries: Array
-    knees: Array
-    """Where the rows say as much as the prior does."""
-    powers: Array
-
-    def forward(self, q: Array) -> Array:
-        u = q.copy()
-        u[self.entries] += np.exp(self.powers * (q[self.entries] - self.knees)) / self.powers
-        return u
-
-    def inverse(self, u: Array) -> tuple[Array, Array]:
-        """q, and du/dq − 1."""
-        q, own = u.copy(), u[self.entries]
-        omega = wrightomega(self.powers * (own - self.knees))
-        q[self.entries] = np.where(omega > 1, self.knees + np.log(omega) / self.powers, own - omega / self.powers)
-        return q, omega
-
-    def pulled_back(self, density: LogDensity) -> LogDensity:
-        def of_u(u: Array) -> tuple[float, Array]:
-            q, omega = self.inverse(u)
-            value, gradient = density(q)
-            gradient[self.entries] = (gradient[self.entries] - self.powers * omega / (1 + omega)) / (1 + omega)
-            return value - np.log1p(omega).sum(), gradient
-
-        return of_u
 
 
 @compiled

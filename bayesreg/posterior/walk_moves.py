@@ -16,9 +16,10 @@ from bayesreg.posterior.chain import Chain
 from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
-from bayesreg.posterior.roughness import Stabiliser, exchanged
+from bayesreg.posterior.roughness import exchanged
 from bayesreg.posterior.runs import Story
 from bayesreg.posterior.scan import log_evidence
+from bayesreg.posterior.stabiliser import Stabiliser
 from bayesreg.terms import Array
 
 POWERS = {
@@ -86,8 +87,9 @@ class WalkMoves:
             evidence = walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)
             if chain.sweeps == 1 and len(self.sizes) > 1:
                 self._restart(evidence)
-            chain.adopt(self.step(evidence))
-            if len(self.sizes) > 1:
+            if chain.has_turn(1):
+                chain.adopt(self.step(evidence))
+            if len(self.sizes) > 1 and chain.has_turn(0):
                 self._exchange(y)
             chain.latents = chain.latents.weighing(weigh(chain.x[scales])[0])
         self._redraw(y)

@@ -16,7 +16,7 @@ from bayesreg.model.regimes import Runs, Volatility
 from bayesreg.noise import Faults, Mixture, StudentT
 from bayesreg.posterior.additive import Layout, covariance_of, walk_evidence
 from bayesreg.posterior.regimes import Regimes
-from bayesreg.posterior.roughness import Stabiliser
+from bayesreg.posterior.stabiliser import Stabiliser
 from bayesreg.posterior.target import Target
 from tests.posterior.written import Written
 
