@@ -19,7 +19,7 @@ from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import exchanged
 from bayesreg.posterior.runs import Story
 from bayesreg.posterior.scan import log_evidence
-from bayesreg.posterior.stabiliser import Stabiliser
+from bayesreg.posterior.stabiliser import Fading, Stabiliser
 from bayesreg.terms import Array
 
 POWERS = {
@@ -74,7 +74,12 @@ class WalkMoves:
         places, self.wholes, self.signs, powers = np.reshape(found, (-1, 4)).T
         self.sizes = self.entries[places.astype(np.intp)]
         information = 0.5 * good.sum() / chain.parameters.coordinates.precision[self.sizes]
-        return Stabiliser(places.astype(np.intp), self.wholes - 0.5 * np.log(information) / powers, powers)
+        plain = places.astype(np.intp), self.wholes - 0.5 * np.log(information) / powers, powers
+        gain = np.clip(np.median((fitted.gain[:, 0] * fitted.precisions)[good]), 1e-4, 1.0)  # of the level
+        self.window = 3.5 / gain - 3  # about the rows that the curve averages
+        if not {"bend", "memory"} <= set(learned := self.walk.learned):
+            return Stabiliser(*plain)
+        return Fading(*plain, learned.index("bend"), learned.index("memory"), np.log(self.window))
 
     def move(self, rest: Array) -> None:
         """``rest`` is the curve less its walk."""
@@ -145,7 +150,10 @@ class WalkMoves:
 
     def _exchange(self, y: Array) -> None:
         chain, count, along, size = self.chain, len(self.sizes), self.regimes.chain, len(self.names)
-        units = np.exp(self.wholes[:size, None]) * np.eye(size, count + 1)
+        wholes = self.wholes.copy()
+        if "bend" in self.names:  # so that a unit of it stands in for a unit of drift
+            wholes[self.names.index("bend")] += 2 * np.log(1 / self.walk.memory[0] + 1 / self.window)
+        units = np.exp(wholes[:size, None]) * np.eye(size, count + 1)
         tables = tables_of(self.walk, chain.model.lam, along, dict(zip(self.names, units, strict=True)), count + 1)
         tables[:-1] -= tables[-1]
         weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.x[chain.observations.scale_entries]
@@ -153,21 +161,19 @@ class WalkMoves:
         if size == count:
             variances[-1] = 1 / weigh(scales)[0][self.order]
         else:
-            levels = self.wholes[-1] + np.log([1.0, 2.0, 3.0]) / self.signs[-1]
+            levels = wholes[-1] + np.log([1.0, 2.0, 3.0]) / self.signs[-1]
             one, two, three = (1 / weigh(np.r_[level, scales[1:]])[0][self.order] for level in levels)
             if np.max(np.abs(one + three - 2 * two) / two) > 1e-9:  # a spike in a row with a blank input
                 return
             variances[size], variances[-1] = two - one, np.maximum(2 * one - two, 0.0)
         own = chain.parameters.coordinates[self.sizes]
-        now, mean, *limits = (
-            self.signs * (x - self.wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper)
-        )
+        now, mean, *limits = (self.signs * (x - wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper))
         prior = np.array([mean, own.precision / self.signs**2, *np.sort(limits, axis=0)])
         logs = exchanged(
             now, prior, tables, variances, (along.index, self.regimes.chain_factors, y), self.tries, chain.rng
         )
         x = chain.x.copy()
-        x[self.sizes] = np.where(logs == now, x[self.sizes], self.wholes + logs / self.signs)
+        x[self.sizes] = np.where(logs == now, x[self.sizes], wholes + logs / self.signs)
         chain.adopt_limited(x)
 
     def _redraw(self, y: Array) -> None:

@@ -16,7 +16,7 @@ from bayesreg.model.regimes import Runs, Volatility
 from bayesreg.noise import Faults, Mixture, StudentT
 from bayesreg.posterior.additive import Layout, covariance_of, walk_evidence
 from bayesreg.posterior.regimes import Regimes
-from bayesreg.posterior.stabiliser import Stabiliser
+from bayesreg.posterior.stabiliser import Fading, Stabiliser
 from bayesreg.posterior.target import Target
 from tests.posterior.written import Written
 
@@ -168,6 +168,16 @@ def test_the_stabiliser_keeps_the_density():
     density = stabiliser.pulled_back(lambda q: (-0.5 * q @ q, -q))
     assert_gradient(density, stabiliser.forward(q))
     assert density(stabiliser.forward(q))[0] == pytest.approx(-0.5 * q @ q - np.log((1 + np.exp(2)) * (1 + np.exp(6))))
+
+
+def test_the_stabiliser_of_a_walk_only_shears_the_plain_one():
+    plain, q = (np.array([0, 2]), np.array([-1.0, 2.0]), np.array([0.25, -1.0])), np.array([3.0, 0.2, -1.0])
+    fading = Fading(*plain, bend=0, memory=1, log_rows=1.5)
+    u, density = fading.forward(q), fading.pulled_back(lambda q: (-0.5 * q @ q, -q))
+    assert fading.inverse(u)[0] == pytest.approx(q) and u[0] < Stabiliser(*plain).forward(q)[0]
+    assert_gradient(density, u)
+    jacobian = [(fading.inverse(u + step)[0] - q) / 1e-6 for step in 1e-6 * np.eye(3)]
+    assert density(u)[0] == pytest.approx(-0.5 * q @ q + np.log(np.linalg.det(jacobian)), abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["table", "series", "panel"])
