@@ -88,7 +88,7 @@ def _judge(
         factors[WILD], factors[CODE] = bad * shares[WILD] * wild[i], bad * shares[CODE] * code[i]
         factor = 1.0
         # A row within one sd of the curve is not tried as a slip: the chance is negligible, and the sum is slow.
-        if bad > 0 and y[i] != 0 and width[i] < math.inf and (good == 0 or pulls[0] ** 2 > bends[0]):
+        if bad > 0 and abs(y[i]) > step[i] / 2 and width[i] < math.inf and (good == 0 or pulls[0] ** 2 > bends[0]):
             factor, z, slope = _restored(y[i], m + offset, scale, shift, top)
             if factor != 1:
                 k, span, z = SIGN if factor < 0 else DECIMAL, step[i] * abs(factor) * slope, z - offset - m

@@ -49,7 +49,8 @@ class Ways:
             y, step = readings.y[rows, None] * multiples, readings.step[rows, None] * np.abs(multiples)
             with np.errstate(all="ignore"):
                 z, span = problem.response.forward(y) - readings.offset, step * np.exp(problem.response.log_slope(y))
-                possible = np.isfinite(z * span) & (span > 0) & (y != 0) & np.isfinite(readings.width[rows, None])
+                possible = np.isfinite(z * span) & (span > 0) & np.isfinite(readings.width[rows, None])
+                possible &= np.abs(y) > step / 2  # a reading of 0 has no digits to restore
                 possible &= (y > problem.response.low) & (y < problem.response.high)
                 variance = sd[rows, None] ** 2 + span**2
                 score = (

@@ -76,3 +76,10 @@ def test_a_bare_name_sets_the_prior_of_every_part():
     assert [float(drawn[name].median()) for name in (first, *others)] == pytest.approx(
         [3, *[2] * len(others)], rel=0.05
     )
+
+
+def test_a_zero_with_rounding_error_is_not_taken_for_a_slip():
+    x = np.linspace(0, 4 * np.pi, 81)
+    y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 81) * (np.arange(81) % 20 > 0)
+    assert 0 < np.abs(y[20::20]).max() < 1e-15
+    assert RobustRegressor().fit(x[:, None], y).sample(30, 1, 0, tune=30).outlier_proba_[20::20].max() < 0.1
