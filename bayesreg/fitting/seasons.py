@@ -19,6 +19,7 @@ PADDING = 4
 PEAKS = 4  # that are put to the evidence
 UNEVEN_REACH = 3  # cycles in the usual gap between uneven rows, up to which a season is looked for
 MOST_CELLS = 6e8  # rows × columns² of all the seasons, which sets the time of a pass
+WHOLE_STEPS = 100  # up to which a period is likelier to be a whole number of steps than to be near one
 PERIOD_ROWS = 1000  # up to here a period is learned, in the dense form; beyond, the periodogram's is precise enough
 
 
@@ -145,6 +146,14 @@ class Seasons:
             for p in CALENDAR.values()
             if 1.7 * p <= self.span and p <= self.longest and (p >= 1.9 * self.spacing or not self.even)
         ]
+
+    def whole(self, period: float) -> float:
+        """The nearest whole number of even steps, if the two periods part by under a quarter cycle over the rows."""
+        steps = round(period / self.spacing)
+        near = (
+            self.even and 2 <= steps <= WHOLE_STEPS and abs(1 / (steps * self.spacing) - 1 / period) < 0.25 / self.span
+        )
+        return float(f"{steps * self.spacing:.12g}") if near else period
 
     def related(self, one: float, other: float) -> bool:
         """Whether one period is so nearly a multiple of the other that the two differ only as a slow change would."""

@@ -10,7 +10,7 @@ from bayesreg.fitting.heteroscedastic import with_level
 from bayesreg.fitting.learning import Attempt, Effort, learn
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.proposals import Inputs
-from bayesreg.fitting.seasons import HARMONICS, LEAST_CYCLES, Seasons
+from bayesreg.fitting.seasons import CALENDAR, HARMONICS, LEAST_CYCLES, Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.kernels import Additive, Joint, Levels, Part, Season, Slope, Smooth, Walk
 from bayesreg.linalg.statespace import StateSpaceConditioned
@@ -141,6 +141,8 @@ class Structure:
     def with_seasons(self, found: Attempt, seasons: Seasons) -> Attempt:
         """With each season, each season's finer detail and each season's slow change that earns its place."""
         if self.named_seasons is None:
+            for period in [part.period for part in _seasons_of(found) if part.period not in CALENDAR.values()]:
+                found = self._rounded(found, period, seasons)
             have = [part.period for part in _seasons_of(found)]
             found = self.with_parts(found, [seasons.season(p) for p in seasons.calendar() if p not in have])
         found = self._refined(found, seasons)
@@ -220,17 +222,17 @@ class Structure:
         if part is None or gain < odds or (other := self.tried(found, [*kernel_of(found).parts, part], odds)) is found:
             return found
         # The strongest peak may be a harmonic, and a sharp season fixes its period better than the periodogram does.
-        other = self._retimed(other)
+        other = self._retimed(other, seasons)
         for multiple in (2, 3):
             *parts, part = kernel_of(other).parts  # type: ignore[assignment]
             assert isinstance(part, Season)
             longer = seasons.season(multiple * part.period, multiple * part.harmonics)
             if longer.period * LEAST_CYCLES < seasons.span and self._promising(other, longer)[0] > AGAINST_PERIOD:
                 longer = longer.replace(variance=part.variance)
-                return self._retimed(self.tried(other, [*parts, longer], AGAINST_PERIOD))
+                return self._retimed(self.tried(other, [*parts, longer], AGAINST_PERIOD), seasons)
         return other
 
-    def _retimed(self, found: Attempt) -> Attempt:
+    def _retimed(self, found: Attempt, seasons: Seasons) -> Attempt:
         """With one Gauss–Newton step on the period of the last part."""
         conditioned, (*parts, part) = conditioned_of(found), kernel_of(found).parts
         assert isinstance(part, Season)
@@ -239,9 +241,21 @@ class Structure:
         nudged[:, part.columns[0]] += 1e-4 * part.period
         moves = (part.features(nudged) - part.features(X)) @ weights / 1e-4 * times / part.period
         information, pull = (value.item() for value in conditioned.projected(moves[:, None]))
-        if not pull**2 > 2 * information > 0:
+        if pull**2 > 2 * information > 0:
+            found = self.tried(found, [*parts, part.replace(period=part.period / (1 + pull / information))], 0.0)
+        return self._rounded(found, _seasons_of(found)[-1].period, seasons)
+
+    def _rounded(self, found: Attempt, period: float, seasons: Seasons) -> Attempt:
+        """With a whole number of steps for this period, unless the evidence is against that."""
+        if (whole := seasons.whole(period)) == period:
             return found
-        return self.tried(found, [*parts, part.replace(period=part.period / (1 + pull / information))], 0.0)
+        parts = [
+            seasons.season(whole, part.harmonics).replace(variance=part.variance)
+            if isinstance(part, Season) and part.period == period
+            else part
+            for part in kernel_of(found).parts
+        ]
+        return self.tried(found, parts, -AGAINST_PERIOD)
 
     def with_level(self, found: Attempt, effort: Effort = WEIGH) -> Attempt:
         return with_level(self.starts, found, effort)

@@ -233,3 +233,11 @@ def test_one_code_among_very_many_rows(noise, inputs):
 def test_a_far_cloud_of_bad_rows_does_not_bend_a_plane(draw):
     task = problems.leverage(100, np.random.default_rng([3, draw]))
     assert np.array_equal(RobustRegressor().fit(task.X, task.y).outliers_, task.bad)
+
+
+@pytest.mark.parametrize(("period", "step"), [(12.0, 1.0), (1.0, 1 / 12), (11.8, 1.0)])
+def test_a_found_period_is_a_whole_number_of_steps_only_if_it_may_be(period, step):
+    rng, t = np.random.default_rng(0), 1990 + step * np.arange(120)
+    y = np.exp(np.sin(2 * np.pi * t / period)) + np.cumsum(rng.normal(0, 0.05, 120)) + rng.normal(0, 0.2, 120)
+    (found,) = {getattr(part, "period", None) for part in RobustRegressor().fit(t[:, None], y).kernel_.parts} - {None}
+    assert found == pytest.approx(period, abs=0.05 if period == 11.8 else 1e-9)
