@@ -255,7 +255,7 @@ class Structure:
             else part
             for part in kernel_of(found).parts
         ]
-        return self.tried(found, parts, -AGAINST_PERIOD)
+        return self.tried(found, parts, -AGAINST_PERIOD - 0.5 * np.log(seasons.count))
 
     def with_level(self, found: Attempt, effort: Effort = WEIGH) -> Attempt:
         return with_level(self.starts, found, effort)
