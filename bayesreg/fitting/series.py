@@ -193,6 +193,8 @@ class Series:
             found = best(self.tracked(found, 2), self.tracked(start, 3, Volatility()))
         longer = [seasons.season(period) for period in dict.fromkeys([*periods, *seasons.calendar()]) if not named]
         grown = structure.with_parts(found, [part for part in longer if part.period > shortest], effort=BRIEFLY)
+        if not (kernel_of(grown).blocks or regimes and regimes.varies):  # the filter would be given what it was before
+            return grown
         return self.tracked(grown, int(grown.log_evidence > found.log_evidence + WORTH_A_ROUND * len(whole.y)))
 
 

@@ -24,6 +24,7 @@ STUCK_BEAM = math.exp(-30.0)  # unless it is stuck, for then it gains with every
 # And a branch is dropped if it is this far behind its track's good one.
 RIPPLE_BEAM, SINGLE_BEAM, CLIFF_BEAM = math.exp(-4.0), math.exp(-6.5), math.exp(-10.0)
 UNDER_WAY = 1e-3  # the weight of a shift at the first row, until its end shows that it was one
+RESERVED = 25_000_000  # nodes and edges, beyond which the lattice is copied as it grows
 ROOTS = np.sqrt(LEVELS)
 ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
 
@@ -299,18 +300,20 @@ def forward(
     """Filter the rows from the tracks ``start``. Returns each row's log probability given the earlier ones; each row's
     ratio of the curve's variance to a step's; the lattice's nodes and edges, with where each row's end; and the tracks.
 
-    A node holds its regime's probabilities. An edge is its two nodes, its share of the later one, what it takes the row
-    for, and the size of any jump.
+    A node holds its regime's probabilities. An edge is its two nodes, counted within their rows; its share of the later
+    one; what it takes the row for; and the size of any jump.
     """
     size, alive = len(rows), len(start)
     tracks, branches, notes = np.zeros((TRACKS, SIZE)), np.zeros((10 * TRACKS, SIZE)), np.zeros((10 * TRACKS, 4))
     tracks[:alive] = start
-    nodes, edges = np.empty((size + 2 * TRACKS, len(LEVELS)), np.float32), np.empty((size + 16 * TRACKS, 5))
+    room = min(TRACKS * size, RESERVED) + len(branches)  # memory that is never written costs nothing
+    nodes, edges = np.empty((room, len(LEVELS)), np.float32), np.empty((room, 5), np.float32)
+    weights = np.empty(len(branches))
     nodes[:alive] = start[:, REGIME:]
     ends, logs, ratios = np.zeros((size + 1, 2), np.int64), np.empty(size), np.empty(size)
     ends[0, 0], still = alive, np.zeros(8)
     for t in range(size):
-        move, row, count, before = table[index[t]], rows[t], 0, ends[t, 0] - alive
+        move, row, count = table[index[t]], rows[t], 0
         free = kept = 0.0
         for parent in range(alive):
             begun, weight, held = count, tracks[parent, WEIGHT], tracks[parent, HELD] >= 0
@@ -330,7 +333,7 @@ def forward(
                 count,
             )
             for b in range(begun, count):
-                notes[b, 2] = before + parent
+                notes[b, 2] = parent
                 kept += branches[b, WEIGHT] * (not held and notes[b, 0] != STICKS)
             free += weight * (not held)
         ratios[t] = (_spread(tracks[0]) + row[NOISE] + row[FLICKER]) / (move[4] + move[7] + 1e-300)
@@ -343,13 +346,8 @@ def forward(
         if not best > 0:  # a row that is known to be good, and that nothing explains: the curve starts afresh there
             tracks[0, WEIGHT], count = 1.0, 1
             _copy(tracks[0], branches[0])
-            branches[0, WEIGHT], branches[0, OPENED], notes[0, 0], notes[0, 2], best = (
-                1e-250,
-                -1.0,
-                GOOD,
-                before,
-                1e-250,
-            )
+            branches[0, WEIGHT] = best = 1e-250
+            branches[0, OPENED], notes[0, 0], notes[0, 2] = -1.0, GOOD, 0
             branches[0, BELIEF + 3] += rates[-1] ** 2
         if ends[t, 0] + TRACKS > len(nodes):
             nodes = _grown(nodes)
@@ -397,13 +395,12 @@ def forward(
                 _copy(branches[b], tracks[node])
                 alive += 1
             if node < TRACKS:
-                edges[edge, 0], edges[edge, 1], edges[edge, 2] = notes[b, 2], node, weight
+                edges[edge, 0], edges[edge, 1], weights[edge - ends[t, 1]] = notes[b, 2], node, weight
                 edges[edge, 3], edges[edge, 4] = notes[b, 0], notes[b, 1]
                 edge, total = edge + 1, total + weight
             branches[b, WEIGHT] = 0.0
         for e in range(ends[t, 1], edge):
-            edges[e, 2] /= tracks[int(edges[e, 1]), WEIGHT]
-            edges[e, 1] += ends[t, 0]
+            edges[e, 2] = weights[e - ends[t, 1]] / tracks[int(edges[e, 1]), WEIGHT]
         for node in range(alive):
             tracks[node, WEIGHT] /= total
             for k in range(len(LEVELS)):
