@@ -81,8 +81,10 @@ class Recording:
         finest = step or max(float(np.diff(values).min(initial=spread)) if len(values) > PILE else 0.0, 1e-9 * spread)
         piled = ~coded & (counts >= PILE) & (counts > HEAPED * density * finest) & (len(values) > PILE)
         if piled.any():
-            counts = counts - _longest_holds(y, values) + 1
-            piled &= (counts >= PILE) & (counts > HEAPED * density * finest)
+            most = counts > len(y) / 2  # too many to be faults, even if they all come together
+            apart = counts - _longest_holds(y, values) + 1
+            piled &= most | (apart >= PILE) & (apart > HEAPED * density * finest)
+            counts = counts if most.any() else apart
         below = np.cumsum(counts * ~coded) - counts
         limits = [
             values[piled & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]

@@ -232,3 +232,9 @@ def test_a_code_is_recognised_beside_a_few_wild_values(rng):
 def test_a_common_zero_is_a_code_only_if_it_lies_far_off(rng, least, coded):
     y = np.where(rng.random(400) < 0.55, 0.0, least + rng.gamma(2, 1, 400)).round(2)
     assert (0.0 in Recording.of(y).codes) == coded
+
+
+def test_a_value_that_fills_most_rows_is_a_floor_however_they_are_sorted(rng):
+    y = np.maximum(rng.normal(-0.5, 1, 300), 0).round(1)
+    for ordered in (y, np.sort(y)):
+        assert (Recording.of(ordered).floor, Recording.of(ordered).ceiling) == (0, np.inf)
