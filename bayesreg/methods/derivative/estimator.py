@@ -88,12 +88,20 @@ class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressionMixin, BaseEs
         problem = NonlinearProblem(X[few], y[few], space, kernel.bind(space), self.tau, self.nu, bool(self.refine))
 
         found = select_robustly(problem.choose, noise, X[few], y[few], (WARY, LENIENT))
-        solution, penalised = found.choice.solution, problem.penalised(found.rows.weights)
+        choice, weights = found.choice, found.rows.weights
+        self._refit(choice.support)
+        good = 1 - self.outlier_proba_[self.table_.used][few]
+        # The refit knows of floors and tails, so it may clear rows that the search set aside. They then have their say.
+        if self.noise is None and np.any((good > 0.5) & (found.rows.verdict.proba > 0.5)):
+            weights = np.where(good > 0.5, good, 0.0)
+            choice = problem.choose(weights, choice)
+            if not np.array_equal(choice.support, self.support_):
+                self._refit(choice.support)
+        solution, penalised = choice.solution, problem.penalised(weights)
         path = list(penalised.path()) if self.tau is None else [solution]
-        self.support_, self.tau_, self.nu_ = found.choice.support, solution.tau, penalised.nu
+        self.tau_, self.nu_ = solution.tau, penalised.nu
         self.taus_ = np.array([step.tau for step in path])
         self.path_norms_ = np.array([step.norms * step.support for step in path])
-        self._refit()
         self.derivative_norms_ = self._derivative_norms(X[spaced(len(X), NORM_ROWS)], space)
         self._conclude(
             "" if found.settled else "The choice of inputs was still changing when the fit stopped.",
@@ -106,8 +114,8 @@ class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressionMixin, BaseEs
         """The refit at each row; NaN where a chosen input is blank."""
         return self._evaluate(X)
 
-    def _refit(self) -> None:
-        table, kernel = self.table_, self.kernel and clone(self.kernel)
+    def _refit(self, support: Array) -> None:
+        self.support_, table, kernel = support, self.table_, self.kernel and clone(self.kernel)
         if isinstance(kernel, Stationary) and np.size(kernel.scale) > 1:
             kernel.scale = np.asarray(kernel.scale)[self.support_]
         inputs: Any = table.inputs.loc[:, self.support_]

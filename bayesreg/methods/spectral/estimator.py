@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -139,7 +140,7 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         return self.pilots_[0].noise_.good_sd * self.pilots_[0]._scales(np.nan_to_num(X), None)
 
     def predict(self, X: Any) -> Array:
-        """The fit at the chosen τ, shaped as y was; NaN at a row with a blank."""
+        """The mean of a good y at the chosen τ, shaped as y was; NaN at a row with a blank."""
         values = self._evaluate(X)
         return values[:, 0] if self.flat_ else values
 
@@ -149,15 +150,33 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         path, position = self._places()[output]
         X = read_new(self, self.table_.encoder, X)
         values = path(np.nan_to_num(X), whole=True)[:, :, position].T
-        return np.where(self._known(X), self._limited(values, output), np.nan)
+        return np.where(self._known(X), self._expected(values, np.nan_to_num(X), output), np.nan)
 
     def _function(self, X: Array) -> Array:
         values = np.hstack([path(X) for path in self.paths_])
-        return np.column_stack([self._limited(column, output) for output, column in enumerate(values.T)])
+        return np.column_stack([self._expected(column, X, output) for output, column in enumerate(values.T)])
 
-    def _limited(self, values: Array, output: int) -> Array:
-        """Within y's floor and ceiling. The pilot censors the rows that lie on them, so the curve may pass beyond."""
-        return self.pilots_[output].fit_.problem.in_units(values) if self.pilots_ else values
+    def _expected(self, values: Array, X: Array, output: int) -> Array:
+        """The mean of a good reading, where the curve has these values.
+
+        The pilot censors the rows at a floor or a ceiling, so the curve may pass beyond, while the noise still carries
+        some readings back inside.
+        """
+        if not self.pilots_:
+            return values
+        pilot = self.pilots_[output]
+        problem = pilot.fit_.problem
+        if not (problem.readings and problem.recording):
+            return values
+        shares, betas, bad = pilot.noise_.components()
+        expected = values.copy()
+        for side, limit in ((1, problem.recording.floor), (-1, problem.recording.ceiling)):
+            if np.isfinite(limit):
+                sds = np.outer(pilot._scales(X, None), np.sqrt(0.5 / betas[~bad]))
+                beyond = side * (limit - values[..., None]) / sds
+                cut = sds * (beyond * stats.norm.cdf(beyond) + stats.norm.pdf(beyond))
+                expected += side * np.average(cut, axis=-1, weights=shares[~bad])
+        return problem.in_units(expected)
 
     def _places(self) -> list[tuple[Path, int]]:
         """For each output, its path and its position there."""

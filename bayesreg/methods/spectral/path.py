@@ -67,8 +67,16 @@ class Judged:
     @classmethod
     def of(cls, fit: Fit, positions: Array) -> "Judged":
         # A slipped reading keeps its weight, at its restored value, so the weights go with the targets and not with y.
-        y, curve = (values[positions] + fit.problem.offset for values in (fit.targets, fit.fitted))
-        return cls(y, curve, fit.weights()[positions], fit.model.kernel)
+        y, weights = fit.targets, fit.weights()
+        if fit.problem.readings:
+            # A row far beyond a floor has no weight, though it would hold back any curve but the pilot's. So it gets a
+            # measured row's weight, at the value from which it pulls on the pilot's curve as before.
+            measured = (1 - fit.proba) / (fit.model.noise.good_sd * fit.scales) ** 2
+            raised = np.isinf(fit.problem.readings.width) & (measured > weights)
+            y = np.where(raised, fit.fitted + (y - fit.fitted) * weights / np.where(raised, measured, 1.0), y)
+            weights = np.where(raised, measured, weights)
+        y, curve = (values[positions] + fit.problem.offset for values in (y, fit.fitted))
+        return cls(y, curve, weights[positions], fit.model.kernel)
 
 
 def fit_path(
