@@ -178,7 +178,7 @@ _OTHERS = {
     ),
     **_area("completion", "methods.completion.cells", Cells="rows columns shape"),
     **_area("completion", "methods.completion.factors", Gaussians="mean covariance"),
-    **_area("completion", "methods.completion.noise", TailedNoise="eps decay widest"),
+    **_area("completion", "methods.completion.noise", TailedNoise="eps decay widest unusual"),
     **_area(
         "completion",
         "methods.completion.scales",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from bayesreg.methods.completion.scales import FAULT_SHARE, Scaled
 from bayesreg.methods.joint_noise import has_units, stretched, within_reach
@@ -15,6 +16,7 @@ from bayesreg.terms import Array, Beta
 LEVEL_PRIOR_SD = 1.5  # of the log of a column's noise variance about the common one: a few cells outweigh it
 DOUBLINGS = np.arange(5)[:, None]  # of a good cell's sd; up to 16 times its column's level
 EPS_PRIOR = Beta(1.0, 1 / FAULT_SHARE - 1, upper=0.5)
+UNUSUAL_PRIOR = Beta(0.01, 10.0, upper=0.5)
 
 
 def ladder(eps: float | None = None) -> NoiseModel:
@@ -90,12 +92,15 @@ class TailedNoise:
 
     The chance of k falls as decay^k, so that the tails fall as a power, as Student's do. The doubling ends at the
     column's own sd, where the row says nothing of the cell, which may then follow the column's own distribution.
+    In an unusual row, such as a capital's among counties, each of these is as likely, and so is an extreme value.
     """
 
     eps: float
     decay: Array
     """For each column, as is ``widest``, that column's own sd."""
     widest: Array
+    unusual: float = 0.0
+    """The share of the rows that are."""
 
     good_sd = 1.0
     meaning = "the row is wrong, and not merely in the tail of its column's noise"
@@ -109,12 +114,19 @@ class TailedNoise:
 
 
 @dataclass(frozen=True)
+class CellVerdict(Verdict):
+    unusual: Array
+    """For each row, the probability that it is."""
+
+
+@dataclass(frozen=True)
 class CellNoise:
     """`TailedNoise`, ready to judge some cells. The other fields are as in `ColumnNoise`."""
 
     model: TailedNoise
     levels: Array
     columns: Array
+    rows: Array
     cells: Scaled
     floors: Array | None = None
 
@@ -122,32 +134,47 @@ class CellNoise:
     def good_sd(self) -> Array:
         return self.levels
 
-    def judge(self, residual: Array, variance: Array | float) -> Verdict:
+    def judge(self, residual: Array, variance: Array | float) -> CellVerdict:
         _, chances, noise = self.model.components(self.levels)
-        noise, log_joint = noise[:, self.columns], np.empty((len(chances) + 2, len(residual)))
-        inverse = 1 / (noise + variance)
-        log_joint[:-3] = 0.5 * (np.log(inverse / (2 * np.pi)) - inverse * residual**2)
-        log_joint[-3], log_joint[-2] = self.cells.log_marginal, self.cells.log_off_pile
-        log_joint[-1] = self.cells.log_fault + np.log(self.model.eps)
-        log_joint[:-2] += np.log((1 - self.model.eps) * chances + 1e-300)[:, self.columns]
+        cells, eps, noise = self.cells, self.model.eps, noise[:, self.columns]
+        inverse, log_joint = 1 / (noise + variance), np.empty((len(noise) + 4, len(residual)))
+        log_joint[:-4] = 0.5 * (np.log(inverse / (2 * np.pi)) - inverse * residual**2)
+        log_joint[-4], log_joint[-3], log_joint[-2] = cells.log_marginal, cells.log_extreme, cells.log_off_pile
+        log_joint[-1] = cells.log_fault
         log_density, shares = normalised(log_joint)
-        # As in `NoiseModel.judge`, where the last three components, which ignore the fit, have an infinite variance.
-        pull = shares[:-3] * inverse
-        weight = pull.sum(axis=0) / (np.einsum("ki,ki->i", noise, pull) + shares[-3:].sum(axis=0))
-        return Verdict(shares[-1], weight, log_density, shares)
+        # Each component's chance in a usual row, and in an unusual one. The last two are the same in both.
+        usual = np.vstack([(1 - eps) * chances, np.outer([0, 1, eps], np.ones(len(self.levels)))])[:, self.columns]
+        even = np.append(np.full(len(shares) - 2, (1 - eps) / (len(shares) - 2)), [1, eps])
+        gain = np.log(even @ shares / np.einsum("ki,ki->i", usual, shares))
+        odds = special.logit(self.model.unusual) + np.bincount(self.rows, gain)
+        shares *= usual + special.expit(odds[self.rows] - gain) * (even[:, None] - usual)  # given the row's other cells
+        shares /= (total := shares.sum(axis=0))
+        # As in `NoiseModel.judge`, where the last four components, which ignore the fit, have an infinite variance.
+        pull = shares[:-4] * inverse
+        weight = pull.sum(axis=0) / (np.einsum("ki,ki->i", noise, pull) + shares[-4:].sum(axis=0))
+        return CellVerdict(shares[-1], weight, log_density + np.log(total), shares, special.expit(odds))
 
     def learn(self, residual: Array, variance: Array | float, verdict: Verdict) -> Self:
         if self.floors is None:
             return self
+        assert isinstance(verdict, CellVerdict)
         doublings, _, noise = self.model.components(self.levels)
         follows = (self.levels * 2**DOUBLINGS < self.model.widest) | (DOUBLINGS == 0)  # the others are held at the end
-        shares = verdict.shares[:-3] * follows[:, self.columns]
+        shares = verdict.shares[:-4] * follows[:, self.columns]
         levels = _next_levels(self.levels, self.columns, residual, variance, noise[:, self.columns], shares)
-        counts = np.array([np.bincount(self.columns, shares, len(levels)) for shares in verdict.shares[:-2]])
-        decay = next_decay(self.model.decay, doublings, counts)
-        eps = min((verdict.proba.sum() + EPS_PRIOR.a) / (len(residual) + EPS_PRIOR.a + EPS_PRIOR.b), EPS_PRIOR.upper)
-        model = replace(self.model, eps=float(eps), decay=decay)
+        usual = 1 - verdict.unusual[self.rows]
+        counts = np.array([np.bincount(self.columns, usual * shares, len(levels)) for shares in verdict.shares[:-3]])
+        model = replace(
+            self.model,
+            eps=_share(verdict.proba, EPS_PRIOR),
+            decay=next_decay(self.model.decay, doublings, counts),
+            unusual=_share(verdict.unusual, UNUSUAL_PRIOR),
+        )
         return replace(self, model=model, levels=np.maximum(levels, self.floors))
+
+
+def _share(proba: Array, prior: Beta) -> float:
+    return float(min((proba.sum() + prior.a) / (len(proba) + prior.a + prior.b), prior.upper))
 
 
 type Judge = ColumnNoise | CellNoise

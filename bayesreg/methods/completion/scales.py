@@ -12,6 +12,7 @@ from bayesreg.noise.base import normalised
 from bayesreg.terms import Array, robust_spread
 
 FAULT_SHARE = 0.02  # of the cells, before the fit has learned it
+EXTREME_WIDTH = 3.0  # of an extreme value in an unusual row, in sds of its column
 QUANTILES = (np.arange(10) + 0.5) / 10  # that sketch a column's distribution: a mode counts if it holds a twentieth
 OUTSIDE = 1e3  # spreads from the centre, at which a value outside its scale's domain is put: no good cell is there
 NOISE_FLOOR = 1e-4  # the least noise sd, in spreads of its column; it keeps exact data well conditioned
@@ -103,13 +104,19 @@ class Column:
         """The log of the chance and density of a value off the pile, if one value fills most of the column.
 
         No narrow noise with tails looks like that, so without this part a rare amount among zeros would be a fault.
-        It is a Laplace density in the user's units, since a wide one on a log scale would excuse a decimal slip.
         """
         pile = (self.quantiles.count(0.0) - 0.5) / len(self.quantiles)
         side = np.sign(self.quantiles[0]) + np.sign(self.quantiles[-1])  # to which the sketch shows them to lie, or 0
         chance = max(2 * pile - 1, 0.0) * (1 - pile) * (1 + side * np.sign(values - self.median))
-        width = self.sd / np.sqrt(2)
-        return np.log(chance / (2 * width) + 1e-300) - np.abs(values - self.median) / width - self.log_slope(values)
+        return np.log(chance + 1e-300) + self.log_laplace(values, 1.0)
+
+    def log_laplace(self, values: Array, sds: float) -> Array:
+        """The log of a Laplace density with this many of the column's sds, as the fit sees it.
+
+        It is in the user's units, since a wide one on a log scale would excuse a decimal slip.
+        """
+        width = sds * self.sd / np.sqrt(2)
+        return -np.log(2 * width) - np.abs(values - self.median) / width - self.log_slope(values)
 
     def evidence(self, values: Array) -> float:
         """The log density of the values in the user's units, if on this scale the good ones are Gaussian."""
@@ -137,16 +144,18 @@ class Scaled:
     values: Array
     log_slope: Array
     log_marginal: Array
+    log_extreme: Array
     log_off_pile: Array
     log_fault: Array
 
     @classmethod
     def of(cls, scales: tuple[Column, ...], columns: Array, values: Array) -> "Scaled":
-        parts = np.empty((5, len(values)))
+        parts = np.empty((6, len(values)))
         for scale, own in zip(scales, by_column(columns, len(scales)), strict=True):
             z = scale.forward(values[own])
             slope, fault = scale.log_slope(values[own]), scale.log_fault(values[own])
-            parts[:, own] = z, slope, scale.log_marginal(z), scale.log_off_pile(values[own]), fault
+            extreme = scale.log_laplace(values[own], EXTREME_WIDTH)
+            parts[:, own] = z, slope, scale.log_marginal(z), extreme, scale.log_off_pile(values[own]), fault
         return cls(*parts)
 
 

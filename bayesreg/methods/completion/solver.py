@@ -16,6 +16,7 @@ from bayesreg.noise import NoiseModel, Normal
 from bayesreg.terms import Array
 
 FIRST_DECAY = 0.2  # of each column's tails: both Gaussian and heavy ones are soon reached from it
+FIRST_UNUSUAL = 0.02  # the share of the rows, before it is learned
 STEPS_A_PASS = 30  # steps of the trace-norm solver that are allowed for each pass of the loop
 
 
@@ -69,11 +70,18 @@ def complete(
 ) -> tuple[Completion, FittedRows]:
     """Fit cells that leave no row or column empty. A ``tau`` that is given holds in the units of ``values``."""
     plain, given = isinstance(noise, Normal), tau is not None
-    searched = (
-        _searched(cells, values, scales, noise, random, max_rank, max_passes, explores=not (plain and given))
-        for scales in _candidates(cells, values, response, noise)
-    )
-    best = max(searched, key=lambda one: one.evidence)
+
+    def fitted(scales: tuple[Column, ...]) -> _Searched:
+        return _searched(cells, values, scales, noise, random, max_rank, max_passes, explores=not (plain and given))
+
+    candidates = _candidates(cells, values, response, noise)
+    searched = list(map(fitted, candidates))
+    if _likeliest(searched) is searched[0]:
+        # One exact sum among the columns can win for the raw values, and leave the skewed columns without their scales.
+        choices = np.argmax([one.evidence for one in searched], axis=0)
+        mixed = tuple(candidates[choice][column] for column, choice in enumerate(choices))
+        searched += [] if mixed in candidates else [fitted(mixed)]
+    best = _likeliest(searched)
     scales, scaled, found, tau = best.scales, best.values, best.found, best.tau if tau is None else tau
     centre, spread = np.array([(scale.centre, scale.spread) for scale in scales]).T
     if refit and not given:
@@ -110,8 +118,12 @@ class _Searched:
     values: Array
     tau: float
     found: Candidate
-    evidence: float
-    """The log density of the cells in the user's units, each under the fit made without it."""
+    evidence: Array
+    """For each column, the log density of its cells in the user's units, each under the fit made without it."""
+
+
+def _likeliest(searched: list[_Searched]) -> _Searched:
+    return max(searched, key=lambda one: one.evidence.sum())
 
 
 def _candidates(
@@ -148,19 +160,18 @@ def _searched(
         Normal(0.5) if isinstance(noise, Normal) else ladder(), np.ones(len(scales)), cells.columns, floors
     )
     if noise is not None and not explores:
-        return _Searched(
-            scales, scaled.values, 0.0, offsets_only(cells, scaled.values, first.handed_to(noise, spread)), 0.0
-        )
+        found = offsets_only(cells, scaled.values, first.handed_to(noise, spread))
+        return _Searched(scales, scaled.values, 0.0, found, np.zeros(len(scales)))
     # Cells are judged by an unshrunk fit even if a shrunk one is wanted: shrinkage would make large cells look bad.
     tau, found = search(cells, scaled.values, first, max_rank, random)
     judge: Judge
     if noise is None:
-        tails = TailedNoise(FAULT_SHARE, np.full(len(scales), FIRST_DECAY), widest)
-        judge = CellNoise(tails, found.loop.noise.good_sd, cells.columns, scaled, floors)
+        tails = TailedNoise(FAULT_SHARE, np.full(len(scales), FIRST_DECAY), widest, FIRST_UNUSUAL)
+        judge = CellNoise(tails, found.loop.noise.good_sd, cells.columns, cells.rows, scaled, floors)
     else:
         judge = found.loop.noise.handed_to(noise, spread)
     found = refitted(cells, scaled.values, found.fit.columns, judge, found.loop.weights, max_passes)
-    evidence = float(np.sum(found.loop.verdict.log_density + scaled.log_slope))
+    evidence = np.bincount(cells.columns, found.loop.verdict.log_density + scaled.log_slope)
     largest = np.full(len(scales), -np.inf)
     np.maximum.at(largest, cells.columns, np.where(found.loop.verdict.proba < 0.5, values, -np.inf))
     scales = tuple(
@@ -178,7 +189,7 @@ def complete_rows(model: Completion, cells: Cells, values: Array, max_passes: in
     values = scaled.values if scaled else (values - model.centre[cells.columns]) / model.spread[cells.columns]
     if isinstance(model.noise, TailedNoise):
         assert scaled
-        judge = CellNoise(model.noise, model.levels, cells.columns, scaled)
+        judge = CellNoise(model.noise, model.levels, cells.columns, cells.rows, scaled)
     else:
         judge = ColumnNoise(model.noise.replace(learned=()), model.levels, cells.columns)
 
