@@ -10,6 +10,7 @@ from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import RobustMixin, scattered
+from bayesreg.fitting.result import Fit
 from bayesreg.inputs.table import Table, read_new, read_training
 from bayesreg.noise import NoiseModel
 from bayesreg.reports.findings import Findings
@@ -17,6 +18,12 @@ from bayesreg.terms import Array
 
 MIN_ROWS = 3  # with fewer, no row can be judged by the others
 UNSETTLED = "The rows' weights were still moving when the fit stopped, so probabilities near 0.5 may be unreliable."
+
+
+def is_limited(fit: Fit) -> bool:
+    """Whether a pilot regression found a floor or a ceiling on y."""
+    recording = fit.problem.recording
+    return recording is not None and bool(np.isfinite([recording.floor, recording.ceiling]).any())
 
 
 class SupervisedMixin(RobustMixin):

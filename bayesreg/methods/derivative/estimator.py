@@ -15,7 +15,7 @@ from bayesreg.methods.derivative.subsets import NonlinearProblem
 from bayesreg.methods.options import kernel_or_default, listed, noise_or_default, require_number
 from bayesreg.methods.ridge import spaced
 from bayesreg.methods.spectral.estimator import SpectralRegressor
-from bayesreg.methods.supervised import SupervisedMixin
+from bayesreg.methods.supervised import SupervisedMixin, is_limited
 from bayesreg.noise import NoiseModel, Normal
 from bayesreg.penalties import GroupNorm
 from bayesreg.quiet import ignoring
@@ -91,8 +91,8 @@ class DerivativeSelector(SupervisedMixin, SelectorMixin, RegressionMixin, BaseEs
         choice, weights = found.choice, found.rows.weights
         self._refit(choice.support)
         good = 1 - self.outlier_proba_[self.table_.used][few]
-        # The refit knows of floors and tails, so it may clear rows that the search set aside. They then have their say.
-        if self.noise is None and np.any((good > 0.5) & (found.rows.verdict.proba > 0.5)):
+        # The search knows of no floor, and takes the rows off a large pile for outliers. The refit's verdict is better.
+        if self.noise is None and is_limited(self.refit_.pilots_[0].fit_):
             weights = np.where(good > 0.5, good, 0.0)
             choice = problem.choose(weights, choice)
             if not np.array_equal(choice.support, self.support_):

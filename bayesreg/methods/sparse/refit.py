@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesreg.estimators.regressor import RobustRegressor, is_plane
 from bayesreg.kernels import Linear
 from bayesreg.methods.sparse.lasso import LinearChoice
+from bayesreg.methods.supervised import is_limited
 from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
 
@@ -52,6 +53,5 @@ def _judged(choice: LinearChoice) -> tuple[RobustRegressor, Array]:
     odds = AGAINST_CURVE + AGAINST_REACH * min(int(reached.sum()), FEW_REACHED)
     pilot = curve if curve.fit_.log_evidence > line.fit_.log_evidence + odds else line
     fit, good = pilot.fit_, np.where(pilot.outliers_, 0.0, 1 - pilot.outlier_proba_)
-    limited = fit.problem.recording and fit.problem.recording.sides(y, None).any()
-    straight = is_plane(pilot.kernel_) and fit.problem.response.name == "identity" and not limited
+    straight = is_plane(pilot.kernel_) and fit.problem.response.name == "identity" and not is_limited(fit)
     return pilot, good * fit.weights()[pilot.positions_] if straight else good
