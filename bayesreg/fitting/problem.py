@@ -12,6 +12,7 @@ from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
 WILD = 100.0  # spreads from which a value is so large that it would hide ordinary outliers
+COMMON_PLACES = 4  # distinct inputs, or a tenth of them all, that share a common value of y
 ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
 
 
@@ -183,6 +184,10 @@ def _pasted(X: Array, y: Array, sigma: Array | None) -> Array:
     """Which sorted rows repeat the row before them, where rounding cannot explain so many repeats."""
     same_x, same_y = np.all(X[1:] == X[:-1], axis=1), y[1:] == y[:-1]
     copies = same_x & same_y & (True if sigma is None else sigma[1:] == sigma[:-1])
+    if copies.any():  # a value that many inputs share, such as 0, recurs at each of them by chance
+        values = np.unique(y, return_inverse=True)[1]
+        places = np.bincount(values, np.r_[True, ~(same_x & same_y)])[values[1:]]
+        copies &= places < max(COMMON_PLACES, 0.1 * np.sum(~same_x))
     if not copies.any() or same_x.all():
         return copies & False
     group = np.cumsum(~same_x)

@@ -86,8 +86,12 @@ class Recording:
             piled &= most | (apart >= PILE) & (apart > HEAPED * density * finest)
             counts = counts if most.any() else apart
         below = np.cumsum(counts * ~coded) - counts
+        # Small counts pile up at 0 only mildly, but nothing lies below it.
+        ends = piled | ~coded & (values == 0) & (values[0] == 0) & (counts == counts.max()) & (counts >= PILE) & (
+            len(values) > PILE
+        )
         limits = [
-            values[piled & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]
+            values[ends & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]
             for beyond in (below, np.sum(counts * ~coded) - below - counts)
         ]
         widths = np.where(piled, np.minimum(counts / density, spread / 2), 0.0)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from bayesreg import RobustRegressor
-from bayesreg.kernels import Joint
+from bayesreg.kernels import Joint, Linear
 from bayesreg.model.recording import Recording
 from bayesreg.noise import StudentT
 from benchmarks import problems
@@ -238,3 +238,17 @@ def test_a_value_that_fills_most_rows_is_a_floor_however_they_are_sorted(rng):
     y = np.maximum(rng.normal(-0.5, 1, 300), 0).round(1)
     for ordered in (y, np.sort(y)):
         assert (Recording.of(ordered).floor, Recording.of(ordered).ceiling) == (0, np.inf)
+
+
+def test_zeros_that_recur_at_each_value_of_an_input_are_not_pasted_copies():
+    rng = np.random.default_rng(0)
+    years = rng.integers(8, 18, 300)
+    model = RobustRegressor().fit(years[:, None], np.maximum(100 * (years - 12) + rng.normal(0, 400, 300), 0))
+    assert "copies" not in model.summary() and len(model.fit_.proba) == 300
+
+
+def test_small_counts_are_not_taken_for_faults_under_a_given_kernel():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = rng.negative_binomial(0.6, 0.6 / (0.6 + np.exp(0.3 + 0.3 * x)))
+    assert RobustRegressor(Linear()).fit(x[:, None], y).outliers_.mean() < 0.03
