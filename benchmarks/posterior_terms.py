@@ -68,7 +68,7 @@ def walk(rng, runs=Runs(0.0, 0.0, 0.3)):  # noqa: B008
     fit, none = model.fit_, np.zeros(ROWS)
     events = Events(none, none, none, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0))
     rippled = replace(fit.model, noise=fit.model.noise.replace(ripple=1.5))
-    model.fit_ = replace(fit, model=with_regimes(rippled, runs, VOLATILITY), events=replace(events, time=0))
+    model.fit_ = replace(fit, model=with_regimes(rippled, runs, VOLATILITY), events=replace(events, along=(0, None)))
     sizes = {"drift": LogNormal(0.01, 1.5), "bend": LogNormal(0.001, 1.5), "noise": LogNormal(0.02, 1.5)}
     return model, PRIORS | sizes | {"memory": LogNormal(4.0, 0.5)}, np.inf
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from bayesreg.fitting.minimum import form_for
 from bayesreg.fitting.problem import Problem
@@ -13,6 +12,7 @@ from bayesreg.kernels import Additive, Levels, Slope
 from bayesreg.linalg import contrasts
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.curve import Curve
+from bayesreg.linalg.quantiles import mixture_quantile
 from bayesreg.terms import Array
 
 POOL = 20_000  # rows that stand for the table
@@ -39,13 +39,7 @@ class Estimates:
 
     def quantile(self, level: float) -> Array:
         sds = np.sqrt(np.maximum(self.variances, 1e-300))
-        each = self.means + ndtri(level) * sds
-        low, high = each.min(axis=0), each.max(axis=0)
-        for _ in range(40 * (len(each) > 1)):
-            middle = (low + high) / 2
-            under = ndtr((middle - self.means) / sds).mean(axis=0) < level
-            low, high = np.where(under, [middle, high], [low, middle])
-        return (low + high) / 2
+        return mixture_quantile(self.means, sds, np.full(len(sds), 1 / len(sds)), level)
 
     def ranged(self, prob: float) -> Array:
         """Three rows: the mean, and the ends of the central interval."""

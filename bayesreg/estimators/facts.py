@@ -31,6 +31,7 @@ from bayesreg.kernels import (
     Step,
     Sum,
 )
+from bayesreg.kernels.additive import timed_walk
 from bayesreg.model.response import Response
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
@@ -108,35 +109,33 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
     return "; ".join([*texts, *(text.format(", ".join(own)) for text, own in groups.items() if own)]) or "constant"
 
 
-def _steps(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
-    """Where the curve jumps for good, the largest first."""
-    walk = fit.model.kernel.walk if isinstance(fit.model.kernel, Additive) else None
-    if not (walk and fit.events and fit.events.jumped and (chain := fit.events.chain) and chain.jumps is not None):
+def _along_time(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
+    """Where the curve jumps for good, and where it is far more restless than usual; the largest first."""
+    walk, chain = timed_walk(fit.model.kernel), fit.events and fit.events.chain
+    if not (walk and chain) or chain.factors is None or chain.jumps is None:
         return []
-    rows = np.flatnonzero(chain.jumps)
-    largest = rows[np.argsort(-chain.jumps[rows])][:LISTED_STEPS]
-    places = encoder.decode(encoder.names.index(walk.names[0]), (chain.times[largest - 1] + chain.times[largest]) / 2)
-    more = f", and {len(rows) - len(largest):,} smaller ones" * (len(rows) > len(largest))
-    return [("Lasting steps", f"at {walk.names[0]} = {_places(places)}{more}")]
 
+    def listed(rows: Array, sizes: Array, times: Array) -> str:
+        top = np.argsort(-sizes)[:LISTED_STEPS]
+        places = [_places([time]) for time in encoder.decode(encoder.names.index(walk.names[0]), times[top])]
+        if walk.group_column is not None:
+            levels, codes = encoder.levels[walk.group_column], chain.groups[rows[top]]
+            places = [f"{at} ({levels[code] if levels else code})" for at, code in zip(places, codes, strict=True)]
+        more = f", and {len(rows) - len(top):,} smaller ones" * (len(rows) > len(top))
+        return f"{walk.names[0]} = {', '.join(places)}{more}"
 
-def _spells(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
-    """Where the curve is far more restless than usual, by how far it swings there."""
-    walk = fit.model.kernel.walk if isinstance(fit.model.kernel, Additive) else None
-    if not (walk and fit.events and (chain := fit.events.chain) and chain.factors is not None):
-        return []
-    rows = np.flatnonzero(
-        (chain.factors > RESTLESS * chain.usual) & (fit.proba[chain.order] < 0.5) & (chain.index >= 0)
-    )
-    if not len(rows):
-        return []
-    begins, heights = np.flatnonzero(np.diff(rows, prepend=-np.inf) > SPELL_PAUSE), fit.fitted[chain.order]
-    ends = np.array([heights[rows - 1], heights[rows]])
-    swings = np.maximum.reduceat(ends.max(axis=0), begins) - np.minimum.reduceat(ends.min(axis=0), begins)
-    largest = rows[begins[np.argsort(-swings)[:LISTED_STEPS]]]
-    places = encoder.decode(encoder.names.index(walk.names[0]), chain.times[largest])
-    more = f", and {len(begins) - len(largest):,} smaller ones" * (len(begins) > len(largest))
-    return [("Restless spells", f"taken for real events, from {walk.names[0]} = {_places(places)}{more}")]
+    lines = []
+    if len(rows := np.flatnonzero(chain.jumps)):
+        between = (chain.times[rows - 1] + chain.times[rows]) / 2
+        lines.append(("Lasting steps", f"at {listed(rows, chain.jumps[rows], between)}"))
+    restless = (chain.factors > RESTLESS * chain.usual) & (fit.proba[chain.order] < 0.5) & (chain.index >= 0)
+    if len(rows := np.flatnonzero(restless)):
+        begins = np.flatnonzero(np.r_[True, (np.diff(rows) > SPELL_PAUSE) | (np.diff(chain.groups[rows]) != 0)])
+        ends = fit.fitted[chain.order[np.array([rows - 1, rows])]]
+        swings = np.maximum.reduceat(ends.max(axis=0), begins) - np.minimum.reduceat(ends.min(axis=0), begins)
+        spells = listed(rows[begins], swings, chain.times[rows[begins]])
+        lines.append(("Restless spells", f"taken for real events, from {spells}"))
+    return lines
 
 
 def _places(places: Any) -> str:
@@ -156,7 +155,7 @@ def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
             if np.isfinite(value := getattr(recording, name))
         ]
         lines += [("Readings", "; ".join(texts))] * bool(texts)
-    lines += _steps(fit, encoder) + _spells(fit, encoder)
+    lines += _along_time(fit, encoder)
     constant = np.bincount(encoder.owners, np.ptp(problem.space.limits, axis=0) > 0) == 0
     if constant.any():
         lines.append(("Ignored", f"{', '.join(np.array(encoder.names)[constant])}: the same in every row"))
@@ -290,16 +289,18 @@ def _regularisation(fit: Fit) -> str:
     return f"lam = {model.lam:.4g} ({_source(model.lam_prior is not None)})"
 
 
-def facts(fit: Fit, table: Table, proba: Array, chosen: tuple[bool, bool]) -> list[tuple[str, str]]:
-    """(name, text) pairs. ``chosen`` says whether the kernel and the noise model were left to the data."""
+def facts(fit: Fit, table: Table, proba: Array, kernel: Any, noise: Any) -> list[tuple[str, str]]:
+    """(name, text) pairs. The ``kernel`` and the ``noise`` model are those that the user gave, if any."""
     model, problem, used = fit.model, fit.problem, int(table.used.sum())
-    kernel_source, noise_source = ("chosen from the data" if left else "as given" for left in chosen)
+    kernel_source, noise_source = (
+        "chosen from the data" if left else "as given" for left in (not isinstance(kernel, Kernel), noise is None)
+    )
     rows = f"{used:,} used"
     rows += f"; {len(proba) - used:,} with a blank not used" * (used < len(proba))
     rows += f"; {used - len(problem.y):,} exact copies counted once with their originals" * (len(problem.y) < used)
     stuck = int(np.sum(fit.events.stuck > 0.5)) if fit.events else 0
     rows += f"; {stuck:,} that repeat one reading, like a stuck sensor, flagged" * bool(stuck)
-    learned = {*model.noise.learned, *["tails"] * chosen[1]}  # tails that the fit has dropped are held at 0
+    learned = {*model.noise.learned, *["tails"] * (getattr(noise, "tails", None) is None)}  # even if they were dropped
     values = (
         f"{name} = {getattr(model.noise, name):.4g} ({_source(name in learned)})" for name in model.noise.priors()
     )

@@ -41,7 +41,7 @@ class Posterior(Predictive):
     idata : xarray.DataTree
         The draws, for ArviZ.
     outlier_proba_, outliers_ : ndarray
-        One entry a training row, in input order. A row with a blank has NaN and False.
+        One entry a training row, in input order. A row that cannot be judged has NaN and False.
     converged_ : bool
         Whether every check passed. ``warnings_`` says which did not.
     """
@@ -52,7 +52,7 @@ class Posterior(Predictive):
     listed_: Array
     """The table's rows that ``idata`` has."""
     held_: Array
-    """Which of the fit's rows are bad in every draw."""
+    """Which of the fit's rows are taken for bad where a draw has no ``in_run``."""
     proba_squares_: Array
     sampled_: tuple[tuple[str, str], ...]
     diagnostics_: tuple[str, ...]

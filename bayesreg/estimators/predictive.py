@@ -16,6 +16,7 @@ from bayesreg.estimators.reporting import explained
 from bayesreg.estimators.scoring import scores_of, times_of
 from bayesreg.fitting.intervals import half_widths, left_out
 from bayesreg.fitting.result import Fit
+from bayesreg.fitting.verdicts import Departures
 from bayesreg.inputs.table import Table, read_new, read_scored, read_sigma
 from bayesreg.model import likelihood
 from bayesreg.model.readings import Readings
@@ -75,12 +76,7 @@ class Predictive(Effects, RobustMixin):
 
     def _on_rows(self, function: Any, X: Array, *per_row: Array | None) -> Array:
         """``function`` of the rows that the model can place, with NaN in the places of the others."""
-        return _on(
-            ~(np.isnan(X).all(axis=1) if self.table_.encoder.compact else np.isnan(X).any(axis=1)),
-            function,
-            X,
-            *per_row,
-        )
+        return _on(self.table_.encoder.placeable(X), function, X, *per_row)
 
     def _facts(self) -> Sequence[tuple[str, str]]:
         """What was chosen and learned, in words."""
@@ -136,7 +132,7 @@ class Predictive(Effects, RobustMixin):
         )
 
     def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None, censored: Any = None) -> Array:
-        """For each new row, the probability that it is an outlier; NaN where it has a blank.
+        """For each new row, the probability that it is an outlier; NaN where it cannot be judged.
 
         The rows of a series are judged together, and with their neighbours in the history. Those of a table are judged
         one by one. The model does not change.
@@ -148,7 +144,13 @@ class Predictive(Effects, RobustMixin):
         def judged(rows: Array, y: Array, bars: Array | None, censored: Array | None) -> Array:
             return self._proba(rows, np.nan_to_num(y), self._scales(rows, bars), censored)
 
-        return np.where(np.isnan(table.y), np.nan, self._on_rows(judged, table.X, table.y, table.sigma, table.censored))
+        proba = np.where(
+            np.isnan(table.y), np.nan, self._on_rows(judged, table.X, table.y, table.sigma, table.censored)
+        )
+        if not (checked := self.fit_.checked):
+            return proba
+        problem, fitted = self.fit_.problem, self._on_rows(self.fit_.curve.mean, table.X)
+        return Departures.of(problem, table.y, fitted, None, proba).given(checked, problem.response)
 
     def outside_range(self, X: Any) -> Array:
         """True for a row with an input beyond those that the fit used, or with a category that it never saw.
@@ -217,6 +219,7 @@ class Predictive(Effects, RobustMixin):
         holder, positions = self.fit_, self.positions_ if table is self.table_ else None
         if scores and scores.fit:
             holder, positions = scores.fit, scores.positions
+            fitted = self._on_rows(holder.curve.mean, table.X) + holder.problem.offset
         expected, used = fitted.copy(), ~np.isnan(proba)
         if positions is not None and (cavities := left_out(holder, holder.proba >= DOUBTFUL)):
             mean, sd, scales = (

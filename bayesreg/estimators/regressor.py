@@ -61,7 +61,8 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
     Attributes
     ----------
     outlier_proba_, outliers_ : ndarray
-        One entry a training row, in input order. A row with a blank has NaN and False.
+        One entry a training row, in input order. A row that cannot be judged, as when its y is blank, has NaN and
+        False.
     row_labels_ : pandas.Index
     chosen_ : dict
         Constructor arguments that give the same model, with its learned values held.
@@ -133,8 +134,8 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         """Take new rows in, so that the model covers the old rows and then the new. The arguments are as in `fit`.
 
         Recent verdicts may change. A row that the model already holds is passed over, and in a series another value for
-        a time that it holds replaces the old one. The learned values are kept until the data drift from them or have
-        grown by a quarter; then all is fitted again. ``update_`` and `summary` say what was done.
+        a time that it holds replaces the old one. The learned values are kept until they no longer serve, as when the
+        data drift from them or have grown by a quarter. ``update_`` and `summary` say what was done, and why.
         """
         self._require_fit()
         update(self, read_scored(self, self.table_.encoder, X, y, sigma, censored, known))
@@ -225,6 +226,5 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         return self._plane()[1]
 
     def _facts(self) -> list[tuple[str, str]]:
-        return facts(
-            self.fit_, self.table_, self.outlier_proba_, (not isinstance(self.kernel, Kernel), self.noise is None)
-        ) + ([("Last update", str(self.update_))] if hasattr(self, "update_") else [])
+        lines = facts(self.fit_, self.table_, self.outlier_proba_, self.kernel, self.noise)
+        return lines + ([("Last update", str(self.update_))] if hasattr(self, "update_") else [])

@@ -22,7 +22,7 @@ def scores_of(model: "Predictive", table: Table, *, with_notes: bool = False) ->
     """A row that the model was fitted to keeps the verdict it has there, so that it cannot vouch for itself."""
     fit, X = model.fit_, table.X
     require_like_bars(model.table_, table)
-    blank = (np.isnan(X).all(axis=1) if table.encoder.compact else np.isnan(X).any(axis=1)) | np.isnan(table.y)
+    blank = ~table.encoder.placeable(X) | np.isnan(table.y)
     if fit.sites is None or blank.all():
         return Scores(model._scored(table))
     rows, line = np.flatnonzero(~blank), Timeline.of(fit)

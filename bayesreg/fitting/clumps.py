@@ -37,6 +37,7 @@ def with_clump(found: Attempt, rows: Array) -> Attempt | None:
     readings, noise = found.problem.readings, found.model.noise
     assert readings
     rows = rows & (np.abs(found.residual) > 3 * found.sds) & (readings.width > 0) & (readings.width < np.inf)
+    rows &= found.problem.with_known(np.ones(len(rows))) == 1
     if rows.sum() < LEAST_ROWS:
         return None
     shift, sds = np.median(found.residual[rows]), np.broadcast_to(noise.good_sd * found.scales, len(rows))[rows]

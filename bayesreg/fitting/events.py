@@ -22,8 +22,8 @@ class Events:
     """With each step's volatility and jump."""
     log_probability: float = 0.0
     """What the events add to the log evidence of the other rows given them."""
-    time: int | None = None
-    """The column along which they lie; None for a clump in a table."""
+    along: tuple[int, int | None] | None = None
+    """The columns of the time and of the group along which they lie; None for a clump in a table."""
 
     @property
     def in_run(self) -> Array:

@@ -95,8 +95,6 @@ def run_filter(
     least_shift = LEAST_SHIFT * problem.spread * volatility.varies
     # A shift lingers once it is this large. On a steep but steady trend that is far less than the spread of y.
     plain_shift = problem.spread if volatility.varies else min(problem.spread, 3 * cliff)
-    start = np.zeros((1, switching.SIZE))
-    start[0, switching.WEIGHT] = 1.0
     logs, ratios, nodes, edges, ends, tracks = switching.forward(
         chain.table(kernel.walk, model.lam),
         chain.index,
@@ -105,7 +103,6 @@ def run_filter(
         tuple(map(float, [*rates, cliff, least_shift, plain_shift, problem.spread])),
         np.append(shares[:SPIKE], bad[0]),
         volatility.shares,
-        start,
     )
     logs[-1] += np.log(switching.closed(tracks, len(rest)))
     lattice = Lattice(chain.index, nodes, edges, ends, tracks, float(volatility.switching), volatility.shares)

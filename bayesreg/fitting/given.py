@@ -17,6 +17,7 @@ from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import WEIGH
 from bayesreg.kernels import Additive, Part
+from bayesreg.kernels.additive import timed_walk
 from bayesreg.noise import Faults
 
 AGAINST_KERNEL = 1.0  # prior log odds against each kernel beside the one before it
@@ -45,9 +46,9 @@ def given_parts(search: Search) -> Attempt:
     (problem,), (kernel,) = search.problems, search.specification.kernels
     model, structure = search.specification.model(problem, kernel), search.structure(problem)
     assert isinstance(model.kernel, Additive)
-    walk, starts = model.kernel.walk, structure.starts
-    if walk and walk.time_column is not None and search.inputs.is_series(walk.time_column, walk.group_column):
-        return Series(search, walk.time_column, walk.group_column).given(list(model.kernel.parts))
+    walk, starts = timed_walk(model.kernel), structure.starts
+    if walk and search.inputs.is_series(*walk.along):
+        return Series(search, *walk.along).given(list(model.kernel.parts))
     found = tables.robust(structure, starts.resume(starts.lenient(model, 3), WEIGH), model)
     if (runs := _runs(starts, search.specification)) and runs.events:
         bridged = replace(starts.lenient(model, 3, runs.flagged), events=replace(runs.events, chain=None))
@@ -62,11 +63,13 @@ def _runs(starts: Starts, specification: Specification) -> Attempt | None:
         return None
     if not Inputs(problem).is_series(problem.axis, None):
         return None
-    found = steady_walk(problem, faults, problem.axis, [], starts.tick)
+    found = steady_walk(problem, faults, (problem.axis, None), [], starts.tick)
     return found if found.events and found.events.in_run.any() else None
 
 
-def steady_walk(problem: Problem, noise: Faults, time: int, others: list[Part], tick: Callable[[], object]) -> Attempt:
+def steady_walk(
+    problem: Problem, noise: Faults, along: tuple[int, int | None], others: list[Part], tick: Callable[[], object]
+) -> Attempt:
     """A walk with one λ, beside these ``others``. The filter needs it in place of a smooth curve along time."""
     search = Search([problem], Specification((), noise, None, 0), tick)
-    return Series(search, time, None).given([search.inputs.walk(time, None).replace(volatility=False), *others])
+    return Series(search, *along).given([search.inputs.walk(*along).replace(volatility=False), *others])

@@ -5,6 +5,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.sites import ignored
+from bayesreg.kernels.additive import timed_walk
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.statespace import StateSpace
 from bayesreg.noise import Faults
@@ -36,8 +37,9 @@ def left_out(fit: Fit, doubtful: Array) -> tuple[Array, Array] | None:
     on both sides of them are as calm as their neighbours.
     """
     curve, problem = fit.curve, fit.problem
-    if not (isinstance(curve, AdditiveCurve) and curve.smoothed) or curve.smoothed.walk.input is None:
+    if not timed_walk(fit.model.kernel):
         return None
+    assert isinstance(curve, AdditiveCurve) and curve.smoothed
     chain, weights = curve.smoothed.chain, np.where(doubtful, ignored(problem, problem.y - fit.fitted), fit.weights())
     touched = doubtful[chain.order] | np.roll(doubtful[chain.order], 1)
     if chain.factors is not None and len(others := np.flatnonzero(~touched)):

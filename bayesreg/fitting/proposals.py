@@ -85,7 +85,7 @@ class Inputs:
 
     def walk(self, time: int, group: int | None) -> Walk:
         """A walk whose step is the usual gap between a group's rows."""
-        order = np.lexsort([self.X[:, time], *([] if group is None else [self.X[:, group]])])
+        order = order_along(self.X, time, group)
         gaps = np.diff(self.X[order, time])
         step = float(np.median(gaps[gaps > 0])) if np.any(gaps > 0) else 1.0
         walk = Walk(self.name(time), None if group is None else self.name(group), step).bind(self.space)
@@ -135,6 +135,11 @@ class Inputs:
         timelike = len(self.varying) <= 2 or time in self.problem.dates or self.is_even(time)
         moves = np.ptp(self.problem.y) > 0  # a constant would all be taken for stuck
         return bool(rows >= 12 and timelike and moves and self.repeated(time, group) < 0.2)
+
+
+def order_along(X: Array, time: int, group: int | None) -> Array:
+    """The rows by their group, and then by time."""
+    return np.lexsort([X[:, time], *([] if group is None else [X[:, group]])])
 
 
 def standardised(attempt: Attempt) -> Array:

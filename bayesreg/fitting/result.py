@@ -59,7 +59,7 @@ class Fit:
 
     @property
     def held(self) -> Array:
-        """The rows that are taken for bad whatever the curve: those in runs, and those that a person has found bad."""
+        """The rows that the fit takes for bad whatever its curve: those in runs, and those known to be bad."""
         held = np.zeros(len(self.proba), dtype=bool) if self.problem.known is None else self.problem.known == 1
         return held | self.events.in_run if self.events else held
 

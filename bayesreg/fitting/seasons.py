@@ -129,6 +129,7 @@ class Seasons:
         self.span, self.spacing = float(np.ptp(distinct)), float(np.median(gaps)) if len(gaps) else 1.0
         self.even = bool(np.mean(np.abs(gaps / self.spacing - np.round(gaps / self.spacing)) < 0.12) > 0.8)
         self.count = len(distinct)
+        self.step = self.span / max(np.round(gaps / self.spacing).sum(), 1)  # the mean one, as months differ
         self.most_columns = int(np.clip(np.sqrt(MOST_CELLS / max(rows, len(problem.y))), 48, len(problem.y)))
 
     def season(self, period: float, harmonics: int = HARMONICS, changes: int = 0) -> Season:
@@ -149,11 +150,10 @@ class Seasons:
 
     def whole(self, period: float) -> float:
         """The nearest whole number of even steps, if the two periods part by under a quarter cycle over the rows."""
-        steps = round(period / self.spacing)
-        near = (
-            self.even and 2 <= steps <= WHOLE_STEPS and abs(1 / (steps * self.spacing) - 1 / period) < 0.25 / self.span
-        )
-        return float(f"{steps * self.spacing:.12g}") if near else period
+        if not self.even or not 2 <= (steps := round(period / self.step)) <= WHOLE_STEPS:
+            return period
+        whole = float(f"{steps * self.step:.12g}")
+        return whole if abs(1 / whole - 1 / period) < 0.25 / self.span else period
 
     def related(self, one: float, other: float) -> bool:
         """Whether one period is so nearly a multiple of the other that the two differ only as a slow change would."""

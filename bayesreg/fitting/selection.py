@@ -11,16 +11,18 @@ from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort
 from bayesreg.fitting.minimum import finished
 from bayesreg.fitting.pilot import running_median
 from bayesreg.fitting.problem import Problem, Rows
-from bayesreg.fitting.proposals import Inputs, serial
+from bayesreg.fitting.proposals import Inputs, order_along, serial
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.search import Search, best
 from bayesreg.fitting.series import Series, smoother
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
-from bayesreg.fitting.structure import Structure, kernel_of
+from bayesreg.fitting.structure import Structure
 from bayesreg.fitting.tails import without_idle_tails
 from bayesreg.fitting.verdicts import Departures, lesson
 from bayesreg.kernels import Additive
+from bayesreg.kernels.additive import timed_walk
+from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
 SEARCH_ROWS = 500  # for a given kernel with several inputs, where each pass is dense
@@ -37,9 +39,11 @@ SETTLE = Effort(0.07, 0.15, 20)
 def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
     """Choose and learn what the specification leaves open."""
 
-    def unaided(known: Array | None) -> Departures:
+    def unaided(known: Array | None) -> tuple[Departures, Response, Array | None]:
         fit = _fit(replace(rows, known=known), specification, tick)
-        return Departures.of(fit.problem, fit.fitted, fit.events, fit.proba)
+        found = Departures.of(fit.problem, rows.y, fit.fitted, fit.events, fit.proba)
+        along = fit.events and fit.events.along
+        return found, fit.problem.response, order_along(rows.X, *along) if along else None
 
     if not (learned := lesson(rows.known, None, unaided)):
         return _fit(rows, specification, tick)
@@ -90,10 +94,7 @@ def _table_or_series(search: Search) -> Attempt:
         some = replace(search, problems=[problem.take(sample) for problem in search.problems])
         found = tables.additive(some)
         found = _refined(search.whole(found), tables.completed(some, found, serial(some.inputs, found)), search.tick)
-        walk = kernel_of(found).walk
-        along = (
-            (walk.time_column, walk.group_column) if walk and walk.time_column is not None else serial(inputs, found)
-        )
+        along = walk.along if (walk := timed_walk(found.model.kernel)) else serial(inputs, found)
         return best(found, Series(search, *along).attempt()) if along and inputs.is_series(*along) else found
     found = tables.additive(search)
     along = tables.along(search, found)

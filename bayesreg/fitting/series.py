@@ -8,11 +8,13 @@ from bayesreg.fitting import tracking
 from bayesreg.fitting.learning import SEARCH, Attempt, Effort
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.proposals import order_along
 from bayesreg.fitting.search import CROWD, RACE, Search, best, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import AGAINST_PART, kernel_of, with_parts
 from bayesreg.kernels import Gaussian, Part, Season, Smooth, Walk
+from bayesreg.kernels.additive import timed_walk
 from bayesreg.model.regimes import LEVELS, NO_RUNS, Runs, Volatility
 from bayesreg.terms import Array
 
@@ -35,7 +37,7 @@ class Series:
     def __init__(self, search: Search, time: int, group: int | None) -> None:
         self.search, self.time, self.group = search, time, group
         self.first = first = search.problems[0]
-        self.order = np.lexsort([first.X[:, time], *([] if group is None else [first.X[:, group]])])
+        self.order = order_along(first.X, time, group)
 
     def stretches(self, rows: int, length: int) -> Array:
         """About so many rows, in stretches that are spread over the series; all of them if that is not many more."""
@@ -201,8 +203,8 @@ class Series:
 def smoother(search: Search, found: Attempt) -> Attempt:
     """The better of a steady walk through noisy rows and the Gaussian kernel, which follows many smooth wiggles more
     closely. Only one input can have it at a cost that is linear in the rows."""
-    problem, walk, events = found.problem, kernel_of(found).walk, found.events
-    if not walk or walk.time_column is None or problem.X.shape[1] > 1 or np.isnan(problem.X).any():
+    problem, walk, events = found.problem, timed_walk(found.model.kernel), found.events
+    if not walk or problem.X.shape[1] > 1 or np.isnan(problem.X).any():
         return found
     named = (problem.dates or search.specification.seasons) and len(kernel_of(found).parts) > 1
     if named:

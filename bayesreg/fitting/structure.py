@@ -250,8 +250,8 @@ class Structure:
         if (whole := seasons.whole(period)) == period:
             return found
         parts = [
-            seasons.season(whole, part.harmonics).replace(variance=part.variance)
-            if isinstance(part, Season) and part.period == period
+            seasons.season(whole, part.harmonics, part.changes).replace(variance=part.variance)
+            if isinstance(part, Season) and (part.period, part.columns[0]) == (period, seasons.column)
             else part
             for part in kernel_of(found).parts
         ]

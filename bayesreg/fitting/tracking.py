@@ -133,7 +133,8 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
     """Alternate the filter with a few passes of learning, until the evidence stops rising."""
     problem, before = attempt.problem, -np.inf
     assert isinstance(attempt.conditioned, StateSpaceConditioned) and (chain := attempt.conditioned.form.chain)
-    time = attempt.conditioned.kernel.walk.time_column  # type: ignore[union-attr]
+    walk = attempt.conditioned.kernel.walk
+    assert walk
     for turn in range(rounds + 1):
         volatility = _within_reach(volatility, attempt)
         if volatility.varies and (volatility.learned or not attempt.model.noise.ripple):  # type: ignore[attr-defined]
@@ -142,7 +143,7 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         last = turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y)
         bad = chain.unsorted(found.shifted + found.stuck + found.single > 0.5)
         given = look(attempt, NO_RUNS, volatility, bad=bad)[0] if volatility.varies else None
-        events, model = replace(events_of(found, chain, volatility, given), time=time), attempt.model
+        events, model = replace(events_of(found, chain, volatility, given), along=walk.along), attempt.model
         cleared, before = attempt.flagged & ~bad, evidence
         weights = np.where(cleared, (model.noise.good_sd * attempt.scales) ** -2.0, attempt.weights)
         rippled = chain.unsorted((given or found).kinds[:, switching.RIPPLED] > 0.5)

@@ -76,6 +76,10 @@ class Encoder:
             for column in ([f"{name}={level}" for level in levels if not self.compact] or [name])
         )
 
+    def placeable(self, X: Array) -> Array:
+        """The encoded rows that have the inputs which a model needs: any for the default kernel, and else all."""
+        return ~(np.isnan(X).all(axis=1) if self.compact else np.isnan(X).any(axis=1))
+
     def only(self, position: int) -> "Encoder":
         """The encoder of one input."""
         own = slice(position, position + 1)

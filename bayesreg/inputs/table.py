@@ -112,7 +112,7 @@ def _table(
     frame = frame.set_axis(rows).set_axis(list(encoder.names), axis=1)
     observed = _column(y, "y", rows)
     X, y, sigma = encoder.encode(frame), np.array(as_floats(observed)), read_sigma(sigma, rows)
-    used = ~((np.isnan(X).all(axis=1) if encoder.compact else np.isnan(X).any(axis=1)) | np.isnan(y))
+    used = encoder.placeable(X) & ~np.isnan(y)
     if sigma is not None:
         used &= ~np.isnan(sigma)
     plain = all(dtype == np.float64 for dtype in frame.dtypes)

@@ -88,3 +88,9 @@ class Additive(Kernel):
             elif isinstance(part, Levels) and part.count <= FEW_LEVELS:
                 columns |= {f"{part.names[0]}={code}": x == code for code in range(part.count == 2, part.count)}
         return np.column_stack([np.empty((len(X), 0)), *columns.values()]), list(columns)
+
+
+def timed_walk(kernel: Kernel) -> Walk | None:
+    """A kernel's walk along time, if it has one."""
+    walk = kernel.walk if isinstance(kernel, Additive) else None
+    return walk if walk and walk.input is not None else None

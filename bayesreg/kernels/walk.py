@@ -66,6 +66,11 @@ class Walk(Kernel):
     def group_column(self) -> int | None:
         return None if self.group is None else int(self.columns[-1])
 
+    @property
+    def along(self) -> tuple[int, int | None]:
+        """The columns of the time and of the group, for a walk along time."""
+        return int(self.columns[0]), self.group_column
+
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         levels = space.levels or (0, 0)
         if self.input is not None and levels[0]:

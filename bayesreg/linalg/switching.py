@@ -172,7 +172,7 @@ def _branch(
 ) -> int:
     """Write the track's branches into ``out`` from ``count`` on, and what each takes the row for into ``notes``."""
     shifts, stuck, again, jumps, switching, usual, cliff, least_shift, plain_shift, spread = rates
-    weight, typical, start = track[WEIGHT], 0.0, count
+    weight, typical = track[WEIGHT], 0.0
     _advance(track, BELIEF, start_move, 1.0 if first else 0.0)
     if first:
         weight *= _unfinished(track, t)
@@ -278,7 +278,7 @@ def _branch(
                     step,
                     count + 1,
                 )
-    return max(count, start)
+    return count
 
 
 @compiled
@@ -295,21 +295,20 @@ def forward(
     rates: tuple[float, ...],
     tails: Array,
     shares: Array,
-    start: Array,
 ) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """Filter the rows from the tracks ``start``. Returns each row's log probability given the earlier ones; each row's
+    """Filter the rows. Returns each row's log probability given the earlier ones; each row's
     ratio of the curve's variance to a step's; the lattice's nodes and edges, with where each row's end; and the tracks.
 
     A node holds its regime's probabilities. An edge is its two nodes, counted within their rows; its share of the later
     one; what it takes the row for; and the size of any jump.
     """
-    size, alive = len(rows), len(start)
+    size, alive = len(rows), 1
     tracks, branches, notes = np.zeros((TRACKS, SIZE)), np.zeros((10 * TRACKS, SIZE)), np.zeros((10 * TRACKS, 4))
-    tracks[:alive] = start
+    tracks[0, WEIGHT] = 1.0
     room = min(TRACKS * size, RESERVED) + len(branches)  # memory that is never written costs nothing
     nodes, edges = np.empty((room, len(LEVELS)), np.float32), np.empty((room, 5), np.float32)
     weights = np.empty(len(branches))
-    nodes[:alive] = start[:, REGIME:]
+    nodes[0] = 0.0
     ends, logs, ratios = np.zeros((size + 1, 2), np.int64), np.empty(size), np.empty(size)
     ends[0, 0], still = alive, np.zeros(8)
     for t in range(size):

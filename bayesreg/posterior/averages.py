@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import logsumexp
 
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.progress import one_thread
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.curve import Curve, chunks
+from bayesreg.linalg.quantiles import mixture_quantile
 from bayesreg.model import likelihood
 from bayesreg.model.likelihood import Sites
 from bayesreg.model.readings import Readings
@@ -119,7 +120,9 @@ class Averages:
                 means, variances = (np.repeat(part, len(shares) // len(kinds), axis=0) for part in (means, variances))
                 variances += noise
             sds, shares = np.sqrt(np.maximum(variances, 1e-300)), shares / shares.sum()
-            out[rows] = np.column_stack([_quantile(means, sds, shares, 0.5 + side * prob / 2) for side in (-1, 1)])
+            out[rows] = np.column_stack(
+                [mixture_quantile(means, sds, shares, 0.5 + side * prob / 2) for side in (-1, 1)]
+            )
         return out
 
     def proba(self, X: Array, y: Array, scales: Array, censored: Array | None) -> Array:
@@ -159,22 +162,3 @@ def _good_kinds(noise: NoiseModel) -> tuple[Array, Array]:
         return np.ones(1), np.array([noise.good_sd**2])
     shares, betas, bad = noise.components()
     return shares[~bad] / shares[~bad].sum(), 0.5 / betas[~bad]
-
-
-def _quantile(means: Array, sds: Array, shares: Array, level: float) -> Array:
-    """Of the mixture of Gaussians in each column: Newton's method, kept inside a bracket."""
-    each = means + ndtri(level) * sds
-    low, high, at = each.min(axis=0), each.max(axis=0), shares @ each
-    active = np.arange(len(at))
-    for _ in range(60):
-        z = (at[active] - means[:, active]) / sds[:, active]
-        excess = shares @ ndtr(z) - level
-        slope = shares @ (np.exp(-0.5 * np.minimum(np.abs(z), 30.0) ** 2) / sds[:, active]) / np.sqrt(2 * np.pi)
-        low[active], high[active] = np.where(excess < 0, [at[active], high[active]], [low[active], at[active]])
-        step = at[active] - excess / slope
-        inside = (step >= low[active]) & (step <= high[active])
-        at[active] = np.where(inside, step, 0.5 * (low + high)[active])
-        active = active[~inside | (np.abs(excess) > 1e-3 * min(level, 1 - level))]
-        if not len(active):
-            break
-    return at

@@ -14,6 +14,7 @@ from bayesreg.fitting.given import steady_walk
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.structure import kernel_of
 from bayesreg.kernels import Additive, Season
+from bayesreg.kernels.additive import timed_walk
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.lattice import Lattice, traced
@@ -54,7 +55,7 @@ def runs_of(fit: Fit) -> Runs | None:
 def clump_of(fit: Fit) -> Array | None:
     """The rows of a table that may share a shift."""
     events = fit.events if isinstance(fit.model.noise, Faults) else None
-    return events.in_run if events and events.time is None and events.in_run.any() else None
+    return events.in_run if events and events.along is None and events.in_run.any() else None
 
 
 def clump_odds(fit: Fit) -> float:
@@ -63,27 +64,38 @@ def clump_odds(fit: Fit) -> float:
     return fit.events.log_probability - float(np.log1p(-CLUMP))
 
 
+def walk_runs(fit: Fit) -> Runs | None:
+    """The prior of the runs that the fit's own walk sees to."""
+    return runs_of(fit) if timed_walk(fit.model.kernel) and fit.events and fit.events.chain else None
+
+
+def has_runs(fit: Fit) -> bool:
+    """Whether the draws have runs of faults."""
+    if not (events := fit.events) or not isinstance(fit.model.noise, Faults):
+        return False
+    if timed_walk(fit.model.kernel):
+        return walk_runs(fit) is not None
+    return bool((events.shifted + events.stuck).max() >= NEGLIGIBLE)
+
+
 def given_curve(fit: Fit, free: Recorded) -> RunDraw | None:
     """For a curve with no walk along time. ``free`` are the observations with no row in a run."""
-    kernel, events = fit.model.kernel, fit.events
-    if not events or (events.shifted + events.stuck).max() < NEGLIGIBLE:
+    if timed_walk(fit.model.kernel) or not has_runs(fit):
         return None
     if (clump := clump_of(fit)) is not None:
         rows, odds = np.flatnonzero(clump), clump_odds(fit)
         return lambda x, f, rng: clump & (rng.random() < expit(odds - free.log_masses(x, f, rows).sum()))
-    if isinstance(kernel, Additive) and kernel.walk and kernel.walk.input is not None:
-        return None
     lattice, chain = _stand_in(fit)
     return lambda x, f, rng: chain.unsorted(Story.drawn(lattice, rng).in_run)
 
 
 def _stand_in(fit: Fit) -> tuple[Lattice, Chain]:
     """As in the fit, the runs about a smooth curve are those that a steady walk in its place sees."""
-    kernel, noise, time = fit.model.kernel, fit.model.noise, fit.events.time  # type: ignore[union-attr]
-    assert isinstance(noise, Faults) and time is not None
+    kernel, noise, along = fit.model.kernel, fit.model.noise, fit.events and fit.events.along
+    assert isinstance(noise, Faults) and along
     blocks = kernel.blocks if isinstance(kernel, Additive) else []
-    others = [part for part in blocks if isinstance(part, Season) or list(part.columns) != [time]]
-    found = steady_walk(fit.problem, noise, time, others, lambda: None)
+    others = [part for part in blocks if isinstance(part, Season) or not set(part.columns) <= set(along)]
+    found = steady_walk(fit.problem, noise, along, others, lambda: None)
     walk, runs, chain = kernel_of(found).walk, found.model.noise.runs, found.form.chain  # type: ignore[attr-defined]
     assert walk and isinstance(walk.volatility, Volatility)
     return tracking.look(found, runs, walk.volatility)[0].lattice, chain

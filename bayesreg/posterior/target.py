@@ -12,13 +12,13 @@ from bayesreg.kernels import Additive
 from bayesreg.linalg.forms import choose_form
 from bayesreg.linalg.interface import Conditioned, Form
 from bayesreg.linalg.statespace import StateSpace
-from bayesreg.model.regimes import Runs, Volatility
+from bayesreg.model.regimes import Volatility
 from bayesreg.noise import ContinuousNoise, Faults
 from bayesreg.posterior.betas import Scattered
 from bayesreg.posterior.observations import Observations
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.posterior.recorded import Recorded
-from bayesreg.posterior.runs import RunDraw, clump_of, given_curve, runs_of
+from bayesreg.posterior.runs import RunDraw, clump_of, given_curve, has_runs, runs_of, walk_runs
 from bayesreg.terms import Array, Prior
 
 SLACK = 1e-10  # the weight of a negative example's row when it only holds a place, as a share of 1/spread²
@@ -36,6 +36,7 @@ class Target:
         self.X = problem.X if problem.springs is None else np.vstack([problem.X, problem.springs.X])
         self.held = fit.held if held is None else held
         self.start = self.parameters.coordinates.inside(self.parameters.vector(fit.model))
+        self.has_runs, self.walk_runs = has_runs(fit), walk_runs(fit)
         self.additive = isinstance(fit.model.kernel, Additive)
         self.observations: Observations
         if isinstance(fit.model.noise, Faults):
@@ -92,17 +93,6 @@ class Target:
     @cached_property
     def run_draw(self) -> RunDraw | None:
         return given_curve(self.fit, self.free) if isinstance(self.free, Recorded) else None
-
-    @cached_property
-    def walk_runs(self) -> Runs | None:
-        """The prior of the runs that the fit's own walk sees to."""
-        kernel, events = self.fit.model.kernel, self.fit.events
-        timed = isinstance(kernel, Additive) and kernel.walk and kernel.walk.input is not None
-        return runs_of(self.fit) if timed and events and events.chain else None
-
-    @property
-    def has_runs(self) -> bool:
-        return bool(self.run_draw or self.walk_runs)
 
     @cached_property
     def modes(self) -> list[Array]:

@@ -94,7 +94,7 @@ def _events(stuck: Array, size: int) -> Record | None:
     if not len(stuck):
         return None
     certain = np.isin(np.arange(size), stuck).astype(float)
-    rest = {"single": None, "steps": None, "log_probability": 0.0, "time": None}
+    rest = {"single": None, "steps": None, "log_probability": 0.0, "along": None}
     return section("fit.events", shifted=np.zeros(size), stuck=certain, **rest)
 
 

@@ -102,7 +102,7 @@ def fit_of(saved: Record, table: Table, positions: Array) -> Fit:
         events=saved["events"] and _events(saved["events"]),
         freedom=results["freedom"],
         checked=(checked := results["checked"])
-        and Departures(checked["sizes"], checked["values"], checked["held"], checked["proba"]),
+        and Departures(checked["values"], checked["expected"], checked["held"], checked["proba"]),
     )
     return curves.informed(fit)
 
@@ -153,10 +153,10 @@ def _record_of(events: Events) -> Record:
         single=events.single,
         steps=events.chain and curves.steps_of(events.chain),
         log_probability=events.log_probability,
-        time=events.time,
+        along=events.along,
     )
 
 
 def _events(saved: Record) -> Events:
     chain = saved["steps"] and curves.chain_of(saved["steps"])
-    return Events(saved["shifted"], saved["stuck"], saved["single"], chain, saved["log_probability"], saved["time"])
+    return Events(saved["shifted"], saved["stuck"], saved["single"], chain, saved["log_probability"], saved["along"])

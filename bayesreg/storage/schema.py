@@ -119,8 +119,8 @@ _REGRESSIONS = {
     "fit.constants": Entry(None, "offset spread resolution recording intervals space dates"),
     "fit.rows": Entry(None, "fitted outlier_proba noise_factor high_leverage known sites"),
     "fit.sites": Entry(None, "precision target single"),
-    "fit.checked": Entry(None, "sizes values held proba"),
-    "fit.events": Entry(None, "shifted stuck single steps log_probability time"),
+    "fit.checked": Entry(None, "values expected held proba"),
+    "fit.events": Entry(None, "shifted stuck single steps log_probability along"),
     "fit.steps": Entry(None, "group time volatility jump usual"),
     "fit.results": Entry(
         None, "variance_factor freedom forces energy log_evidence solver resolved converged rivals checked"

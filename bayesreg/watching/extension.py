@@ -17,7 +17,7 @@ from bayesreg.watching.window import WHOLE
 
 
 def extended(
-    fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped: Array, time: int | None
+    fit: Fit, new: Problem, verdicts: Verdicts, revised: Array, dropped: Array, along: tuple[int, int | None] | None
 ) -> tuple[Fit, Array]:
     """``verdicts`` are on the fit's rows ``revised`` and then on the new ones. Its rows ``dropped`` are left out.
 
@@ -43,7 +43,7 @@ def extended(
     problem, merged = followed(old.take(head), problem.take(rows)), spliced(Verdicts.of_fit(fit), verdicts)
     smoothed, fitted, own = curve.smoothed, merged.fitted, verdicts.sites
     events = merged.events(Chain.of(smoothed.walk, problem.X), smoothed.chain.usual) if smoothed else merged.events()
-    events = replace(events, log_probability=fit.events.log_probability if fit.events else 0.0, time=time)
+    events = replace(events, log_probability=fit.events.log_probability if fit.events else 0.0, along=along)
     if len(problem.y) <= WHOLE:
         form = StateSpace(problem.X, curve.trend, curve.kernel, events.chain)
         conditioned = form.condition(curve.kernel, curve.lam, merged.sites.weight, merged.sites.target)

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.fitting.problem import Problem
+from bayesreg.fitting.proposals import order_along
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.sites import IGNORED, chances
 from bayesreg.fitting.verdicts import Departures, Lesson, lesson
 from bayesreg.inputs.table import Table
 from bayesreg.model import likelihood
+from bayesreg.model.response import Response
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
 from bayesreg.watching import drift
@@ -57,9 +59,13 @@ class Batch:
             together = replace(own, X=_with_own_groups(own.X, line, table, rows))
             return cls(fit, line, own, judge_together(fit, line, together, dropped, pinned), dropped)
 
-        def unaided(known: Array | None) -> Departures:
-            found = judged(known).verdicts
-            return Departures.of(problem, found.fitted, found.events(), found.proba)
+        def unaided(known: Array | None) -> tuple[Departures, Response, Array | None]:
+            found, order = judged(known).verdicts, order_along(problem.X, *line.walk.along) if line else None
+            return (
+                Departures.of(problem, table.y[rows], found.fitted, found.events(), found.proba),
+                problem.response,
+                order,
+            )
 
         learned = lesson(problem.known, fit.checked, unaided)
         return replace(judged(learned.known if learned else problem.known), learned=learned)
@@ -85,9 +91,15 @@ class Batch:
     def extended(self) -> tuple[Fit, Array]:
         """The fit with these rows, and the position in it of each of its old rows and then of each of these."""
         revised, again = self._revisions
-        time = self.line.walk.time_column if self.line else None
         fit = replace(self.fit, checked=self.learned.checked) if self.learned else self.fit
-        return extended(fit, self.problem, joined(again, self.verdicts), revised, self.dropped, time)
+        return extended(
+            fit,
+            self.problem,
+            joined(again, self.verdicts),
+            revised,
+            self.dropped,
+            self.line.walk.along if self.line else None,
+        )
 
     def drift(self) -> dict[str, float]:
         """The log Bayes factor of each of `drift.CHANGES`."""

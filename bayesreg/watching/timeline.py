@@ -33,14 +33,14 @@ class Timeline:
         if curve.smoothed:
             return None if curve.smoothed.walk.input is None else cls(curve.smoothed.walk, True, curve.smoothed.chain)
         inputs = Inputs(fit.problem.take(slice(-RECENT, None)))
-        time = fit.events.time if fit.events else None
-        if not (along := inputs.series() if time is None else (time, None)):
+        found = fit.events.along if fit.events else None
+        if not (along := found or inputs.series()):
             return None
         walk = inputs.walk(*along)
         chain = Chain.of(walk, fit.problem.X)
         # A number is taken for time if it advances like a clock. A dose or a weight comes at uneven gaps.
         even = np.mean(np.abs(chain.gaps[chain.index[chain.index >= 0]] / walk.step - 1) < 0.02) > MOSTLY
-        timed = along[0] in fit.problem.dates or even or (fit.events and fit.events.in_run.any())
+        timed = along[0] in fit.problem.dates or even or (found and fit.events and fit.events.in_run.any())
         return cls(walk, False, chain) if timed else None
 
     @cached_property

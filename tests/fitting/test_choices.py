@@ -1,5 +1,7 @@
 """What the default fit chooses, that it says so, and that it leaves a given model alone."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -241,3 +243,18 @@ def test_a_found_period_is_a_whole_number_of_steps_only_if_it_may_be(period, ste
     y = np.exp(np.sin(2 * np.pi * t / period)) + np.cumsum(rng.normal(0, 0.05, 120)) + rng.normal(0, 0.2, 120)
     (found,) = {getattr(part, "period", None) for part in RobustRegressor().fit(t[:, None], y).kernel_.parts} - {None}
     assert found == pytest.approx(period, abs=0.05 if period == 11.8 else 1e-9)
+
+
+def test_a_whole_number_of_months_has_their_mean_length():
+    rng, X = np.random.default_rng(0), pd.DataFrame({"month": pd.date_range("2015-01-01", periods=90, freq="MS")})
+    model = RobustRegressor().fit(X, np.sin(2 * np.pi * np.arange(90) / 7) + rng.normal(0, 0.3, 90))
+    assert [part.period for part in model.kernel_.parts if hasattr(part, "period")] == pytest.approx([213.06], abs=0.2)
+
+
+def test_a_panels_restless_spell_is_listed_with_its_group():
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=200)
+    steps = rng.normal(0, 0.05, (3, 200))
+    steps[1, 100:120] = np.r_[np.geomspace(0.1, 1.5, 6), rng.normal(0, 1.5, 14)]
+    X = pd.DataFrame({"day": np.tile(days, 3), "site": np.repeat(list("abc"), 200)})
+    summary = RobustRegressor().fit(X, steps.cumsum(axis=1).ravel() + rng.normal(0, 0.03, 600)).summary()
+    assert re.search(r"Restless spells +taken for real events, from day = 2024-04-1\d[ 0:]* \(b\)\n", summary)

@@ -5,9 +5,10 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from bayesreg import RobustRegressor, load
-from bayesreg.kernels import Linear
+from bayesreg.kernels import Additive, Levels, Linear, Slope
 from bayesreg.noise import Mixture
 
 
@@ -106,3 +107,24 @@ def test_a_constant_history_does_not_turn_into_a_fault():
     X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=283)})
     model = RobustRegressor().fit(X[:280], np.ones(280)).update(X[280:], [1.0, 2.0, 1.0])
     assert np.flatnonzero(model.outliers_).tolist() == [281]
+
+
+def test_a_panel_without_a_walk_keeps_its_groups_after_a_run():
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=120)
+    X = pd.DataFrame({"t": np.repeat(days, 3), "g": np.tile(list("abc"), 120)})
+    y = np.tile([0.0, 5.0, 9.0], 120) + 0.01 * np.repeat(np.arange(120), 3) + rng.normal(0, 0.1, 360)
+    y[304:322:3] += 4
+    y[333::3] = y[330]
+    model = RobustRegressor(Additive([Levels("g"), Slope("t")])).fit(X[:300], y[:300]).update(X[300:330], y[300:330])
+    assert model.outliers_[304:322:3].all() and not model.update_.relearned
+    assert model.predict_outlier_proba(X[330:], y[330:])[3::3].min() > 0.5
+
+
+def test_a_posteriors_report_on_new_readings_has_one_curve():
+    rng, X = np.random.default_rng(0), pd.DataFrame({"t": pd.date_range("2024-01-01", periods=260, freq="h")})
+    y = np.cumsum(rng.normal(0, 0.4, 260)) + rng.normal(0, 0.1, 260) + 8 * (np.arange(260) == 240)
+    model = RobustRegressor().fit(X[:200], y[:200])
+    with pytest.warns(ConvergenceWarning):
+        posterior = model.sample(8, 1, 0, tune=5)
+    drawn, fitted = (one.report(X[200:], y[200:]).table for one in (posterior, model))
+    pd.testing.assert_frame_equal(drawn[["cleaned", "lower"]], fitted[["cleaned", "lower"]])
