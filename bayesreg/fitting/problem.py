@@ -12,7 +12,7 @@ from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
 WILD = 100.0  # spreads from which a value is so large that it would hide ordinary outliers
-COMMON_PLACES = 4  # distinct inputs, or a tenth of them all, that share a common value of y
+COMMON_PLACES = 4  # distinct inputs, or a third of them all, that share a common value of y
 ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
 
 
@@ -187,7 +187,7 @@ def _pasted(X: Array, y: Array, sigma: Array | None) -> Array:
     if copies.any():  # a value that many inputs share, such as 0, recurs at each of them by chance
         values = np.unique(y, return_inverse=True)[1]
         places = np.bincount(values, np.r_[True, ~(same_x & same_y)])[values[1:]]
-        copies &= places < max(COMMON_PLACES, 0.1 * np.sum(~same_x))
+        copies &= places < max(COMMON_PLACES, np.sum(~same_x) / 3)
     if not copies.any() or same_x.all():
         return copies & False
     group = np.cumsum(~same_x)

@@ -11,7 +11,7 @@ from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.specification import Specification
-from bayesreg.fitting.starts import FEW_ROWS, Starts
+from bayesreg.fitting.starts import FEW_ROWS, Starts, skewness
 from bayesreg.fitting.structure import ALL_INPUTS, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Additive, Part, Walk
 from bayesreg.terms import Array
@@ -22,7 +22,7 @@ RETHINK = 10.0  # nats that a fit must have gained since the race for that to be
 DECISIVE = 0.25  # nats a row between y and its log, beyond which the root cannot beat both
 CROWD = 0.15  # the share of flagged rows that calls for more starts
 NARROW = 0.7  # the width, in sds, of the tightest 40% of the residuals that calls for more starts; a normal's is 1.05
-LOPSIDED = 0.25  # Bowley's skewness at the outer deciles that does so too
+LOPSIDED = 0.25  # the `skewness` that does so too
 
 
 @dataclass
@@ -115,6 +115,5 @@ def crowded(found: Attempt) -> bool:
     sizes = np.sort((residual / found.sds)[kept])
     if not (core := int(0.4 * len(sizes))):
         return False
-    low, middle, high = sizes[np.array([1, 5, 9]) * len(sizes) // 10]
-    lopsided = abs(high + low - 2 * middle) > LOPSIDED * (high - low) and len(sizes) == np.sum(~found.flagged)
+    lopsided = abs(skewness(sizes)) > LOPSIDED and len(sizes) == np.sum(~found.flagged)
     return bool(lopsided or np.min(sizes[core:] - sizes[:-core]) < NARROW)

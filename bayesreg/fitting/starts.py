@@ -20,13 +20,19 @@ TRUSTED = 0.6  # the share of the rows that a trimmed start keeps
 TRIMS = 3
 ONE_SIDED_TRIMS = 6
 TRIMMED_SHRINKAGE = 1.5  # the sd of a normal over that of its middle 60%, by their MADs
-SKEWED = 0.08  # Bowley's skewness at the outer deciles
+SKEWED = 0.08  # the `skewness` from which one side is trimmed
 MILD = 6.0  # sds beyond which a row is plainly bad
 FEW_ROWS = 25
 LARGE = 3000  # rows from which the first start is safe, and the others would be slow
 RANGE = 2.7  # of evenly spread values, in robust sds
 QUIET = 0.12  # a hopeful noise sd, as a share of y's spread
 WINDOWS_A_SCALE = 1.5  # a Gaussian kernel's scale, in best windows of a running mean
+
+
+def skewness(values: Array) -> float:
+    """Bowley's, at the outer deciles."""
+    low, middle, high = np.sort(values)[np.array([1, 5, 9]) * len(values) // 10]
+    return float((high + low - 2 * middle) / (high - low or 1.0))
 
 
 @dataclass
@@ -153,11 +159,10 @@ class Starts:
         best = self.best if barred is None else lambda *attempts: max(attempts, key=lambda one: one.log_evidence)
         other = self.resume(self.trimmed(found, none), excluded=barred)
         chosen = best(found, other)
-        residual = (chosen.residual / chosen.scales)[~none]
-        low, middle, high = np.quantile(residual, [0.1, 0.5, 0.9])
-        skewed = abs(high + low - 2 * middle) > SKEWED * (high - low)
+        skew = skewness((chosen.residual / chosen.scales)[~none])
+        skewed = abs(skew) > SKEWED
         if skewed and (self.pilot is None or np.any(found.flagged != other.flagged) or not found.flagged.any()):
-            side = 1 if high + low > 2 * middle else -1
+            side = int(np.sign(skew))
             start = replace(found, model=replace(found.model, kernel=self.reopened(found.model)))
             chosen = best(chosen, self.resume(self.trimmed(start, none, side), excluded=barred))
         return chosen

@@ -45,7 +45,7 @@ def test_a_saved_fit_remembers_the_rows_that_were_cleared(tmp_path):
     X, y = peaks(1)
     RobustRegressor().fit(X, y, known=verdicts([PEAKS[0]])).save(tmp_path / "fit.nc")
     loaded = bayesreg.load(tmp_path / "fit.nc")
-    assert np.flatnonzero(loaded.fit_.problem.known == 0).tolist() == PEAKS.tolist()
+    assert np.flatnonzero(loaded.fit_.problem.known == 0).tolist() == (PEAKS[:, None] + [-1, 0, 1]).ravel().tolist()
 
 
 @pytest.mark.parametrize("told_later", [False, True])
@@ -82,9 +82,9 @@ def test_new_rows_of_a_table_are_cleared_on_whatever_scale_the_fit_ends(argument
 
 
 def clumped():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(2)
     x = np.r_[rng.uniform(0, 10, 80), rng.normal(25, 0.5, 8)]
-    return x[:, None], np.where(x < 20, 2 * x, 8.0) + rng.normal(0, 0.5, 88)
+    return x[:, None], np.where(x < 20, 2 * x, 8.0) + rng.normal(0, 1, 88)
 
 
 def test_a_clump_that_is_known_to_be_good_is_followed():

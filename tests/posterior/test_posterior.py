@@ -15,7 +15,7 @@ from bayesreg import RobustRegressor
 from bayesreg.kernels import Gaussian, Linear, Matern, Periodic, Polynomial, Spline, Step
 from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel, Normal, SmoothAbsolute, StudentT
 from bayesreg.posterior import diagnostics, sampling
-from bayesreg.posterior.averages import _quantile
+from bayesreg.linalg.quantiles import mixture_quantile
 from bayesreg.terms import LogNormal
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Estimated shape")
@@ -106,7 +106,7 @@ def test_quantiles_of_mixtures_with_far_apart_modes():
     rng = np.random.default_rng(0)
     means, sds = rng.choice([-50.0, 0, 3], (30, 200)), np.exp(2 * rng.standard_normal((30, 200)))
     for level in (0.001, 0.05, 0.61):
-        reached = special.ndtr((_quantile(means, sds, np.full(30, 1 / 30), level) - means) / sds).mean(axis=0)
+        reached = special.ndtr((mixture_quantile(means, sds, np.full(30, 1 / 30), level) - means) / sds).mean(axis=0)
         assert reached == pytest.approx(level, rel=5e-3)
 
 
