@@ -90,10 +90,13 @@ def diamonds(options):
 def numenta(options):
     for path in data_files(options, "nab_*.csv"):
         table = pd.read_csv(path, parse_dates=["timestamp"], nrows=1200 if options.quick else None)
-        flags, inside = fitted(table[["timestamp"]], table["value"]).outliers_, table["window"].to_numpy() > 0
+        model, inside = fitted(table[["timestamp"]], table["value"]), table["window"].to_numpy() > 0
+        spells = "".join(line for line in model.summary().splitlines() if line.startswith("Restless spells"))
+        flags, listed = model.outliers_, table["timestamp"].astype(str).map(spells.__contains__).to_numpy(bool)
         windows = np.cumsum(np.diff(inside, prepend=False) & inside)
         found = (
-            f"flags in {len(set(windows[flags & inside]))} of {windows[-1]} labelled windows; "
+            f"flags in {len(set(windows[flags & inside]))} of {windows[-1]} labelled windows, and "
+            f"a listed restless spell in {len(set(windows[listed & inside]))}; "
             f"{flags[~inside].mean():.2%} of the rows outside them flagged"
         )
         yield path.stem, "Numenta's labels mark events, not every bad row", found

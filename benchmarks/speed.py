@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from bayesreg import RobustRegressor, load
+from benchmarks.growth import growth
 from benchmarks.measuring import show
 from benchmarks.peers import ONE_THREAD, overall, run
 from benchmarks.problems import synthetic, wiggles
@@ -142,4 +143,4 @@ def interface(options):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [peers, scaling, dense, interface], limit=120)
+    run_sections(__doc__, [peers, scaling, growth, dense, interface], limit=120)
