@@ -13,9 +13,9 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 import bayesreg
 from bayesreg import RobustRegressor
 from bayesreg.kernels import Gaussian, Linear, Matern, Periodic, Polynomial, Spline, Step
+from bayesreg.linalg.quantiles import mixture_quantile
 from bayesreg.noise import LongTailedMixture, Mixture, NoiseModel, Normal, SmoothAbsolute, StudentT
 from bayesreg.posterior import diagnostics, sampling
-from bayesreg.linalg.quantiles import mixture_quantile
 from bayesreg.terms import LogNormal
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Estimated shape")
