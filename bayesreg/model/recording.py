@@ -56,7 +56,7 @@ class Recording:
     heaps: dict[float, float] = field(default_factory=dict)
     """Values that are written far more often than their neighbours, or with fewer digits; and each one's width."""
     codes: dict[float, float] = field(default_factory=dict)
-    """Values far from all others that are repeated, such as −9999, or are 0; and each one's share among them."""
+    """Values far from all others that are repeated, such as −9999, or are 0; and the probability of each, as a code."""
 
     @classmethod
     def of(cls, y: Array) -> "Recording":
@@ -96,15 +96,20 @@ class Recording:
         ]
         widths = np.where(piled, np.minimum(counts / density, spread / 2), 0.0)
         widths = np.maximum(widths, _coarser(values, finest, spread) * ~coded)
+        # Any code but 0 was first a wild value, whose probability its rows share. Or two readings that agree by chance
+        # would vouch for their own code.
+        centre, codes, repeats = float(np.median(rest[:: 1 + len(rest) // 20_000])), values[coded], counts[coded]
+        wild = finest / (np.pi * spread * (1 + np.minimum(np.abs(codes - centre) / spread, 1e12) ** 2))
+        shares = repeats / repeats.sum() * np.where(codes == 0, 1.0, wild ** (1 / repeats))
         return cls(
-            centre=float(np.median(rest[:: 1 + len(rest) // 20_000])),
+            centre=centre,
             spread=spread,
             step=step,
             finest=finest,
             floor=float(limits[0].max(initial=-np.inf)),
             ceiling=float(limits[1].min(initial=np.inf)),
             heaps=dict(zip(values[widths > 0].tolist(), widths[widths > 0].tolist(), strict=True)),
-            codes=dict(zip(values[coded].tolist(), (counts[coded] / counts[coded].sum()).tolist(), strict=True)),
+            codes=dict(zip(codes.tolist(), shares.tolist(), strict=True)),
         )
 
     def widths(self, y: Array) -> Array:

@@ -285,5 +285,6 @@ def draw_readings(
         origin = readings.y[np.abs(readings.y - recording.centre).argmin()]
         y = origin + step * np.round((y - origin) / step)
     if recording.codes:
-        y[kind == CODE] = rng.choice(list(recording.codes), np.sum(kind == CODE), p=list(recording.codes.values()))
+        codes, weights = np.array(list(recording.codes.items())).T
+        y[kind == CODE] = rng.choice(codes, np.sum(kind == CODE), p=weights / weights.sum())
     return y

@@ -72,7 +72,7 @@ def _sentence(report: Assessment, fault: str, rows: Array, power: int) -> str:
     if fault == "stuck":
         return f"{subject} in {where} {be} stuck at one value: {common}."
     if fault == "shift":
-        return f"{subject} in {where} {be} shifted away from the curve together."
+        return f"{subject}{f' in {where}' * report.lineup.in_turn} {be} shifted away from the curve together."
     return f"{subject} {be} far from the curve for no reason that the value shows: {'a spike' if one else 'spikes'}."
 
 

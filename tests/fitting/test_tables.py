@@ -252,3 +252,13 @@ def test_small_counts_are_not_taken_for_faults_under_a_given_kernel():
     x = rng.normal(size=400)
     y = rng.negative_binomial(0.6, 0.6 / (0.6 + np.exp(0.3 + 0.3 * x)))
     assert RobustRegressor(Linear()).fit(x[:, None], y).outliers_.mean() < 0.03
+
+
+def test_two_large_readings_that_agree_by_chance_are_no_code():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(0, 6, 2000), np.linspace(7, 9, 12), 9.0]
+    y = np.round(np.exp(x + rng.normal(0, 0.1, len(x))))
+    y[-2:], y[:2] = 8100, -9999
+    model = RobustRegressor().fit(x[:, None], y)
+    assert 8100 in model.fit_.problem.recording.codes and model.outlier_proba_[-2:].max() < 0.05
+    assert model.report().table["fault"][:2].tolist() == ["code", "code"]
