@@ -12,6 +12,7 @@ from bayesreg.posterior.scan import log_evidence
 from bayesreg.terms import Array
 
 STRIDE = 2.5  # the sd of a proposed change in the log ratio of two variances
+SWAPS = 0.4  # of the moves, which instead make the two change places
 RATES = (0.5, 3.0)  # sds of the log of the rate at which one is exchanged for the other
 
 
@@ -38,7 +39,7 @@ def exchanged(
             i = int(rng.random() * count)
             j = (i + 1 + int(rng.random() * (count - 1))) % count
             before = logs[i] - logs[j] + RATES[int(rng.random() < 0.5)] * rng.standard_normal()
-            after = before + STRIDE * rng.standard_normal()
+            after = -before if rng.random() < SWAPS else before + STRIDE * rng.standard_normal()
             tried[j] += np.logaddexp(0.0, before) - np.logaddexp(0.0, after)
             tried[i] += after - before + tried[j] - logs[j]
             if not (prior[2, i] < tried[i] < prior[3, i] and prior[2, j] < tried[j] < prior[3, j]):

@@ -94,7 +94,7 @@ class WalkMoves:
                 self._restart(evidence)
             if chain.has_turn(1):
                 chain.adopt(self.step(evidence))
-            if len(self.sizes) > 1 and chain.has_turn(0):
+            if len(self.sizes) > 1:
                 self._exchange(y)
             chain.latents = chain.latents.weighing(weigh(chain.x[scales])[0])
         self._redraw(y)
@@ -153,6 +153,8 @@ class WalkMoves:
         wholes = self.wholes.copy()
         if "bend" in self.names:  # so that a unit of it stands in for a unit of drift
             wholes[self.names.index("bend")] += 2 * np.log(1 / self.walk.memory[0] + 1 / self.window)
+        if "noise" in self.names and chain.sweeps % 2:  # and so, in turn, does one of the noise that fades slowly
+            wholes[self.names.index("noise")] += np.log(0.5 * (self.walk.scale[0] + self.window))
         units = np.exp(wholes[:size, None]) * np.eye(size, count + 1)
         tables = tables_of(self.walk, chain.model.lam, along, dict(zip(self.names, units, strict=True)), count + 1)
         tables[:-1] -= tables[-1]
