@@ -192,8 +192,12 @@ class Recorded(Observations):
 
     def stabiliser(self) -> Stabiliser | None:
         """For the shares that may well be 0."""
-        shapes = {"tails": (np.log(0.4 / np.sqrt(len(self.y))), 0.7)}
-        if self.fit.model.noise.codes < 0.2:  # type: ignore[attr-defined]
+        noise, error, shapes = self.fit.model.noise, len(self.y) ** -0.5, dict[str, tuple[float, float]]()
+        assert isinstance(noise, Faults)
+        # Each must keep well below its upper limit, where the transform would draw the other side out into a tail.
+        if noise.tails + 2.5 * error < 0.3:
+            shapes["tails"] = np.log(0.4 * error), 0.7
+        if noise.codes < 0.2:
             shapes["codes"] = np.log(0.3 / (self.fit.proba.sum() + 2)), 0.5
         names = [variable.own_name for variable in self.parameters.noise_variables]
         places, knees, powers = np.reshape([(names.index(n), *shapes[n]) for n in shapes if n in names], (-1, 3)).T
