@@ -23,6 +23,7 @@ from bayesreg.noise import Faults
 from bayesreg.posterior.recorded import Recorded
 from bayesreg.terms import Array
 
+SHORT, DOUBT = 300, 0.05  # the rows, and the chance that the fit is wrong about a run, which call for frequent draws
 NEGLIGIBLE = 0.01  # a row's chance of being in a run, below which a curve with no walk is sampled without runs
 
 type RunDraw = Callable[[Array, Array, np.random.Generator], Array]
@@ -67,6 +68,12 @@ def clump_odds(fit: Fit) -> float:
 def walk_runs(fit: Fit) -> Runs | None:
     """The prior of the runs that the fit's own walk sees to."""
     return runs_of(fit) if timed_walk(fit.model.kernel) and fit.events and fit.events.chain else None
+
+
+def period_of(fit: Fit) -> int:
+    """The sweeps in which a walk's runs are drawn once. In a long series a pass of the filter costs a whole sweep."""
+    chances = fit.events.shifted + fit.events.stuck if fit.events else np.zeros(0)
+    return 4 if len(chances) <= SHORT or np.any((chances > DOUBT) & (chances < 1 - DOUBT)) else 25
 
 
 def has_runs(fit: Fit) -> bool:

@@ -17,7 +17,7 @@ from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import exchanged
-from bayesreg.posterior.runs import Story
+from bayesreg.posterior.runs import Story, period_of
 from bayesreg.posterior.scan import log_evidence
 from bayesreg.posterior.stabiliser import Fading, Stabiliser
 from bayesreg.terms import Array
@@ -31,8 +31,6 @@ FADING = ("memory", "scale")
 FAINT = 4.0  # how far below the one that leads the other log variances begin a climb
 CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
-SHORT = 300  # rows for which the filter costs less than the other moves
-RUN_PERIODS = 4, 25  # sweeps in which the runs are drawn once, if the fit is in doubt of any and if it is not
 EXCHANGES, EXCHANGED_ROWS = (16, 150), 40_000  # a sweep, within a budget of rows filtered
 
 
@@ -46,10 +44,7 @@ class WalkMoves:
         self.alone = StateSpace(fitted.form.X, no_trend, Additive([self.walk]), fitted.form.chain)
         self.names = [name for name in self.walk.learned if name in POWERS]
         self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
-        events, short = chain.target.fit.events, len(self.order) <= SHORT
-        self.run_period = RUN_PERIODS[
-            not (short or events and np.any(np.abs(events.shifted + events.stuck - 0.5) < 0.45))
-        ]
+        self.run_period = period_of(chain.target.fit)
         self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted))
 
     @property
