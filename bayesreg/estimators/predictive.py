@@ -212,16 +212,21 @@ class Predictive(Effects, RobustMixin):
     def _findings_of(
         self, table: Table, proba: Array, extra: dict[str, Array], scores: Scores | None = None
     ) -> Findings:
-        fitted = self._on_rows(lambda rows: self._moments(rows, False), table.X)[:, 0]
-        ends = self._on_rows(
-            lambda rows, bars: self._interval(rows, REPORT_PROB, self._scales(rows, bars)), table.X, table.sigma
-        )
         holder, positions = self.fit_, self.positions_ if table is self.table_ else None
         if scores and scores.fit:
             holder, positions = scores.fit, scores.positions
             fitted = self._on_rows(holder.curve.mean, table.X) + holder.problem.offset
-        expected, used = fitted.copy(), ~np.isnan(proba)
-        if positions is not None and (cavities := left_out(holder, holder.proba >= DOUBTFUL)):
+        else:
+            fitted = self._on_rows(lambda rows: self._moments(rows, False), table.X)[:, 0]
+        cavities = None if positions is None else left_out(holder, holder.proba >= DOUBTFUL)
+        expected, used = fitted.copy(), ~np.isnan(proba) & (cavities is not None)
+        ends = _on(
+            self.table_.encoder.placeable(table.X) & ~used,
+            lambda rows, bars: self._interval(rows, REPORT_PROB, self._scales(rows, bars)),
+            table.X,
+            table.sigma,
+        )
+        if cavities and positions is not None:
             mean, sd, scales = (
                 np.broadcast_to(own, len(holder.proba))[positions[used]] for own in (*cavities, holder.scales)
             )

@@ -8,6 +8,7 @@ from bayesreg.fitting.events import Events
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.pilot import measurements
 from bayesreg.fitting.problem import Problem
+from bayesreg.model.recording import wild_mass
 from bayesreg.model.regimes import CLIFF, CLUMP, levy
 from bayesreg.terms import Array
 
@@ -47,7 +48,7 @@ def with_clump(found: Attempt, rows: Array) -> Attempt | None:
     )
     # The clump is a shift from the curve or, as when its inputs are what is wrong, an ordinary value of y.
     height = np.median(found.problem.y[rows]) / found.problem.spread
-    density = levy(float(shift), CLIFF * float(np.median(sds))) + 1 / (np.pi * found.problem.spread * (1 + height**2))
+    density = levy(float(shift), CLIFF * float(np.median(sds))) + wild_mass(1.0, height, found.problem.spread)
     size = np.log(0.5 * density * np.sqrt(2 * np.pi / np.sum(sds**-2.0)) + 1e-300)
     events = Events(
         rows.astype(float), np.zeros(len(rows)), log_probability=float(np.log(CLUMP) + size + scatter.sum())

@@ -24,10 +24,11 @@ class UnsupervisedMixin(RobustMixin):
         frame = as_frame(X)
         self._forget()
         validate_data(self, X if hasattr(X, "columns") else frame.to_numpy(), skip_check_array=True)
-        for name, column in () if _plain(X) else frame.items():
+        plain = _plain(X)
+        for name, column in () if plain else frame.items():
             if (kind := kind_of(column)) in ("date", "duration"):
                 raise ValueError(f"Column {name!r} holds a {kind}, but only numbers can be used; make it the index.")
-        values = np.array(X, dtype=float) if _plain(X) else _numbers(frame.columns).encode(frame)
+        values = np.array(X, dtype=float) if plain else _numbers(frame.columns).encode(frame)
         return pd.DataFrame(refuse_vast(values), frame.index, frame.columns, copy=False)
 
     def _read_new(self, X: Any) -> Array:

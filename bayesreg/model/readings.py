@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.model.recording import Recording
+from bayesreg.model.recording import Recording, wild_mass
 from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
@@ -59,7 +59,7 @@ class Readings:
             inner = np.abs(response.forward(y - 3 * side * half) - response.forward(y - side * half))
         flicker = (FLICKER * np.where(width < np.inf, width, np.nan_to_num(inner, posinf=0.0))) ** 2
         distance = (y - recording.centre) / recording.spread
-        wild = widths / (np.pi * recording.spread * (1 + distance**2))
+        wild = wild_mass(widths, distance, recording.spread)
         if censored is not None:
             wild = np.where(censored == 0, wild, np.arctan2(1.0, censored * distance) / np.pi)
         low, high = np.where(possible, low, 0.0), np.where(possible, high, 0.0)

@@ -34,6 +34,11 @@ def resolution_of(y: Array) -> float:
     return float(step) if on_lattice and flickers else 0.0
 
 
+def wild_mass(width: Array | float, distance: Array | float, spread: float) -> Array:
+    """The probability of an interval so many spreads from y's centre, under a Cauchy distribution as wide as y."""
+    return width / (np.pi * spread * (1 + np.square(distance)))
+
+
 def spread_of(values: Array) -> float:
     """A robust sd. The MAD alone is tiny where most values crowd together."""
     values = values[:: 1 + len(values) // 20_000]
@@ -87,9 +92,8 @@ class Recording:
             counts = counts if most.any() else apart
         below = np.cumsum(counts * ~coded) - counts
         # Small counts pile up at 0 only mildly, but nothing lies below it.
-        ends = piled | ~coded & (values == 0) & (values[0] == 0) & (counts == counts.max()) & (counts >= PILE) & (
-            len(values) > PILE
-        )
+        commonest = (counts == counts.max()) & (counts >= PILE) & ~coded
+        ends = piled | commonest & (values == 0) & (values[0] == 0 and len(values) > PILE)
         limits = [
             values[ends & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]
             for beyond in (below, np.sum(counts * ~coded) - below - counts)
@@ -99,7 +103,7 @@ class Recording:
         # Any code but 0 was first a wild value, whose probability its rows share. Or two readings that agree by chance
         # would vouch for their own code.
         centre, codes, repeats = float(np.median(rest[:: 1 + len(rest) // 20_000])), values[coded], counts[coded]
-        wild = finest / (np.pi * spread * (1 + np.minimum(np.abs(codes - centre) / spread, 1e12) ** 2))
+        wild = wild_mass(finest, np.minimum(np.abs(codes - centre) / spread, 1e12), spread)
         shares = repeats / repeats.sum() * np.where(codes == 0, 1.0, wild ** (1 / repeats))
         return cls(
             centre=centre,

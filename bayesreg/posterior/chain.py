@@ -50,12 +50,17 @@ class Chain:
                 self.share = Share(variable.entries.start, variable.prior, int(self.observations.judged.sum()))
 
     def nuts(
-        self, name: str, entries: Array, settling: int = SETTLING, stabiliser: Stabiliser | None = None
+        self,
+        name: str,
+        entries: Array,
+        settling: int = SETTLING,
+        stabiliser: Stabiliser | None = None,
+        careful: bool = False,
     ) -> Callable[[LogDensity], Array] | None:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
         if not len(entries):
             return None
-        rate = (self.target_accept + 3) / 4 if name == "walk" else self.target_accept
+        rate = (self.target_accept + 3) / 4 if careful else self.target_accept
         nuts = Nuts(len(entries), self.tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 

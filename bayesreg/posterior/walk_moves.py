@@ -45,7 +45,7 @@ class WalkMoves:
         self.names = [name for name in self.walk.learned if name in POWERS]
         self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
         self.run_period = period_of(chain.target.fit)
-        self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted))
+        self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted), careful=True)
 
     @property
     def walk(self) -> Walk:

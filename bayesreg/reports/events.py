@@ -109,15 +109,16 @@ def event_table(lineup: Lineup, table: pd.DataFrame, size: Array) -> pd.DataFram
         above = np.bincount(event, residual[rows] > 0, len(begins))
         events["size"] = residual[largest(residual)]
         events["direction"] = np.select([above == counts, above == 0], ["above", "below"], "both")
+    worst = largest(size)
     if "fault" in table:
         codes, names = pd.factorize(table["fault"].to_numpy()[rows])
         votes = np.zeros((len(begins), len(names) or 1))
-        np.add.at(votes, (event, codes), 1 + 0.5 * np.isin(rows, largest(size)))  # the worst row settles a tie
+        np.add.at(votes, (event, codes), 1 + 0.5 * np.isin(rows, worst))  # the worst row settles a tie
         events["fault"] = names[votes.argmax(axis=1)]
     return events.assign(
         outlier_proba=np.maximum.reduceat(table["outlier_proba"].to_numpy()[rows], begins),
         possibly_real=(counts > 1) & (events["fault"].isin(["shift", "spike"]) if "fault" in events else True),
         first_position=first,
         last_position=last,
-        worst_position=largest(size),
+        worst_position=worst,
     )

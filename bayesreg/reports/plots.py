@@ -118,15 +118,15 @@ def plot_surface(report: Assessment, ax: Axes | None = None, *, key: bool = True
         ax.clabel(lines, list(lines.levels)[::2], fontsize="x-small")
     bend(ax.xaxis, across.bend)
     bend(ax.yaxis, up.bend)
-    ax.set_xlim(limits(spread_out(across), ~report.used, surface.across, axis=ax.xaxis))
-    y = spread_out(up, seed=1)
+    x, y = spread_out(across), spread_out(up, seed=1)
+    ax.set_xlim(limits(x, ~report.used, surface.across, axis=ax.xaxis))
     forbidden = None
     if negatives is not None:
         forbidden = _negative_positions(report, second)
         places = _negative_positions(report, first)
         ax.scatter(places, forbidden, c="black", marker="x", label="Negative example", zorder=4)
     span = limits(y, ~report.used, surface.up, forbidden, axis=ax.yaxis)
-    draw_rows(ax, report, spread_out(across), y, span, bounds=False)
+    draw_rows(ax, report, x, y, span, bounds=False)
     label_axis(ax.yaxis, up)
     if key:
         label = f"Fitted {plain(report.findings.y_name)}"

@@ -121,15 +121,12 @@ def _attempt(fit: Fit, line: Timeline, problem: Problem, before: Verdicts, whole
     events = Events(joined(before.shifted, zeros), joined(before.stuck, zeros), None, chain)
     weights, targets = joined(before.sites.weight, ignored(problem, fresh)), joined(before.sites.target, fresh)
 
-    def resumed(found: Attempt, effort: Effort, events: Events | None) -> Attempt:
-        return learn(problem, found.model, found.weights, effort, targets=found.targets, events=events, form=found.form)
-
-    if line.fitted:
-        found = learn(problem, model, weights, ONCE, targets=targets, events=events, form=form)
-    else:  # the stand-in learns how far a walk would have strayed from the smooth curve
-        found = learn(problem, model, weights, STAND_IN, targets=targets, events=events, form=form)
+    effort = ONCE if line.fitted else STAND_IN  # a stand-in learns how far a walk would have strayed from the curve
+    found = learn(problem, model, weights, effort, targets=targets, events=events, form=form)
     if regimes:
         found = tracking.tracked(found, *regimes, ROUNDS, lambda: None)
     if found.events and found.events.single is not None:
         return found
-    return resumed(found, SETTLE, found.events)
+    return learn(
+        problem, found.model, found.weights, SETTLE, targets=found.targets, events=found.events, form=found.form
+    )

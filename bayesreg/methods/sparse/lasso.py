@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -32,6 +33,11 @@ class Design:
     """What each column was divided by."""
     freedom: int
     """The number of rows, less one for an intercept."""
+
+    @cached_property
+    def varies(self) -> Array:
+        """The columns that are not constant."""
+        return self.X.any(axis=0)
 
     def solve(self, norm: GroupNorm, tau: float, mu: float, start: Array, tolerance: float) -> tuple[Array, bool]:
         """The b that minimises ‖y − Xb‖² + μ‖b‖² + τ·R(b), and whether it converged."""
@@ -169,13 +175,13 @@ class LinearProblem:
         return self._choice(design, *best[1:])
 
     def _criterion(self, design: Design, support: Array, loss: float | None = None) -> float:
-        columns = support[self.norm.owners] & design.X.any(axis=0) if loss is None else support[self.norm.owners]
+        columns = support[self.norm.owners] & design.varies if loss is None else support[self.norm.owners]
         loss = design.least_squares(columns)[2] if loss is None else loss
         return design.surprise(loss, int(columns.sum())) + multiplicity(int(support.sum()), len(support))
 
     def _pruned(self, design: Design, support: Array) -> tuple[float, Array]:
         """Drop the least useful group again and again, and keep the best support on the way."""
-        columns = np.flatnonzero(support[self.norm.owners] & design.X.any(axis=0))
+        columns = np.flatnonzero(support[self.norm.owners] & design.varies)
         coef, inverse, loss = design.least_squares(columns)
         support, best = support.copy(), (self._criterion(design, support, loss), support)
         while columns.size:
@@ -195,7 +201,7 @@ class LinearProblem:
         return best
 
     def _choice(self, design: Design, tau: float, support: Array) -> "LinearChoice":
-        columns = support[self.norm.owners] & design.X.any(axis=0)
+        columns = support[self.norm.owners] & design.varies
         return LinearChoice(self, support, columns, tau)
 
     def lists(self, weights: Array, tau: float, mus: Array) -> tuple[Array, bool]:
