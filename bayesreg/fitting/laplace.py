@@ -87,7 +87,7 @@ def variance_factor(attempt: Attempt) -> float:
     slopes = (pull(nudge) - pull(-nudge)) / (2 * nudge)
     information = max(np.sum(slopes), 1e-9 * claimed)
     factor = float(np.clip(claimed / information, 1.0, 1.5))
-    freedom = np.sum(attempt.variance / (attempt.variance + 1 / weights))
+    freedom = attempt.used_freedom
     if isinstance(model.noise, StudentT):  # Huber's sandwich: a t that outliers have made heavy has too sharp a peak
         few_rows = 1 + freedom / len(weights) * np.var(slopes) * (len(slopes) / information) ** 2  # and his correction
         sandwich = claimed * np.sum((pull(0.0) / scales) ** 2) / information**2
@@ -115,8 +115,7 @@ def residual_freedom(attempt: Attempt) -> float:
     noise = attempt.model.noise
     if noise.scale_parameter not in noise.learned:
         return np.inf
-    used = np.sum(attempt.variance / (attempt.variance + 1 / attempt.weights))
-    return float(max(np.sum(~attempt.flagged) - used, 4.0))
+    return float(max(np.sum(~attempt.flagged) - attempt.used_freedom, 4.0))
 
 
 def _compared(attempt: Attempt, seen: list[Attempt]) -> list[Attempt]:

@@ -76,6 +76,11 @@ class Attempt:
         return self.log_evidence - AGAINST_HEAP * float(singles.sum() * (counts.max() / counts.sum()) ** 2)
 
     @property
+    def used_freedom(self) -> float:
+        """The degrees of freedom that the curve uses up."""
+        return np.sum(self.variance / (self.variance + 1 / self.weights))
+
+    @property
     def sds(self) -> Array:
         """Of a good row about its cavity."""
         return np.sqrt(self.variance + (self.model.noise.good_sd * self.scales) ** 2)

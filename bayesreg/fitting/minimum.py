@@ -108,14 +108,13 @@ def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) 
     conditioned, forces, converged = attempt.conditioned, np.zeros(0), attempt.converged
     if sites and not problem.springs:
         attempt, conditioned = _propagated(attempt)
-        sites = attempt.verdict if isinstance(attempt.verdict, Sites) else None
     else:
         if problem.springs or form.name == "low-rank" and len(problem.y) <= MAX_DENSE:  # a basis for the final kernel
             form = form_for(problem, model, attempt.weights)
         solver = Solver(problem, model, form, conditioned.curve(), tick)
         attempt, settled = (_descended if sites is None else _repelled)(attempt, solver)
         conditioned, forces, converged = solver.conditioned, solver.forces, converged and settled
-        sites = attempt.verdict if isinstance(attempt.verdict, Sites) else None
+    sites = attempt.verdict if isinstance(attempt.verdict, Sites) else None
     fitted, at_springs = np.split(conditioned.mean, [len(problem.y)])
     energy = conditioned.penalty + (problem.springs.repulsion(at_springs).sum() if problem.springs else 0.0)
     if sites is None:

@@ -162,7 +162,7 @@ class Series:
         """The better of a steady walk and a smooth curve in its place."""
         events, blocks, structure = found.events, kernel_of(found).blocks, self.search.structure(found.problem)
         seasonal = sum(part.width for part in blocks if isinstance(part, Season))
-        freedom = np.sum(found.variance / (found.variance + 1 / found.weights)) - 0.5 * seasonal
+        freedom = found.used_freedom - 0.5 * seasonal
         if freedom > SMOOTH_FREEDOM or (events and events.jumped):
             return found
         scale = np.array([min(2.2 / max(freedom, 2), 1.0)])
@@ -213,10 +213,7 @@ def smoother(search: Search, found: Attempt) -> Attempt:
         if events.count >= STRAY_RUNS * len(problem.y):
             return found
         events = None
-    freedom, step = (
-        np.sum(found.variance / (found.variance + 1 / found.weights)),
-        walk.transitions(np.array([walk.step]))[0],
-    )
+    freedom, step = found.used_freedom, walk.transitions(np.array([walk.step]))[0]
     reach = len(problem.y) / freedom  # rows in one degree of freedom, over which the slope must outweigh the rest
     correlated = max(walk.noise[0] - 0.1 * 2 * found.model.lam * found.model.noise.good_sd**2, 0.0)
     rough = walk.drift[0] * reach + min(step[7] * reach, 2 * correlated) > walk.bend[0] * reach**3 / 3

@@ -52,10 +52,9 @@ def _with_clump(search: Search, found: Attempt) -> Attempt:
         return found
     starts, model = structure.starts, search.model(problem, search.inputs.effects(search.columns))
     bulk = starts.resume(starts.first(model, rows) if rows.mean() > SMALL_CLUMP else found, WEIGH, rows)
-    parts = [part for part in structure.needed(bulk) if not (isinstance(part, Slope) and part.log)]
-    lines = [
-        Slope(part.input).bind(problem.space) for part in structure.needed(bulk) if isinstance(part, Slope) and part.log
-    ]
+    needed = structure.needed(bulk)
+    parts = [part for part in needed if not (isinstance(part, Slope) and part.log)]
+    lines = [Slope(part.input).bind(problem.space) for part in needed if isinstance(part, Slope) and part.log]
     parts += [line for line in lines if line.label not in [part.label for part in parts]]
     other = clumps.with_clump(starts.resume(bulk, WEIGH, rows, with_parts(bulk.model, parts)), rows)
     return found if other is None else starts.best(found, starts.resume(other, WEIGH))

@@ -98,7 +98,5 @@ def lesson(known: Array | None, earlier: Departures | None, unaided: Unaided) ->
     if order is not None:  # the return from a real peak is real too, or the rows up to the next could pass for a shift
         real = np.r_[False, good[order], False]
         good[order] |= (real[:-2] | real[2:]) & ~flagged[order]
-    cleared, real_ones = np.flatnonzero(good & np.isnan(known)), np.any(checked.proba == 0)
-    return Lesson(
-        checked if real_ones else None, np.where(good & np.isnan(known), 0.0, known), cleared, proba[cleared], overruled
-    )
+    cleared, remembered = good & np.isnan(known), checked if np.any(checked.proba == 0) else None
+    return Lesson(remembered, np.where(cleared, 0.0, known), np.flatnonzero(cleared), proba[cleared], overruled)
