@@ -58,7 +58,7 @@ class Effects:
         For each value ``at``, the frame has y's ``value`` and its ``slope`` per unit of the input (per day for a date),
         each with its central interval. A category has a row for each level, and no slope. Correlated noise is left out.
 
-        In a series it is the immediate effect. For one that builds up, add a running mean of the input as a column.
+        Where an effect builds up along time, it is the whole effect of holding the input at that value.
         """
         self._require_fit()
         require_probability(prob)

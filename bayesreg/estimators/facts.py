@@ -17,6 +17,7 @@ from bayesreg.kernels import (
     Gaussian,
     Joint,
     Kernel,
+    Lag,
     Levels,
     Linear,
     Logarithmic,
@@ -80,7 +81,7 @@ def _lengths(kernel: Kernel, name: str, encoder: Encoder) -> str:
 
 def _parts(kernel: Additive, encoder: Encoder) -> str:
     def names(kind: type) -> list[str]:
-        return list(dict.fromkeys(part.names[0] for part in kernel.blocks if isinstance(part, kind)))
+        return list(dict.fromkeys(part.names[0] for part in kernel.blocks if type(part) is kind))
 
     texts, walk = [], kernel.walk
     if walk and walk.input is not None:
@@ -97,6 +98,9 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
                 f"a season of {period_in_words(part.names[0], part.period, encoder)} in {part.names[0]}"
                 + ", slowly changing" * changing
             )
+        elif isinstance(part, Lag):
+            delay = period_in_words(part.names[1], part.delay, encoder)
+            texts.append(f"an effect of {part.names[0]} that builds up over about {delay}")
     groups = {
         "smooth in {}": names(Smooth),
         "linear in {}": [name for name in names(Slope) if name not in names(Smooth)],

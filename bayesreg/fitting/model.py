@@ -37,7 +37,7 @@ class Model:
         if trend.size >= len(problem.y):
             raise ValueError(f"The trend has {trend.size} free terms, so it needs more than {len(problem.y)} rows.")
         if isinstance(kernel, Additive):  # each part has a variance of its own, so λ only sets their unit
-            return cls(kernel, float(lam or 0.5 / problem.spread**2), None, trend, noise)
+            return cls(kernel.having_seen(problem.X), float(lam or 0.5 / problem.spread**2), None, trend, noise)
         typical = 0.5 * (float(np.median(kernel.diagonal(problem.space.sample))) or 1.0) / problem.spread**2
         prior = LogNormal(typical, LAM_PRIOR_SD, 1e-12 * typical, 1e18 * typical) if lam is None else None
         return cls(kernel, typical if lam is None else float(lam), prior, trend, noise)

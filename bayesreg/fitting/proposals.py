@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.problem import Problem
-from bayesreg.kernels import Additive, Blank, Joint, Levels, Part, Slope, Smooth, Walk
+from bayesreg.kernels import Additive, Blank, Joint, Lag, Levels, Part, Slope, Smooth, Walk
 from bayesreg.kernels.additive import FEW_LEVELS
 from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.terms import Array, robust_spread
@@ -15,6 +15,8 @@ from bayesreg.terms import Array, robust_spread
 MANY_LEVELS = 40  # from here on, the largest category is cheaper in the Kalman filter than as columns
 MAX_LEVELS = 2000  # of any other category, since each is a column
 JOINT_INPUTS = 6
+DELAYS = (1.5, 4, 10, 25, 60, 150, 400)  # in steps
+DELAYS_IN_SPAN = 15  # with fewer, a running mean is one more trend
 SERIAL = 3.0  # sds by which neighbouring residuals must agree for a walk to be tried
 CLIP = 2.5  # sds beyond which a residual counts no further in a screen
 
@@ -107,6 +109,16 @@ class Inputs:
                 for name, value in start.items()
             }
         )
+
+    def lags(self, column: int, walk: Walk) -> list[Lag]:
+        """An input's effect building up along a walk's time, at each delay that a group's rows could show."""
+        time, group = walk.along
+        rows = len(self.X) / (1 if group is None else self.distinct[group])
+        if column in walk.along or self.levels[column] or self.distinct[column] < 2:
+            return []
+        first = Lag(self.name(column), self.name(time), group=walk.group).bind(self.space)
+        delays = [steps * walk.step for steps in DELAYS if steps * DELAYS_IN_SPAN <= rows]
+        return [first.replace(delay=delay).having_seen(self.X) for delay in delays]
 
     def repeated(self, time: int, group: int | None) -> float:
         """The share of the rows that have the time of another in their group."""

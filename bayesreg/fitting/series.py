@@ -70,7 +70,7 @@ class Series:
         found = structure.pruned(grown)
         if rival and rival.problem is problem and found.log_evidence < rival.log_evidence - CLOSE:
             return rival
-        found = self.settled(structure.with_interactions(found), seasons, smooth=problem is whole)
+        found = self.settled(structure.with_interactions(structure.with_lags(found)), seasons, smooth=problem is whole)
         return found if problem is whole else self.extended(whole, found, [p for p in periods if p > longest], longest)
 
     def given(self, parts: list[Part | Walk]) -> Attempt:

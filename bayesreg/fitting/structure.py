@@ -19,6 +19,7 @@ WEIGH = Effort(0.25, 0.5, 8)  # enough to tell whether a part earns its place
 AGAINST_PART = 1.0  # prior log odds against each part beyond the inputs' slopes and levels
 AGAINST_FLAG = 1.5  # against each further row that a richer curve gives up on, to fit the others more closely
 AGAINST_PERIOD = 3.0  # more, on top of the log of the number of periods that could have been proposed
+AGAINST_LAG = 5.0  # which allows for the choice of its delay
 ALL_INPUTS = 12  # with more, each must earn its place
 SCREENS = 4
 UNSEEN = 0.01  # a weight's prior variance over the variance of its estimate
@@ -98,6 +99,16 @@ class Structure:
                 break
             found = other
         return found
+
+    def with_lags(self, found: Attempt) -> Attempt:
+        """With each input's effect building up along time, at its most promising delay, if that earns its place."""
+        walk, added = kernel_of(found).walk, []
+        assert walk
+        for column in proposals.used(kernel_of(found)):
+            if lags := [self._promising(found, lag) for lag in self.inputs.lags(column, walk)]:
+                gain, lag = max(lags, key=lambda pair: pair[0])
+                added += [lag] * (gain > AGAINST_LAG)
+        return self.tried(found, [*kernel_of(found).parts, *added], AGAINST_LAG * len(added)) if added else found
 
     def with_interactions(self, found: Attempt) -> Attempt:
         if not (joint := proposals.interactions(self.inputs, found)):

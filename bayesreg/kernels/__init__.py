@@ -8,6 +8,7 @@ from bayesreg.kernels.additive import Additive
 from bayesreg.kernels.base import Kernel, Pair, Parameter, Product, Sum
 from bayesreg.kernels.finite import Linear, Polynomial, Step
 from bayesreg.kernels.joint import Joint
+from bayesreg.kernels.lag import Lag
 from bayesreg.kernels.logarithmic import Logarithmic
 from bayesreg.kernels.parts import Blank, Levels, Part, Season, Slope, Smooth
 from bayesreg.kernels.spline import Spline, monomials
@@ -20,6 +21,7 @@ __all__ = [
     "Gaussian",
     "Joint",
     "Kernel",
+    "Lag",
     "Levels",
     "Linear",
     "Logarithmic",

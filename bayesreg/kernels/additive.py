@@ -51,10 +51,16 @@ class Additive(Kernel):
 
     def bind(self, space: Space) -> Self:
         if not all(isinstance(part, Part | Walk) for part in self.parts):
-            raise ValueError("Additive takes the parts Slope, Smooth, Levels, Blank, Season, Joint and Walk.")
+            raise ValueError("Additive takes the parts Slope, Smooth, Levels, Blank, Season, Lag, Joint and Walk.")
         if sum(isinstance(part, Walk) for part in self.parts) > 1:
             raise ValueError("Additive takes at most one Walk.")
         return super().bind(space).replace(parts=[part.bind(space) for part in self.parts])
+
+    def having_seen(self, X: Array) -> Self:
+        return self.replace(parts=[part.having_seen(X) if isinstance(part, Part) else part for part in self.parts])
+
+    def sustained(self) -> Self:
+        return self.replace(parts=[part.sustained() if isinstance(part, Part) else part for part in self.parts])
 
     def parameters(self) -> list[Parameter]:
         return [

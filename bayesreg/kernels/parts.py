@@ -89,6 +89,14 @@ class Part(Kernel):
         """The prior variance that the features leave out, at rows unlike any that the fit has seen."""
         return 0.0
 
+    def having_seen(self, X: Array) -> Self:
+        """The part with these rows in its history, if it keeps one."""
+        return self
+
+    def sustained(self) -> "Part":
+        """The part as it acts once its input has long been held."""
+        return self
+
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         if any(space.levels):
             raise ValueError(f"{type(self).__name__} needs a number or a date, but {space.names[0]} is a category.")
@@ -213,8 +221,12 @@ class Smooth(Part):
     def width(self) -> int:
         return self.size
 
+    def values(self, X: Array) -> Array:
+        """What the curve is a function of."""
+        return X[:, self.columns[0]]
+
     def features(self, X: Array) -> Array:
-        return waves((np.clip(self.warp(X[:, self.columns[0]]), -BOX, BOX) + BOX) * (np.pi / 2 / BOX), self.size, False)
+        return waves((np.clip(self.warp(self.values(X)), -BOX, BOX) + BOX) * (np.pi / 2 / BOX), self.size, False)
 
     def _squares(self) -> Tensor:
         return (np.arange(1, self.size + 1) * (np.pi / 2 / BOX) * self.scale) ** 2
@@ -230,7 +242,7 @@ class Smooth(Part):
         return {"scale": 1 - (squares if self.nu == np.inf else (2 * self.nu + 1) * squares / (2 * self.nu + squares))}
 
     def remainder(self, X: Array) -> Array:
-        return self.variance * np.clip((np.abs(self.warp(X[:, self.columns[0]])) - 1) / (BOX - 1), 0, 1) ** 2
+        return self.variance * np.clip((np.abs(self.warp(self.values(X))) - 1) / (BOX - 1), 0, 1) ** 2
 
 
 class Season(Part):

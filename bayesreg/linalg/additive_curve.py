@@ -49,10 +49,14 @@ class AdditiveCurve:
     def _chunks(self, X: Array) -> Iterator[slice]:
         return chunks(len(X), len(self.weights) + 60 * bool(self.smoothed))
 
+    def _design(self, X: Array, reads: tuple[float, float, float]) -> Array:
+        """What lasts of the curve is the walk's level, and the effects of inputs that have long been held."""
+        return design_of(self.kernel.sustained() if reads == TREND else self.kernel, self.trend, X)
+
     def mean(self, X: Array, reads: tuple[float, float, float] = WHOLE) -> Array:
         out = np.empty(len(X))
         for rows in self._chunks(X):
-            out[rows] = design_of(self.kernel, self.trend, X[rows]) @ self.weights
+            out[rows] = self._design(X[rows], reads) @ self.weights
             if self.smoothed:
                 out[rows] += self.smoothed.reader(X[rows], reads)(*self._states)[:, 0]
         return out
@@ -82,7 +86,7 @@ class AdditiveCurve:
 
     def loadings(self, X: Array, reads: tuple[float, float, float]) -> tuple[Array, Array]:
         """How f moves with independent standard normals behind w; and the walk's variance, given w."""
-        loadings = design_of(self.kernel, self.trend, X) @ self.root
+        loadings = self._design(X, reads) @ self.root
         if not self.smoothed or self.rows is None:
             return loadings, np.zeros(len(X))
         reader, at_rows = self.smoothed.reader(X, reads), design_of(self.kernel, self.trend, self.rows) @ self.root

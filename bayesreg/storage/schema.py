@@ -67,6 +67,7 @@ _TERMS = {
         Additive="parts",
         Slope="input log variance warp",
         Smooth="input size nu variance scale warp",
+        Lag="input time delay group size nu variance scale warp history",
         Levels="input variance count",
         Blank="input variance",
         Season="input period harmonics changes variance decay warp",
