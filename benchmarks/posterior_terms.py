@@ -61,13 +61,13 @@ def intervals(rng):
     return model, PRIORS | {"variance": LogNormal(0.1, 0.7)}, 2.0
 
 
-def walk(rng, runs=Runs(0.0, 0.0, 0.3)):  # noqa: B008
+def walk(rng, runs=Runs(0.0, 0.0, 0.3, 0.0)):  # noqa: B008
     """A walk with regimes and jumps, a season, ripples, and faults that follow each other."""
     noise = Faults(slips=NONE, codes=NONE, leverage=1.0, level=False, runs=False)
     y = np.cumsum(rng.normal(0, 0.3, ROWS)) + rng.normal(0, 0.2, ROWS)
     model = _template(Additive([Walk(0), Season(0, 8.0, 2)]), noise, np.arange(ROWS)[:, None], y, 1e-4)
     fit, none = model.fit_, np.zeros(ROWS)
-    events = Events(none, none, none, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0))
+    events = Events(none, none, none, none, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0))
     rippled = replace(fit.model, noise=fit.model.noise.replace(ripple=1.5))
     model.fit_ = replace(fit, model=with_regimes(rippled, runs, VOLATILITY), events=replace(events, along=(0, None)))
     sizes = {"drift": LogNormal(0.01, 1.5), "bend": LogNormal(0.001, 1.5), "noise": LogNormal(0.02, 1.5)}
@@ -76,7 +76,7 @@ def walk(rng, runs=Runs(0.0, 0.0, 0.3)):  # noqa: B008
 
 def runs(rng):
     """The same, with shifts and a stuck sensor."""
-    return walk(rng, Runs(0.03, 0.01, 0.3))
+    return walk(rng, Runs(0.03, 0.01, 0.3, 0.0))
 
 
 TERMS = {"parts": parts, "intervals": intervals, "walk": walk, "runs": runs}

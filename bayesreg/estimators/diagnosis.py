@@ -136,9 +136,9 @@ def _runs(
     """Which rows are in a shifted stretch, and which are stuck. Where the fit has no runs, the flags show them."""
     (shifted, stuck), events = np.zeros((2, len(y)), dtype=bool), fit.events if positions is not None else None
     if events:
-        in_run = ((events.shifted + events.stuck)[positions] > 0.5 * fit.proba[positions]) & (proba >= DOUBTFUL)
-        stuck = in_run & (events.stuck > events.shifted)[positions]
-        shifted = in_run & ~stuck
+        in_run = (events.run[positions] > 0.5 * fit.proba[positions]) & (proba >= DOUBTFUL)
+        kinds = np.argmax([own[positions] for own in (events.shifted, events.stuck, events.erratic)], axis=0)
+        shifted, stuck = in_run & (kinds == 0), in_run & (kinds == 1)
     for run in lineup.runs(proba > 0.5, LEAST_RUN) if lineup.in_turn else ():
         same = np.diff(y[run]) == 0
         stuck[run] |= np.convolve(same[1:] & same[:-1], np.ones(LEAST_RUN)) > 0

@@ -223,7 +223,7 @@ def _bad_rows(fit: Fit) -> list[tuple[str, str]]:
     if isinstance(noise, Faults):
         text = f"about {_roughly(100 * noise.eps)}% of rows are expected to be single faults"
         runs = int(fit.events.in_run.sum()) if fit.events else 0
-        return [("Bad rows", text + f"; {runs:,} more lie in runs, shifted or stuck" * bool(runs))]
+        return [("Bad rows", text + f"; {runs:,} more lie in runs, shifted, stuck or erratic" * bool(runs))]
     shares, betas, bad = noise.components()
     if not shares[bad].sum():
         return [("Bad rows", "none: this noise model takes every row for good")]

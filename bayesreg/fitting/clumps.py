@@ -50,7 +50,6 @@ def with_clump(found: Attempt, rows: Array) -> Attempt | None:
     height = np.median(found.problem.y[rows]) / found.problem.spread
     density = levy(float(shift), CLIFF * float(np.median(sds))) + wild_mass(1.0, height, found.problem.spread)
     size = np.log(0.5 * density * np.sqrt(2 * np.pi / np.sum(sds**-2.0)) + 1e-300)
-    events = Events(
-        rows.astype(float), np.zeros(len(rows)), log_probability=float(np.log(CLUMP) + size + scatter.sum())
-    )
+    none = np.zeros(len(rows))
+    events = Events(rows + none, none, none, log_probability=float(np.log(CLUMP) + size + scatter.sum()))
     return replace(found, events=events)

@@ -12,10 +12,11 @@ from bayesreg.terms import Array
 
 @dataclass(frozen=True)
 class Events:
-    """One entry a row. The probabilities are those of the row being in a shift, stuck, or a single fault."""
+    """One entry a row. The probabilities are those of the row being shifted, stuck, erratic, or a single fault."""
 
     shifted: Array
     stuck: Array
+    erratic: Array
     single: Array | None = None
     """None where each row is judged by its cavity instead."""
     chain: Chain | None = None
@@ -26,8 +27,13 @@ class Events:
     """The columns of the time and of the group along which they lie; None for a clump in a table."""
 
     @property
+    def run(self) -> Array:
+        """The probability of being in a run of any kind."""
+        return np.minimum(self.shifted + self.stuck + self.erratic, 1.0)
+
+    @property
     def in_run(self) -> Array:
-        return self.shifted + self.stuck > 0.5
+        return self.run > 0.5
 
     @property
     def onsets(self) -> float:
@@ -53,7 +59,7 @@ class Events:
 
     def combined(self, proba: Array) -> Array:
         """Each row's probability of being a fault of any kind, given that of its being a single one."""
-        run = np.minimum(self.shifted + self.stuck, 1.0)
+        run = self.run
         return (
             np.minimum(run + self.single, 1.0)
             if self.single is not None

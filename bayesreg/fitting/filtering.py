@@ -44,6 +44,14 @@ class Filtered:
         return self.kinds[:, switching.OPENS] + self.kinds[:, switching.SHIFTED]
 
     @property
+    def erratic(self) -> Array:
+        return self.kinds[:, switching.SCATTERED]
+
+    @property
+    def run(self) -> Array:
+        return self.kinds[:, switching.OPENS :].sum(axis=1)
+
+    @property
     def stuck(self) -> Array:
         return self.kinds[:, switching.STICKS] + self.kinds[:, switching.STUCK]
 
@@ -91,7 +99,8 @@ def run_filter(
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED])
     cliff = cliff_of(noise, variances)
-    rates = [runs.shifts, runs.stuck, runs.again, volatility.jumps, volatility.switching, volatility.usual]
+    rates = [runs.shifts, runs.stuck, runs.again, runs.erratic, runs.states]
+    rates += [volatility.jumps, volatility.switching, volatility.usual]
     least_shift = LEAST_SHIFT * problem.spread * volatility.varies
     # A shift lingers once it is this large. On a steep but steady trend that is far less than the spread of y.
     plain_shift = problem.spread if volatility.varies else min(problem.spread, 3 * cliff)
@@ -114,9 +123,11 @@ def events_of(found: Filtered, chain: Chain, volatility: Volatility, given: Filt
     steps = given or found
     # As for a row's weight: the one factor with which the step gives way as the mixture of regimes does.
     pulls = (steps.regimes + 1e-9 * volatility.shares) / (np.minimum(steps.ratios, 1e12)[:, None] + LEVELS)
-    factors = np.where(found.shifted + found.stuck > 0.5, volatility.usual, pulls @ LEVELS / pulls.sum(axis=1))
+    factors = np.where(found.run > 0.5, volatility.usual, pulls @ LEVELS / pulls.sum(axis=1))
     factors = volatility.across(factors, chain.steps)
     jumps = np.where(steps.kinds[:, switching.JUMP] > 0.2, steps.jumps, 0.0)
     loose = chain.loosened(np.where(chain.index < 0, 1.0, factors), jumps, volatility.usual)
     single = chain.unsorted(found.single) if volatility.varies else None
-    return Events(chain.unsorted(found.shifted), chain.unsorted(found.stuck), single, loose)
+    return Events(
+        chain.unsorted(found.shifted), chain.unsorted(found.stuck), chain.unsorted(found.erratic), single, loose
+    )

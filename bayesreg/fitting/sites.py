@@ -143,5 +143,5 @@ class RowNoise:
     def _prior(self, problem: Problem, rows: Array | slice) -> Array:
         assert isinstance(self.model.noise, Faults)
         if self.events and self.events.single is not None:
-            return ((self.events.single + self.events.shifted + self.events.stuck)[rows] > 0.5).astype(float)
+            return ((self.events.single + self.events.run)[rows] > 0.5).astype(float)
         return chances(problem, self.model.noise)

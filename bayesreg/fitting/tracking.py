@@ -14,7 +14,7 @@ from bayesreg.kernels import Additive
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
-from bayesreg.model.regimes import LEVELS, NO_RUNS, REAL_JUMP, RIPPLE_SPREADS, RIPPLE_STEPS, Runs, Volatility
+from bayesreg.model.regimes import LEVELS, NO_RUNS, REAL_JUMP, RIPPLE_SPREADS, RIPPLE_STEPS, STATES, Runs, Volatility
 from bayesreg.terms import Array
 
 BETWEEN = Effort(0.1, 0.3, 3)  # between two passes of the filter
@@ -22,7 +22,6 @@ PRIOR_ROWS = 300  # the weight of the default rates, in rows
 PRIOR_STRETCHES = 3  # that of the default regimes
 SIZES = ("drift", "bend", "noise")
 MOST_AGAIN = 0.4  # if faults followed faults more often, they could stand in for a restless spell
-MOST_RECURRENCE = 30  # the power at which the rate of recurring shifts falls with the share of the rows that they fill
 SETTLED = 2e-4  # nats a row by which a round must gain for another to follow
 
 
@@ -53,22 +52,17 @@ def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs,
     # Shifts get no more than their usual share of the cliffs, or many short ones would make every lasting step one too.
     cliffs = counts[switching.OPENS] + counts[switching.JUMP]
     opened = min(counts[switching.OPENS] + 1, cliffs * Runs.shifts / (Runs.shifts + usual.jumps))
-    # Shifts that recur and fill much of the series are its states, as when a pump goes on and off.
-    opened_rarely = (1 - found.shifted.mean()) ** np.clip(2 * (cliffs + opened - 3), 0, MOST_RECURRENCE)
 
     def rate(now: float, count: float, prior: float) -> float:
         return now and (count + PRIOR_ROWS * prior) / (rows + PRIOR_ROWS)
 
     if runs.learned:
         again = (found.single[1:] @ found.single[:-1] + 5 * Runs.again) / (counts[switching.SINGLE] + 5)
-        shifts, stuck = (
-            rate(runs.shifts, opened, Runs.shifts) * opened_rarely,
-            rate(runs.stuck, counts[switching.STICKS], Runs.stuck),
-        )
+        shifts, stuck = rate(runs.shifts, opened, Runs.shifts), rate(runs.stuck, counts[switching.STICKS], Runs.stuck)
         runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, MOST_AGAIN))
     if not volatility.learned:
         return runs, volatility
-    volatility = replace(volatility, jumps=rate(volatility.jumps, cliffs - opened * opened_rarely, usual.jumps))
+    volatility = replace(volatility, jumps=rate(volatility.jumps, cliffs - opened * (not runs.states), usual.jumps))
     if volatility.varies:
         shares = found.regimes.sum(axis=0) + PRIOR_STRETCHES / usual.switching * usual.shares
         switches = min((found.switches + PRIOR_STRETCHES) / (rows + PRIOR_STRETCHES / usual.switching), 0.25)
@@ -126,7 +120,27 @@ def look(
     variances = (model.noise.core_sd * attempt.scales) ** 2 + unsure * attempt.flagged
     problem = attempt.problem if bad is None else replace(attempt.problem, known=bad.astype(float))
     found = run_filter(problem, model, conditioned.form.chain, rest, variances, runs, volatility)
-    return found, float(found.logs.sum() + conditioned.occam + attempt.hyperprior - _cost(volatility, len(rest)))
+    hyperprior = attempt.hyperprior - _cost(volatility, len(rest)) + _log_prior(found, runs)
+    return found, float(found.logs.sum() + conditioned.occam + hyperprior)
+
+
+def _log_prior(found: Filtered, runs: Runs) -> float:
+    return runs.log_prior(found.kinds[:, switching.OPENS].sum(), found.shifted.mean())
+
+
+def _with_or_without_states(
+    attempt: Attempt, order: Array, runs: Runs, volatility: Volatility
+) -> tuple[Filtered, float, Runs, Volatility]:
+    """The better `look` of two, where the series may have states: the cliffs as its shifts, or as its jumps."""
+    found, evidence = look(attempt, runs, volatility)
+    if runs.learned and volatility.learned and volatility.jumps and _log_prior(found, runs) <= np.log(STATES):
+        cliffs = found.kinds[1:, switching.JUMP] + 2 * found.kinds[1:, switching.OPENS] + 1e-12
+        steps = np.abs(np.diff(attempt.problem.y[order]))
+        size = 0.0 if runs.states else float(np.quantile(steps, 0.5, weights=cliffs, method="inverted_cdf"))
+        rival = replace(runs, states=size), replace(volatility, jumps=cliffs.mean() if size else Volatility().jumps)
+        if (other := look(attempt, *rival))[1] > evidence:
+            return *other, *rival
+    return found, evidence, runs, volatility
 
 
 def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, tick: Callable[[], object]) -> Attempt:
@@ -139,9 +153,9 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         volatility = _within_reach(volatility, attempt)
         if volatility.varies and (volatility.learned or not attempt.model.noise.ripple):  # type: ignore[attr-defined]
             attempt = _with_ripples(attempt, chain)
-        found, evidence = look(attempt, runs, volatility)
+        found, evidence, runs, volatility = _with_or_without_states(attempt, chain.order, runs, volatility)
         last = turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y)
-        bad = chain.unsorted(found.shifted + found.stuck + found.single > 0.5)
+        bad = chain.unsorted(found.run + found.single > 0.5)
         given = look(attempt, NO_RUNS, volatility, bad=bad)[0] if volatility.varies else None
         events, model = replace(events_of(found, chain, volatility, given), along=walk.along), attempt.model
         cleared, before = attempt.flagged & ~bad, evidence

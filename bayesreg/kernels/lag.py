@@ -92,7 +92,9 @@ class Lag(Smooth):
         means, later = self._means(X)
         places = np.r_[self.history[0] + 1j * self.history[1], self._places(X[later])]
         order = np.argsort(places, kind="stable")
-        return self.replace(history=np.array([places.real, places.imag, np.r_[self.history[2], means[later]]])[:, order])
+        return self.replace(
+            history=np.array([places.real, places.imag, np.r_[self.history[2], means[later]]])[:, order]
+        )
 
     def sustained(self) -> Smooth:
         own = Smooth(self.input, self.size, self.nu)

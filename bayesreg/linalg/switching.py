@@ -12,7 +12,18 @@ import numpy as np
 from bayesreg.compiled import compiled, inlined
 from bayesreg.linalg.kalman import Symmetric, advanced
 from bayesreg.model.likelihood import interval
-from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEVELS, LINGERING, REAL_JUMP, levy
+from bayesreg.model.regimes import (
+    BEYOND_STATES,
+    BRIEF,
+    CLIFF,
+    ERRATIC,
+    LASTING,
+    LEAST_SPELL,
+    LEVELS,
+    LINGERING,
+    REAL_JUMP,
+    levy,
+)
 from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
@@ -29,9 +40,10 @@ ROOTS = np.sqrt(LEVELS)
 ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
 
 # A track's entries. A belief is three means and a `Symmetric`. SHADOW is the belief about the curve behind a shift.
-WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD, REGIME = 0, 1, 10, 19, 20, 21, 22, 23, 24
+WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD = 0, 1, 10, 19, 20, 21, 22, 23
+SPELL, SCATTER, REGIME = 24, 25, 26  # the rows for which the sensor has been erratic, and the sum of their squares
 SIZE = REGIME + len(LEVELS)
-GOOD, RIPPLED, SINGLE, JUMP, OPENS, SHIFTED, STICKS, STUCK = range(8)  # what a branch takes its row for
+GOOD, RIPPLED, SINGLE, JUMP, OPENS, SHIFTED, SCATTERED, STICKS, STUCK = range(9)  # what a branch takes its row for
 # The columns of ``rows``.
 LOW, HIGH, WIDTH, FLICKER, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE = range(12)
 
@@ -113,7 +125,7 @@ def _mass(row: Array, mean: float, variance: float) -> float:
 
 @inlined
 def _alike(a: Array, b: Array) -> bool:
-    if a[OPENED] != b[OPENED] or a[HELD] != b[HELD] or a[WAS_BAD] != b[WAS_BAD]:
+    if a[OPENED] != b[OPENED] or a[HELD] != b[HELD] or a[WAS_BAD] != b[WAS_BAD] or a[SPELL] != b[SPELL]:
         return False
     distance = 0.0
     for mean, variance in ((0, 3), (1, 6), (2, 8)):
@@ -141,7 +153,27 @@ def _copy(source: Array, target: Array) -> None:
 @inlined
 def _unfinished(track: Array, t: int) -> float:
     """The factor on a track whose shift has not ended when the rows do: a change that has lasted long is a real one."""
-    return 1.0 if track[OPENED] < 0 else 1 / (1 + ((t - track[OPENED]) / BRIEF) ** 2)
+    return 1 / (1 + ((track[SPELL] if track[OPENED] < 0 else t - track[OPENED]) / BRIEF) ** 2)
+
+
+@inlined
+def _scatter(track: Array, row: Array, least: float) -> float:
+    """Take the row for erratic, and return its probability. The sd is learned within the spell, from ``least`` on."""
+    rows, gap = track[SPELL], 0.5 * (row[LOW] + row[HIGH]) - track[BELIEF] - track[BELIEF + 2]
+    variance, freedom = max(track[SCATTER] / max(rows, 1), least * least) + _spread(track), rows + 1
+    if not 0 < row[WIDTH] < math.inf:
+        return 0.0
+    density = math.lgamma(0.5 * freedom + 0.5) - math.lgamma(0.5 * freedom)  # Student's
+    density -= 0.5 * math.log(math.pi * freedom * variance)
+    density -= (0.5 * freedom + 0.5) * math.log1p(gap * gap / variance / freedom)
+    track[SPELL], track[SCATTER] = rows + 1, track[SCATTER] + gap * gap
+    P, variance, entry = _covariance(track, BELIEF), max(variance, gap * gap / freedom), BELIEF + 3
+    g = (P[0] + P[2], P[1] + P[4], P[2] + P[5])
+    for i in range(3):
+        track[BELIEF + i] += g[i] * gap / variance
+        for j in range(i, 3):
+            track[entry], entry = track[entry] - g[i] * g[j] / variance, entry + 1
+    return row[WIDTH] * math.exp(density)
 
 
 @compiled
@@ -171,13 +203,13 @@ def _branch(
     count: int,
 ) -> int:
     """Write the track's branches into ``out`` from ``count`` on, and what each takes the row for into ``notes``."""
-    shifts, stuck, again, jumps, switching, usual, cliff, least_shift, plain_shift, spread = rates
+    shifts, stuck, again, erratic, states, jumps, switching, usual, cliff, least_shift, plain_shift, spread = rates
     weight, typical = track[WEIGHT], 0.0
     _advance(track, BELIEF, start_move, 1.0 if first else 0.0)
     if first:
         weight *= _unfinished(track, t)
         track[OPENED] = track[HELD] = -1.0
-        track[SHIFT] = track[SHIFT_VARIANCE] = track[WAS_BAD] = 0.0
+        track[SHIFT] = track[SHIFT_VARIANCE] = track[WAS_BAD] = track[SPELL] = track[SCATTER] = 0.0
     for k in range(len(LEVELS)):
         track[REGIME + k] += (1.0 if first else switching) * (shares[k] - track[REGIME + k])
         typical += track[REGIME + k] * ROOTS[k]
@@ -188,6 +220,16 @@ def _branch(
     if track[WAS_BAD] and 0 < prior < again:
         prior = again
     adrift, track[WAS_BAD] = track[WAS_BAD] > 0 and not inside, 0.0
+    spell, least = track[SPELL], max(ERRATIC * max(cliff, CLIFF * math.sqrt(row[NOISE])), 2 * least_shift)
+    if spell:
+        lasting = 1.0 if spell < LEAST_SPELL else (spell / (spell + 1)) ** LASTING * (1 - 1 / BRIEF)
+        _copy(track, out[count])
+        _drift(out[count], move, min(typical, usual))
+        out[count, WEIGHT] = weight * lasting * (prior > 0) * _scatter(out[count], row, least)
+        notes[count, 0], count = SCATTERED, count + 1
+        if lasting == 1:
+            return count
+        weight, track[SPELL], track[SCATTER] = weight * (1 - lasting), 0.0, 0.0
     staying = 0.0 if track[HELD] < 0 else ((t - track[HELD]) / (t - track[HELD] + 1)) ** LASTING
     if repeats and prior > 0 and (track[HELD] >= 0 or (repeats == 1 and stuck > 0 and not first)):
         _copy(track, out[count])
@@ -235,7 +277,7 @@ def _branch(
     _copy(track, out[count])
     good = weight * (1 - prior) * (1 - jumps - shifts) * _observe(out[count], move, row, tails)
     out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
-    if first and shifts > 0 and prior > 0:
+    if first and shifts > 0 and prior > 0 and not states:
         _copy(out[count - 1], out[count])
         out[count, WEIGHT], out[count, OPENED] = UNDER_WAY * good, t
         notes[count, 0], count = SHIFTED, count + 1
@@ -254,10 +296,17 @@ def _branch(
             out[count, WEIGHT], out[count, WAS_BAD] = own_weight, kind == SINGLE
             notes[count, 0], count = SHIFTED if inside and kind != GOOD else kind, count + 1
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
+    if erratic > 0 and prior > 0 and not (inside or spell) and step * step > 9 * (variance + row[NOISE]):
+        _copy(track, out[count])
+        _drift(out[count], move, min(typical, usual))
+        out[count, WEIGHT] = weight * erratic * _scatter(out[count], row, least)
+        notes[count, 0] = SCATTERED
+        count += out[count, WEIGHT] > CLIFF_BEAM * max(good, single)
     cliff = max(cliff, CLIFF * math.sqrt(variance))
     if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
-        for kind, rate in ((JUMP, lasts), (OPENS, 0.0 if inside or prior == 0 else shifts)):
+        opens = 0.0 if inside or prior == 0 else shifts / (1 + (BEYOND_STATES * states / step) ** 8)
+        for kind, rate in ((JUMP, lasts), (OPENS, opens)):
             mass = row[WIDTH] * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
             if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single * (not adrift)):
                 own = out[count]
@@ -303,7 +352,7 @@ def forward(
     one; what it takes the row for; and the size of any jump.
     """
     size, alive = len(rows), 1
-    tracks, branches, notes = np.zeros((TRACKS, SIZE)), np.zeros((10 * TRACKS, SIZE)), np.zeros((10 * TRACKS, 4))
+    tracks, branches, notes = np.zeros((TRACKS, SIZE)), np.zeros((12 * TRACKS, SIZE)), np.zeros((12 * TRACKS, 4))
     tracks[0, WEIGHT] = 1.0
     room = min(TRACKS * size, RESERVED) + len(branches)  # memory that is never written costs nothing
     nodes, edges = np.empty((room, len(LEVELS)), np.float32), np.empty((room, 5), np.float32)
@@ -346,7 +395,7 @@ def forward(
             tracks[0, WEIGHT], count = 1.0, 1
             _copy(tracks[0], branches[0])
             branches[0, WEIGHT] = best = 1e-250
-            branches[0, OPENED], notes[0, 0], notes[0, 2] = -1.0, GOOD, 0
+            branches[0, OPENED], branches[0, SPELL], notes[0, 0], notes[0, 2] = -1.0, 0.0, GOOD, 0
             branches[0, BELIEF + 3] += rates[-1] ** 2
         if ends[t, 0] + TRACKS > len(nodes):
             nodes = _grown(nodes)
@@ -356,7 +405,7 @@ def forward(
         # best that is on the readings, in case the first has lost them and takes row after row for a fault.
         closed = anchored = -1
         for b in range(count):
-            if branches[b, OPENED] < 0:
+            if branches[b, OPENED] < 0 and not branches[b, SPELL]:
                 if closed < 0 or branches[b, WEIGHT] > branches[closed, WEIGHT]:
                     closed = b
                 if notes[b, 0] in (GOOD, JUMP) and (anchored < 0 or branches[b, WEIGHT] > branches[anchored, WEIGHT]):

@@ -15,6 +15,10 @@ CLUMP = 0.2  # the chance that a clump of rows far out in the inputs shares a sh
 CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
 LEAST_SHIFT = 0.3  # spreads of y: the least scale of a shift in a restless series, whose own small cliffs come and go
 RIPPLE_SPREADS, RIPPLE_STEPS = 0.03, 0.25  # a ripple's sd is the lesser of these shares of y's spread and larger steps
+ERRATIC, LEAST_SPELL = 3.0, 8  # an erratic sensor's least sd, in cliffs, and the fewest rows for which it lasts
+STATES = 0.05  # the chance that a series has states
+BEYOND_STATES = 2.5  # the multiple of their cliffs at which a shift has half its usual rate
+RECURRENCE, MOST_RECURRENCE = 6.0, 30.0  # see `Runs.log_prior`
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
 
 
@@ -29,17 +33,28 @@ class Runs:
     """The chance, in each row, that a run of faults begins.
 
     In a *shift* the readings leave the curve by a cliff. They come back by the opposite cliff or, if they were far off,
-    to wherever the curve has got to meanwhile. A *stuck* sensor repeats its last reading. And a single fault is
-    followed by another with the probability ``again``.
+    to wherever the curve has got to meanwhile. A *stuck* sensor repeats its last reading. An *erratic* one scatters
+    its readings far about the curve, independently. And a single fault is followed by another with the probability
+    ``again``.
     """
 
     shifts: float = 2e-3
     stuck: float = 3e-4
     again: float = 0.1
+    erratic: float = 1e-4
+    states: float = 0.0
+    """The usual size of the cliffs by which the series goes to and fro of itself, as when a pump goes on and off; 0 if it
+    has none. Only a much larger cliff is then likely to be a shift."""
     learned: bool = True
 
+    def log_prior(self, count: float, share: float) -> float:
+        """Of having states or not, and of so many runs filling this share of the rows: a sensor seldom fails and
+        recovers again and again for much of its time."""
+        power = min(RECURRENCE * max(count - 1, 0.0), MOST_RECURRENCE)
+        return self.learned * (bool(self.states) * math.log(STATES) + count * power * math.log1p(1e-9 - share))
 
-NO_RUNS = Runs(0.0, 0.0, 0.0, learned=False)
+
+NO_RUNS = Runs(0.0, 0.0, 0.0, 0.0, learned=False)
 
 
 @dataclass(frozen=True)

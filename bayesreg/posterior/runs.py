@@ -1,4 +1,4 @@
-"""Draws of the runs of faults: which rows are shifted or stuck along time, and whether a clump in a table is shifted.
+"""Draws of the runs of faults: which rows are shifted, stuck or erratic along time, and whether a clump in a table is shifted.
 
 A row in a run has no say in the other moves.
 """
@@ -50,7 +50,7 @@ class Story:
 def runs_of(fit: Fit) -> Runs | None:
     """The prior of the runs along time, if the fit allows any."""
     runs = fit.model.noise.runs if isinstance(fit.model.noise, Faults) else None
-    return runs if isinstance(runs, Runs) and (runs.shifts or runs.stuck) else None
+    return runs if isinstance(runs, Runs) and (runs.shifts or runs.stuck or runs.erratic) else None
 
 
 def clump_of(fit: Fit) -> Array | None:
@@ -72,7 +72,7 @@ def walk_runs(fit: Fit) -> Runs | None:
 
 def period_of(fit: Fit) -> int:
     """The sweeps in which a walk's runs are drawn once. In a long series a pass of the filter costs a whole sweep."""
-    chances = fit.events.shifted + fit.events.stuck if fit.events else np.zeros(0)
+    chances = fit.events.run if fit.events else np.zeros(0)
     return 4 if len(chances) <= SHORT or np.any((chances > DOUBT) & (chances < 1 - DOUBT)) else 25
 
 
@@ -82,7 +82,7 @@ def has_runs(fit: Fit) -> bool:
         return False
     if timed_walk(fit.model.kernel):
         return walk_runs(fit) is not None
-    return bool((events.shifted + events.stuck).max() >= NEGLIGIBLE)
+    return bool(events.run.max() >= NEGLIGIBLE)
 
 
 def given_curve(fit: Fit, free: Recorded) -> RunDraw | None:

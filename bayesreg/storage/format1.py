@@ -95,7 +95,7 @@ def _events(stuck: Array, size: int) -> Record | None:
         return None
     certain = np.isin(np.arange(size), stuck).astype(float)
     rest = {"single": None, "steps": None, "log_probability": 0.0, "along": None}
-    return section("fit.events", shifted=np.zeros(size), stuck=certain, **rest)
+    return section("fit.events", shifted=np.zeros(size), stuck=certain, erratic=np.zeros(size), **rest)
 
 
 def _curve(curve: Record) -> Record:

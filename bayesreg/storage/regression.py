@@ -150,6 +150,7 @@ def _record_of(events: Events) -> Record:
         "fit.events",
         shifted=events.shifted,
         stuck=events.stuck,
+        erratic=events.erratic,
         single=events.single,
         steps=events.chain and curves.steps_of(events.chain),
         log_probability=events.log_probability,
@@ -159,4 +160,5 @@ def _record_of(events: Events) -> Record:
 
 def _events(saved: Record) -> Events:
     chain = saved["steps"] and curves.chain_of(saved["steps"])
-    return Events(saved["shifted"], saved["stuck"], saved["single"], chain, saved["log_probability"], saved["along"])
+    runs = saved["shifted"], saved["stuck"], saved["erratic"]
+    return Events(*runs, saved["single"], chain, saved["log_probability"], saved["along"])

@@ -89,7 +89,12 @@ _TERMS = {
     **_area("noise", "noise", Verdict="proba weight log_density shares"),
     **_area("model", "model.response", Response="name shift low high"),
     **_area("model", "model.recording", Recording="centre spread step finest floor ceiling heaps codes"),
-    **_area("model", "model.regimes", Runs="shifts stuck again learned", Volatility="shares switching jumps learned"),
+    **_area(
+        "model",
+        "model.regimes",
+        Runs="shifts stuck again erratic states learned",
+        Volatility="shares switching jumps learned",
+    ),
     **_area("model", "fitting.level", NoiseLevel="covariate start stop means rises variances log_prior source learned"),
     **_area("model", "negative", Springs="X y margin strength"),
     **_area("model", "linalg.curve", Trend="degree centre unit rotation"),
@@ -121,7 +126,7 @@ _REGRESSIONS = {
     "fit.rows": Entry(None, "fitted outlier_proba noise_factor high_leverage known sites"),
     "fit.sites": Entry(None, "precision target single"),
     "fit.checked": Entry(None, "values expected held proba"),
-    "fit.events": Entry(None, "shifted stuck single steps log_probability along"),
+    "fit.events": Entry(None, "shifted stuck erratic single steps log_probability along"),
     "fit.steps": Entry(None, "group time volatility jump usual"),
     "fit.results": Entry(
         None, "variance_factor freedom forces energy log_evidence solver resolved converged rivals checked"

@@ -18,7 +18,7 @@ from bayesreg.terms import Array
 
 @dataclass(frozen=True)
 class Verdicts:
-    """One entry a row, in the order of a problem's rows. The last five are `Events` and their chain, spelled out."""
+    """One entry a row, in the order of a problem's rows. The last six are `Events` and their chain, spelled out."""
 
     proba: Array
     fitted: Array
@@ -26,6 +26,7 @@ class Verdicts:
     sites: Sites
     shifted: Array
     stuck: Array
+    erratic: Array
     single: Array
     """NaN where the row is judged by its cavity."""
     factors: Array
@@ -34,11 +35,12 @@ class Verdicts:
     @classmethod
     def of(cls, proba: Array, fitted: Array, scales: Array | float, sites: Sites, events: Events | None) -> "Verdicts":
         zeros = np.zeros(len(proba))
-        events, factors, jumps = events or Events(zeros, zeros), zeros + 1, zeros
+        events, factors, jumps = events or Events(zeros, zeros, zeros), zeros + 1, zeros
         if (chain := events.chain) and chain.factors is not None and chain.jumps is not None:
             factors, jumps = chain.unsorted(chain.factors), chain.unsorted(chain.jumps)
         single = zeros + np.nan if events.single is None else events.single
-        return cls(proba, fitted, zeros + scales, sites, events.shifted, events.stuck, single, factors, jumps)
+        runs = events.shifted, events.stuck, events.erratic
+        return cls(proba, fitted, zeros + scales, sites, *runs, single, factors, jumps)
 
     @classmethod
     def of_fit(cls, fit: Fit) -> "Verdicts":
@@ -55,7 +57,7 @@ class Verdicts:
         """With these rows' ``chain``, if its springs are wanted too."""
         single = None if np.isnan(self.single).any() else self.single
         loose = chain and chain.loosened(self.factors[chain.order], self.jumps[chain.order], usual)
-        return Events(self.shifted, self.stuck, single, loose)
+        return Events(self.shifted, self.stuck, self.erratic, single, loose)
 
 
 def _per_row(record: Any) -> dict[str, Any]:

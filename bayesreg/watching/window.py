@@ -118,7 +118,9 @@ def _attempt(fit: Fit, line: Timeline, problem: Problem, before: Verdicts, whole
     assert form.chain
     order = form.chain.order
     chain = form.chain.loosened(joined(before.factors, zeros + usual)[order], joined(before.jumps, zeros)[order], usual)
-    events = Events(joined(before.shifted, zeros), joined(before.stuck, zeros), None, chain)
+    events = Events(
+        joined(before.shifted, zeros), joined(before.stuck, zeros), joined(before.erratic, zeros), None, chain
+    )
     weights, targets = joined(before.sites.weight, ignored(problem, fresh)), joined(before.sites.target, fresh)
 
     effort = ONCE if line.fitted else STAND_IN  # a stand-in learns how far a walk would have strayed from the curve

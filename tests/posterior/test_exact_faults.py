@@ -92,7 +92,7 @@ def walk_fit(y, volatility, runs, faults=None, **walk):
     model = RobustRegressor(Additive([Walk(0, **given)]), faults, 0.5, None).fit(np.arange(len(y))[:, None], y)
     fit, none = model.fit_, np.zeros(len(y))
     events = Events(
-        none, none, none if volatility.varies else None, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0)
+        none, none, none, none if volatility.varies else None, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0)
     )
     model.fit_ = replace(fit, model=tracking.with_regimes(fit.model, runs, volatility), events=events)
     return model
@@ -138,7 +138,7 @@ def filtered(fit, runs, volatility):
 def test_regimes_and_faults_in_a_row_match_enumeration():
     used = np.searchsorted(LEVELS, 1.0) + np.array([-1, 0, 2])
     shares = np.bincount(used, [0.3, 0.5, 0.2], len(LEVELS))
-    volatility, runs = Volatility(shares, 0.3, 0.0), Runs(0.0, 0.0, 0.4)
+    volatility, runs = Volatility(shares, 0.3, 0.0), Runs(0.0, 0.0, 0.4, 0.0)
     model = walk_fit(np.array([0.11, 0.02, 1.63, 1.44, 0.25, 0.36]), volatility, runs, {"codes": 1e-9})
     fit, paths = model.fit_, np.array(list(itertools.product(used, repeat=5)))
     steps = 0.7 * (paths[:, 1:] == paths[:, :-1]) + 0.3 * shares[paths[:, 1:]]
@@ -162,7 +162,9 @@ def test_regimes_and_faults_in_a_row_match_enumeration():
 
 def test_jumps_match_quadrature():
     volatility = Volatility.steady(0.02)
-    model = walk_fit(np.array([0.11, 0.02, -0.13, 1.34, 1.65, 1.56]), volatility, Runs(0.0, 0.0, 0.0), {"eps": 0.02})
+    model = walk_fit(
+        np.array([0.11, 0.02, -0.13, 1.34, 1.65, 1.56]), volatility, Runs(0.0, 0.0, 0.0, 0.0), {"eps": 0.02}
+    )
     fit, sizes = model.fit_, np.linspace(-12, 12, 240)
     rate, cliff, reach = jump_prior(fit, volatility)
     odds = (
@@ -186,14 +188,18 @@ def test_jumps_match_quadrature():
     jumps = model.sample(3000, 1, 0, tune=20).idata["rows"]["jump"][..., 3]
     assert_mean(jumps != 0, exact.sum(), 0.01)
     assert_mean(jumps, exact @ sizes, 0.02)
-    found = filtered(fit, Runs(0.0, 0.0, 0.0), volatility).kinds[3, tracking.switching.JUMP]
+    found = filtered(fit, Runs(0.0, 0.0, 0.0, 0.0), volatility).kinds[3, tracking.switching.JUMP]
     assert found == pytest.approx(exact.sum(), abs=0.1)
 
 
 def test_stuck_runs_match_enumeration(monkeypatch):
     repeats_of = filtering.repeats_of
     monkeypatch.setattr(filtering, "repeats_of", lambda *given: (repeats_of(*given)[0], np.zeros(7)))
-    y, runs, volatility = np.array([0.1, 0.3, 0.5, 0.5, 0.5, 0.9, 0.8]), Runs(0.0, 0.02, 0.0), Volatility.steady(0.0)
+    y, runs, volatility = (
+        np.array([0.1, 0.3, 0.5, 0.5, 0.5, 0.9, 0.8]),
+        Runs(0.0, 0.02, 0.0, 0.0),
+        Volatility.steady(0.0),
+    )
     monkeypatch.setattr(Recording, "widths", lambda self, y: np.full(len(y), 0.1))
     model, logs, stuck = walk_fit(y, volatility, runs, {"eps": 0.02}), [], []
     fit = model.fit_
@@ -215,7 +221,7 @@ def test_stuck_runs_match_enumeration(monkeypatch):
 
 @pytest.mark.parametrize("height", [1.1, 3.0])
 def test_shifts_match_enumeration(height):
-    rows, runs, volatility = np.arange(7), Runs(0.01, 0.0, 0.0), Volatility.steady(0.0)
+    rows, runs, volatility = np.arange(7), Runs(0.01, 0.0, 0.0, 0.0), Volatility.steady(0.0)
     y = np.array([0.11, 0.02, 0.13, 0.04, 0.25, 0.16, 0.07]) + height * np.isin(rows, [2, 3, 4])
     model, sizes = walk_fit(y, volatility, runs, {"eps": 0.02}), np.linspace(-8, 8, 80)
     fit = model.fit_
@@ -243,7 +249,7 @@ def test_shifts_match_enumeration(height):
 
 def test_draws_from_the_lattice_have_its_probabilities():
     y = np.array([0.11, 0.02, 1.63, 1.54, 1.54, 0.25, 0.36, 2.4, 2.3])
-    runs, volatility, rng = Runs(0.02, 0.02, 0.2), Volatility(jumps=0.02), np.random.default_rng(0)
+    runs, volatility, rng = Runs(0.02, 0.02, 0.2, 0.0), Volatility(jumps=0.02), np.random.default_rng(0)
     found = filtered(walk_fit(y, volatility, runs).fit_, runs, volatility)
     kinds, regimes, _ = np.moveaxis([traced(found.lattice, rng) for _ in range(4000)], 1, 0)
     assert np.mean(kinds[..., None] == np.arange(8), axis=0) == pytest.approx(found.kinds, abs=0.03)
@@ -264,7 +270,7 @@ def test_a_clump_matches_quadrature_in_the_sampler_and_in_pymc():
     rows = 0.85 * good + 0.15 * bad
     others, apart = stats.norm.pdf(w) * rows[:, ~clump].prod(axis=1), (1 - CLUMP) * rows[:, clump].prod(axis=1)
     together = 2 * np.average(apart, weights=others)
-    model.fit_ = replace(fit, events=Events(1.0 * clump, np.zeros(7), log_probability=np.log(together)))
+    model.fit_ = replace(fit, events=Events(1.0 * clump, np.zeros(7), np.zeros(7), log_probability=np.log(together)))
     assert_mean(model.sample(4000, 1, 0, tune=20).idata["rows"]["in_run"][..., 5], 2 / 3, 0.01)
     logp = model.to_pymc().compile_logp(mode="FAST_COMPILE")
     gaps = [logp({"weights": w[[at]]}) - np.log(others * (apart + together))[at] for at in (600, 650, 700, 750)]
@@ -276,7 +282,7 @@ def test_a_walks_learned_values_match_importance_sampling():
     priors |= {"beta1": LogNormal(10.0, 2.0), "tails": Beta(2.0, 8.0, 0.6)}
     y = np.array([0.11, 0.52, -0.33, 1.04, 0.75])
     faults = {"eps": 1e-9, "beta1": None, "tails": None}
-    model = walk_fit(y, Volatility.steady(0.0), Runs(0.0, 0.0, 0.0), faults, drift=None, noise=None, scale=None)
+    model = walk_fit(y, Volatility.steady(0.0), Runs(0.0, 0.0, 0.0, 0.0), faults, drift=None, noise=None, scale=None)
     tailed = model.fit_.model.noise.replace(tails=0.1, learned=("beta1", "tails"))
     model.fit_ = replace(model.fit_, model=replace(model.fit_.model, noise=tailed))
     fit, u = model.fit_, stats.qmc.Sobol(5, seed=0).random(2048).T
@@ -304,7 +310,7 @@ def test_regimes_and_the_variances_that_they_multiply_match_importance_sampling(
     shares, names = np.bincount(used, [0.2, 0.5, 0.3], len(LEVELS)), ("drift", "bend", "noise")
     volatility, priors = Volatility(shares, 0.05, 0.0), dict.fromkeys(names, LogNormal(0.02, 2.0))
     y, given = np.array([0.11, 0.12, 0.93, 1.84]), dict.fromkeys(names)
-    model = walk_fit(y, volatility, Runs(0.0, 0.0, 0.0), {"eps": 1e-9}, **given)
+    model = walk_fit(y, volatility, Runs(0.0, 0.0, 0.0, 0.0), {"eps": 1e-9}, **given)
     fit, paths = model.fit_, np.array(list(itertools.product(used, repeat=3)))
     steps = 0.95 * (paths[:, 1:] == paths[:, :-1]) + 0.05 * shares[paths[:, 1:]]
     values, logs = 0.02 * np.exp(2 * special.ndtri(stats.qmc.Sobol(3, seed=0).random(1024))), []
