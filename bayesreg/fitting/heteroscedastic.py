@@ -1,5 +1,6 @@
 """Offering a fit a noise level that varies, or one factor on error bars that the data contradict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.sites import RowNoise
 from bayesreg.fitting.starts import Starts
-from bayesreg.kernels import Additive
+from bayesreg.kernels import Additive, Season
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
@@ -25,8 +26,8 @@ AGAINST_LEVEL = 2.0  # prior log odds
 AGAINST_FACTOR = 4.0
 
 
-def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH) -> Attempt:
-    """The better of an attempt and its version with richer noise."""
+def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH, cycles: Sequence[Season] = ()) -> Attempt:
+    """The better of an attempt and its version with richer noise, which may also follow these ``cycles``."""
     problem, model, noise = found.problem, found.model, found.model.noise
     if not isinstance(noise, Faults) or model.level or noise.level is False:
         return found
@@ -39,7 +40,7 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH) -> Attem
     rows = problem.sample(SCREEN_ROWS)
     rows = rows[~found.events.in_run[rows]] if found.events else rows
     part, residual, variance = problem.take(rows), found.residual[rows], found.variance[rows]
-    source = model.kernel if isinstance(model.kernel, Additive) else None
+    source = kernel.replace(parts=[*kernel.parts, *cycles]) if isinstance(kernel := model.kernel, Additive) else None
     if len(rows) < LEVEL_ROWS or not (
         level := NoiseLevel.flat(part.X, part.y - residual, source, float(np.sqrt(np.median(variance))))
     ):

@@ -68,13 +68,14 @@ class NoiseLevel:
 
         ``blur`` is the curve's sd. A cavity's height depends a little on its own row, which a narrower ramp would read.
         """
-        X = source.covariates(X)[0] if source else X
+        X, names = source.covariates(X) if source else (X, [])
+        fine = [X.shape[1], *(position for position, name in enumerate(names) if name.startswith("season("))]
         covariates = np.column_stack([X, height])
         count = int(np.clip(min(len(X) // ROWS_A_SEGMENT, MAX_RAMPS // covariates.shape[1]), 1, MAX_SEGMENTS))
         ramps = []
         for position, values in enumerate(covariates.T):
             # Among many inputs, each is given a coarser shape; the height and a season's phase keep theirs.
-            coarse = X.shape[1] > 3 and position < X.shape[1] and len(np.unique(values[:500])) > MAX_SEGMENTS
+            coarse = X.shape[1] > 3 and position not in fine and len(np.unique(values[:500])) > MAX_SEGMENTS
             shares = np.linspace(0.005, 0.995, (min(count, 3) if coarse else count) + 1)
             knots = np.unique(np.quantile(values, shares, method="nearest"))
             if position == X.shape[1]:

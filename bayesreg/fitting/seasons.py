@@ -164,11 +164,17 @@ class Seasons:
             or (long / short < 200 and one == short and abs(round(long / short) / long - 1 / short) < 1 / self.span)
         )
 
-    def plain(self, rows: Array) -> list[float]:
-        """The periods that the periodogram of these rows shows before anything is fitted."""
-        spectrum = Spectrum(self.problem.X[rows & self.known, self.column], tame(self.problem)[rows & self.known])
+    def shown(self, values: Array, rows: Array) -> list[float]:
+        """The periods that the periodogram of the ``values`` in these rows plainly shows."""
+        spectrum = Spectrum(self.problem.X[rows & self.known, self.column], values[rows & self.known])
         periods = spectrum.calendar_periods() if self.column in self.problem.dates else []
         return periods or ([period] if self.even and (period := spectrum.period()) else [])
+
+    def of_noise(self, residual: Array, have: list[float]) -> list[Season]:
+        """The cycles in the residuals' sizes, other than those that the curve has."""
+        periods = self.shown(np.argsort(np.argsort(np.abs(residual))), self.known)
+        periods = [period for period in map(self.whole, periods) if period <= self.longest]
+        return [self.season(p) for p in periods if not any(abs(1 / p - 1 / own) < 1 / self.span for own in have)]
 
     def peaks(self, pulls: Array) -> list[float]:
         """Periods at whose harmonics the rows' ``pulls`` on the curve add up, the likeliest first. No gap is bridged,

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.fitting import tracking
+from bayesreg.fitting.heteroscedastic import with_level
 from bayesreg.fitting.learning import SEARCH, Attempt, Effort
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.proposals import order_along
 from bayesreg.fitting.search import CROWD, RACE, Search, best, crowded
-from bayesreg.fitting.seasons import Seasons
+from bayesreg.fitting.seasons import Seasons, tame
 from bayesreg.fitting.starts import Starts
-from bayesreg.fitting.structure import AGAINST_PART, kernel_of, with_parts
+from bayesreg.fitting.structure import AGAINST_PART, WEIGH, kernel_of, with_parts
 from bayesreg.kernels import Gaussian, Part, Season, Smooth, Walk
 from bayesreg.kernels.additive import timed_walk
 from bayesreg.model.regimes import LEVELS, NO_RUNS, Runs, Volatility
@@ -50,7 +51,8 @@ class Series:
     def attempt(self, rival: Attempt | None = None) -> Attempt:
         """A ``rival`` is returned as it is if the walk and its seasons start far behind it."""
         search, seasons, named = self.search, Seasons(self.first, self.time), self.search.specification.seasons
-        periods = seasons.plain(~Starts(self.first, search.tick).impossible) if named is None else named
+        possible = ~Starts(self.first, search.tick).impossible
+        periods = seasons.shown(tame(self.first), possible) if named is None else named
         twice = [2 * period / seasons.spacing + 1 for period in periods]
         length = round(max([STRETCH, *(rows for rows in twice if rows <= LONGEST_STRETCH)]))
         studied = self.stretches(STUDIED_ROWS, length)
@@ -99,9 +101,9 @@ class Series:
 
     def settled(self, found: Attempt, seasons: Seasons | None, smooth: bool) -> Attempt:
         """The best of a walk whose λ varies, one whose λ does not, and perhaps a ``smooth`` curve in its place."""
-        structure, walk = self.search.structure(found.problem), kernel_of(found).walk
+        walk = kernel_of(found).walk
         found = self.resolved(found, seasons) if seasons else self.tracked(found, 2)
-        plain, found = found, self.tracked(structure.with_level(found), ROUNDS)
+        plain, found = found, self.tracked(self.with_level(found), ROUNDS)
         if found.model.level and found.log_evidence < plain.log_evidence - CLOSE:  # the filter has the last word
             found = best(found, self.tracked(plain, ROUNDS))
         assert walk
@@ -155,8 +157,16 @@ class Series:
             if np.any(other.flagged != found.flagged):
                 found = best(found, self.tracked(other, 3, walk.volatility))
         if (other := self.search.rescaled(found)) is not found:
-            found, structure = self.tracked(other, 1), self.search.structure(other.problem)
-        return self.tracked(structure.with_level(found), ROUNDS)
+            found = self.tracked(other, 1)
+        return self.tracked(self.with_level(found), ROUNDS)
+
+    def with_level(self, found: Attempt) -> Attempt:
+        """The noise may have a season that the curve has not, as when a site is loud by day."""
+        search, cycles = self.search, []
+        if search.specification.seasons is None and not search.specification.kernels and not found.model.level:
+            have = [part.period for part in kernel_of(found).parts if isinstance(part, Season)]
+            cycles = Seasons(found.problem, self.time).of_noise(found.residual, have)
+        return with_level(search.structure(found.problem).starts, found, WEIGH, cycles)
 
     def smoothed(self, found: Attempt) -> Attempt:
         """The better of a steady walk and a smooth curve in its place."""
@@ -180,7 +190,7 @@ class Series:
         # Where the walk is stiff, the smooth curve is the simpler account. Where it is not, it is the riskier one.
         odds = (-3 if freedom < 10 + len(found.weights) / 5 else 3) * AGAINST_PART
         other = structure.tried(start, [*own, *rest], odds, SEARCH)
-        return found if other is start else structure.with_level(structure.pruned(other, SEARCH))
+        return found if other is start else self.with_level(structure.pruned(other, SEARCH))
 
     def extended(self, whole: Problem, found: Attempt, periods: list[float], shortest: float) -> Attempt:
         """From some stretches to all the rows, which may show seasons that are longer than a stretch."""

@@ -1,6 +1,6 @@
 """Fitting along time: the switching filter finds the events, and expectation propagation learns the rest given them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -120,27 +120,21 @@ def look(
     variances = (model.noise.core_sd * attempt.scales) ** 2 + unsure * attempt.flagged
     problem = attempt.problem if bad is None else replace(attempt.problem, known=bad.astype(float))
     found = run_filter(problem, model, conditioned.form.chain, rest, variances, runs, volatility)
-    hyperprior = attempt.hyperprior - _cost(volatility, len(rest)) + _log_prior(found, runs)
+    hyperprior = attempt.hyperprior - _cost(volatility, len(rest))
+    hyperprior += runs.log_prior(found.kinds[:, switching.OPENS].sum(), found.shifted, found.erratic)
     return found, float(found.logs.sum() + conditioned.occam + hyperprior)
 
 
-def _log_prior(found: Filtered, runs: Runs) -> float:
-    return runs.log_prior(found.kinds[:, switching.OPENS].sum(), found.shifted.mean())
-
-
-def _with_or_without_states(
-    attempt: Attempt, order: Array, runs: Runs, volatility: Volatility
-) -> tuple[Filtered, float, Runs, Volatility]:
-    """The better `look` of two, where the series may have states: the cliffs as its shifts, or as its jumps."""
-    found, evidence = look(attempt, runs, volatility)
-    if runs.learned and volatility.learned and volatility.jumps and _log_prior(found, runs) <= np.log(STATES):
-        cliffs = found.kinds[1:, switching.JUMP] + 2 * found.kinds[1:, switching.OPENS] + 1e-12
-        steps = np.abs(np.diff(attempt.problem.y[order]))
-        size = 0.0 if runs.states else float(np.quantile(steps, 0.5, weights=cliffs, method="inverted_cdf"))
-        rival = replace(runs, states=size), replace(volatility, jumps=cliffs.mean() if size else Volatility().jumps)
-        if (other := look(attempt, *rival))[1] > evidence:
-            return *other, *rival
-    return found, evidence, runs, volatility
+def _rivals(found: Filtered, steps: Array, runs: Runs, volatility: Volatility) -> Iterator[tuple[Runs, Volatility]]:
+    """Where runs are so many that their prior counts against them, the accounts that take them for the series' own: its
+    shifts for states, and its erratic spells for restless ones. ``steps`` are those between the readings."""
+    opens, none = found.kinds[:, switching.OPENS], np.zeros(1)
+    if volatility.learned and volatility.jumps and runs.log_prior(opens.sum(), found.shifted, none) <= np.log(STATES):
+        cliffs = (found.kinds[:, switching.JUMP] + 2 * opens)[1:] + 1e-12
+        size = 0.0 if runs.states else float(np.quantile(np.abs(steps), 0.5, weights=cliffs, method="inverted_cdf"))
+        yield replace(runs, states=size), replace(volatility, jumps=cliffs.mean() if size else Volatility().jumps)
+    if replace(runs, states=0.0).log_prior(0.0, none, found.erratic) <= np.log(STATES):
+        yield replace(runs, erratic=0.0), volatility
 
 
 def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, tick: Callable[[], object]) -> Attempt:
@@ -153,7 +147,10 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         volatility = _within_reach(volatility, attempt)
         if volatility.varies and (volatility.learned or not attempt.model.noise.ripple):  # type: ignore[attr-defined]
             attempt = _with_ripples(attempt, chain)
-        found, evidence, runs, volatility = _with_or_without_states(attempt, chain.order, runs, volatility)
+        found, evidence = look(attempt, runs, volatility)
+        for rival in _rivals(found, np.diff(problem.y[chain.order]), runs, volatility):
+            if (other := look(attempt, *rival))[1] > evidence:
+                (found, evidence), (runs, volatility) = other, rival
         last = turn == rounds or evidence < before + 0.5 + SETTLED * len(problem.y)
         bad = chain.unsorted(found.run + found.single > 0.5)
         given = look(attempt, NO_RUNS, volatility, bad=bad)[0] if volatility.varies else None

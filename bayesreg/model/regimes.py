@@ -18,7 +18,7 @@ RIPPLE_SPREADS, RIPPLE_STEPS = 0.03, 0.25  # a ripple's sd is the lesser of thes
 ERRATIC, LEAST_SPELL = 3.0, 8  # an erratic sensor's least sd, in cliffs, and the fewest rows for which it lasts
 STATES = 0.05  # the chance that a series has states
 BEYOND_STATES = 2.5  # the multiple of their cliffs at which a shift has half its usual rate
-RECURRENCE, MOST_RECURRENCE = 6.0, 30.0  # see `Runs.log_prior`
+RECURRENCE, MOST_RECURRENCE, LOUD = 6.0, 30.0, 0.25  # see `Runs.log_prior`
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
 
 
@@ -47,11 +47,12 @@ class Runs:
     has none. Only a much larger cliff is then likely to be a shift."""
     learned: bool = True
 
-    def log_prior(self, count: float, share: float) -> float:
-        """Of having states or not, and of so many runs filling this share of the rows: a sensor seldom fails and
-        recovers again and again for much of its time."""
-        power = min(RECURRENCE * max(count - 1, 0.0), MOST_RECURRENCE)
-        return self.learned * (bool(self.states) * math.log(STATES) + count * power * math.log1p(1e-9 - share))
+    def log_prior(self, shifts: float, shifted: Array, erratic: Array) -> float:
+        """Of having states or not, and of so many ``shifts`` with these rows in runs. A sensor seldom fails and recovers
+        again and again for much of its time, and noise that fills much of a series is its own."""
+        power = min(RECURRENCE * max(shifts - 1, 0.0), MOST_RECURRENCE)
+        crowding = shifts * power * math.log1p(1e-9 - shifted.mean()) - erratic.sum() * (erratic.mean() / LOUD) ** 2
+        return self.learned * (bool(self.states) * math.log(STATES) + crowding)
 
 
 NO_RUNS = Runs(0.0, 0.0, 0.0, 0.0, learned=False)
