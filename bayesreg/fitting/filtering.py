@@ -18,6 +18,7 @@ from bayesreg.model.regimes import (
     LEVELS,
     Runs,
     Volatility,
+    crowding_of,
 )
 from bayesreg.noise import Faults
 from bayesreg.noise.faults import CODE, RIPPLE, SPIKE
@@ -42,6 +43,14 @@ class Filtered:
     @property
     def shifted(self) -> Array:
         return self.kinds[:, switching.OPENS] + self.kinds[:, switching.SHIFTED]
+
+    @property
+    def shifts(self) -> float:
+        return float(self.kinds[:, switching.OPENS].sum())
+
+    @property
+    def crowding(self) -> float:
+        return crowding_of(self.shifts, self.shifted)
 
     @property
     def erratic(self) -> Array:
@@ -99,7 +108,7 @@ def run_filter(
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED])
     cliff = cliff_of(noise, variances)
-    rates = [runs.shifts, runs.stuck, runs.again, runs.erratic, runs.states]
+    rates = [runs.shifts * np.exp(runs.crowding), runs.stuck, runs.again, runs.erratic, runs.states]
     rates += [volatility.jumps, volatility.switching, volatility.usual]
     least_shift = LEAST_SHIFT * problem.spread * volatility.varies
     # A shift lingers once it is this large. On a steep but steady trend that is far less than the spread of y.

@@ -54,7 +54,7 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH, cycles: 
         start = replace(found, model=proposal, weights=weights, targets=sites.targets)
         others.append(starts.resume(starts.resume(start, effort, hidden) if hidden.any() else start, effort))
     other = starts.best(*others) if others else found
-    return other if noise.level or other.score > found.score + AGAINST_LEVEL else found
+    return other if noise.level or other.log_evidence > found.log_evidence + AGAINST_LEVEL else found
 
 
 def _screened(problem: Problem, model: Model, residual: Array, variance: Array, sd: float) -> list[tuple[Model, Array]]:

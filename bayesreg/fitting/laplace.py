@@ -121,8 +121,10 @@ def residual_freedom(attempt: Attempt) -> float:
 def _compared(attempt: Attempt, seen: list[Attempt]) -> list[Attempt]:
     """One attempt for each mode that was compared on these rows, the best first. They may predate the last parts."""
     modes: list[Attempt] = []
-    for one in sorted((one for one in seen if len(one.weights) == len(attempt.weights)), key=lambda one: -one.score):
-        near = not modes or one.score > modes[0].score - RIVAL_WITHIN
+    for one in sorted(
+        (one for one in seen if len(one.weights) == len(attempt.weights)), key=lambda one: -one.log_evidence
+    ):
+        near = not modes or one.log_evidence > modes[0].log_evidence - RIVAL_WITHIN
         if near and all(np.abs(proba_of(one) - proba_of(mode)).max() > 0.5 for mode in modes):
             modes.append(one)
     return modes
@@ -155,7 +157,7 @@ def _over_noise_levels(attempt: Attempt) -> Array:
 def averaged(attempt: Attempt, seen: list[Attempt]) -> Array:
     """Each row's probability, averaged over the modes by their evidence. The attempt stands for the best of them."""
     modes, own = _compared(attempt, seen), _over_noise_levels(attempt)
-    if len(modes) < 2 or attempt.score > modes[0].score + RIVAL_WITHIN:
+    if len(modes) < 2 or attempt.log_evidence > modes[0].log_evidence + RIVAL_WITHIN:
         return own
-    shares = softmax([max(attempt.score, modes[0].score), *(one.score for one in modes[1:])])
+    shares = softmax([max(attempt.log_evidence, modes[0].log_evidence), *(one.log_evidence for one in modes[1:])])
     return np.minimum(shares @ np.array([own, *map(proba_of, modes[1:])]), 1.0)

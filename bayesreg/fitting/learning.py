@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -26,10 +25,6 @@ class Effort:
     gain: float
     passes: int
 
-
-# A heap at one value can be explained as a perfect curve, and all the other rows as faults. The faults' density is
-# broad enough to win that way, so such an explanation pays this much for each row that it gives up on.
-AGAINST_HEAP = 3.0
 
 GLANCE = Effort(0.5, 1.0, 6)
 SEARCH = Effort(0.1, 0.1, 30)
@@ -64,16 +59,6 @@ class Attempt:
     @property
     def flagged(self) -> Array:
         return self.verdict.proba > 0.5
-
-    @cached_property
-    def score(self) -> float:
-        """The log evidence, less the prior log odds against keeping only a heap and flagging the rest."""
-        readings, flagged = self.problem.readings, self.flagged
-        singles = flagged & ~self.events.in_run if self.events else flagged
-        if not readings or singles.sum() < 2 or flagged.all():
-            return self.log_evidence
-        counts = np.unique(readings.y[~flagged][:: 1 + len(flagged) // 2000], return_counts=True)[1]
-        return self.log_evidence - AGAINST_HEAP * float(singles.sum() * (counts.max() / counts.sum()) ** 2)
 
     @property
     def used_freedom(self) -> float:

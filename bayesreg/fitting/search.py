@@ -85,7 +85,7 @@ class Search:
                 starts, sd = Starts(problem, self.tick), np.median(found.sds) * problem.spread / found.problem.spread
                 other = starts.lenient(self.model(problem, parts), 2, found.flagged | starts.impossible, sd)
                 other = starts.resume(replace(other, events=events), WEIGH)
-                chosen = max(chosen, other, key=lambda one: one.score - _against(one.problem))
+                chosen = max(chosen, other, key=lambda one: one.log_evidence - _against(one.problem))
         return chosen
 
     def whole(self, found: Attempt) -> Problem:
@@ -98,7 +98,7 @@ def _against(problem: Problem) -> float:
 
 
 def best(*attempts: Attempt) -> Attempt:
-    return max(attempts, key=lambda attempt: attempt.score)
+    return max(attempts, key=lambda attempt: attempt.log_evidence)
 
 
 def crowded(found: Attempt) -> bool:

@@ -71,7 +71,7 @@ class Starts:
 
     def best(self, *attempts: Attempt) -> Attempt:
         self.seen += attempts
-        return max(attempts, key=lambda attempt: attempt.score)
+        return max(attempts, key=lambda attempt: attempt.log_evidence)
 
     def resume(
         self, attempt: Attempt, effort: Effort = SEARCH, excluded: Array | None = None, model: Model | None = None

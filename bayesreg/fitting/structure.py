@@ -17,7 +17,6 @@ from bayesreg.linalg.statespace import StateSpaceConditioned
 
 WEIGH = Effort(0.25, 0.5, 8)  # enough to tell whether a part earns its place
 AGAINST_PART = 1.0  # prior log odds against each part beyond the inputs' slopes and levels
-AGAINST_FLAG = 1.5  # against each further row that a richer curve gives up on, to fit the others more closely
 AGAINST_PERIOD = 3.0  # more, on top of the log of the number of periods that could have been proposed
 AGAINST_LAG = 5.0  # which allows for the choice of its delay
 ALL_INPUTS = 12  # with more, each must earn its place
@@ -56,8 +55,7 @@ class Structure:
     def tried(self, found: Attempt, parts: Sequence[Part | Walk], odds: float, effort: Effort = WEIGH) -> Attempt:
         """The attempt with these parts instead, if the evidence overcomes these log ``odds`` against them."""
         other = self.starts.resume(found, effort, model=with_parts(found.model, parts))
-        odds += AGAINST_FLAG * max(other.verdict.proba.sum() - found.verdict.proba.sum(), 0.0)
-        return other if other.score > found.score + odds else found
+        return other if other.log_evidence > found.log_evidence + odds else found
 
     def factors(self, found: Attempt) -> list[tuple[Part, float]]:
         """Each block, and the log evidence that it adds."""

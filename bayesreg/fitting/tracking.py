@@ -14,7 +14,17 @@ from bayesreg.kernels import Additive
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
 from bayesreg.linalg.statespace import StateSpaceConditioned
-from bayesreg.model.regimes import LEVELS, NO_RUNS, REAL_JUMP, RIPPLE_SPREADS, RIPPLE_STEPS, STATES, Runs, Volatility
+from bayesreg.model.regimes import (
+    LEVELS,
+    NO_RUNS,
+    REAL_JUMP,
+    RIPPLE_SPREADS,
+    RIPPLE_STEPS,
+    STATES,
+    Runs,
+    Volatility,
+    loudness_of,
+)
 from bayesreg.terms import Array
 
 BETWEEN = Effort(0.1, 0.3, 3)  # between two passes of the filter
@@ -59,7 +69,7 @@ def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs,
     if runs.learned:
         again = (found.single[1:] @ found.single[:-1] + 5 * Runs.again) / (counts[switching.SINGLE] + 5)
         shifts, stuck = rate(runs.shifts, opened, Runs.shifts), rate(runs.stuck, counts[switching.STICKS], Runs.stuck)
-        runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, MOST_AGAIN))
+        runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, MOST_AGAIN), crowding=found.crowding)
     if not volatility.learned:
         return runs, volatility
     volatility = replace(volatility, jumps=rate(volatility.jumps, cliffs - opened * (not runs.states), usual.jumps))
@@ -121,19 +131,23 @@ def look(
     problem = attempt.problem if bad is None else replace(attempt.problem, known=bad.astype(float))
     found = run_filter(problem, model, conditioned.form.chain, rest, variances, runs, volatility)
     hyperprior = attempt.hyperprior - _cost(volatility, len(rest))
-    hyperprior += runs.log_prior(found.kinds[:, switching.OPENS].sum(), found.shifted, found.erratic)
+    if runs.learned:
+        hyperprior += found.shifts * (found.crowding - runs.crowding) + loudness_of(found.erratic)
+        hyperprior += np.log(STATES) * bool(runs.states)
     return found, float(found.logs.sum() + conditioned.occam + hyperprior)
 
 
 def _rivals(found: Filtered, steps: Array, runs: Runs, volatility: Volatility) -> Iterator[tuple[Runs, Volatility]]:
     """Where runs are so many that their prior counts against them, the accounts that take them for the series' own: its
     shifts for states, and its erratic spells for restless ones. ``steps`` are those between the readings."""
-    opens, none = found.kinds[:, switching.OPENS], np.zeros(1)
-    if volatility.learned and volatility.jumps and runs.log_prior(opens.sum(), found.shifted, none) <= np.log(STATES):
-        cliffs = (found.kinds[:, switching.JUMP] + 2 * opens)[1:] + 1e-12
+    if not runs.learned:
+        return
+    if volatility.learned and volatility.jumps and (runs.states or found.shifts * found.crowding < np.log(STATES)):
+        cliffs = (found.kinds[:, switching.JUMP] + 2 * found.kinds[:, switching.OPENS])[1:] + 1e-12
         size = 0.0 if runs.states else float(np.quantile(np.abs(steps), 0.5, weights=cliffs, method="inverted_cdf"))
-        yield replace(runs, states=size), replace(volatility, jumps=cliffs.mean() if size else Volatility().jumps)
-    if replace(runs, states=0.0).log_prior(0.0, none, found.erratic) <= np.log(STATES):
+        jumps = cliffs.mean() if size else Volatility().jumps
+        yield replace(runs, states=size, crowding=0.0), replace(volatility, jumps=jumps)
+    if loudness_of(found.erratic) < np.log(STATES):
         yield replace(runs, erratic=0.0), volatility
 
 

@@ -28,8 +28,8 @@ def _running(groups: Array, times: Array, x: Array, means: Array, delay: float) 
 class Lag(Smooth):
     """A smooth curve in the running mean of ``input`` along ``time``, within each level of ``group``.
 
-    The mean is exponential: a reading's weight falls by the factor e over ``delay`` (in days, for a date). A fitted part
-    remembers the mean at its own rows. Later rows carry it on from there together, each held since the one before it.
+    The mean is exponential: a reading's weight falls by the factor e over ``delay`` (in days, for a date). A fitted
+    part remembers the mean at its own rows. Later rows carry it on together, each held since the one before it.
     """
 
     history: Array

@@ -18,7 +18,7 @@ RIPPLE_SPREADS, RIPPLE_STEPS = 0.03, 0.25  # a ripple's sd is the lesser of thes
 ERRATIC, LEAST_SPELL = 3.0, 8  # an erratic sensor's least sd, in cliffs, and the fewest rows for which it lasts
 STATES = 0.05  # the chance that a series has states
 BEYOND_STATES = 2.5  # the multiple of their cliffs at which a shift has half its usual rate
-RECURRENCE, MOST_RECURRENCE, LOUD = 6.0, 30.0, 0.25  # see `Runs.log_prior`
+RECURRENCE, MOST_RECURRENCE, LOUD = 6.0, 30.0, 0.25  # see `crowding_of` and `loudness_of`
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
 
 
@@ -43,16 +43,22 @@ class Runs:
     again: float = 0.1
     erratic: float = 1e-4
     states: float = 0.0
-    """The usual size of the cliffs by which the series goes to and fro of itself, as when a pump goes on and off; 0 if it
-    has none. Only a much larger cliff is then likely to be a shift."""
+    """The usual size of the cliffs by which the series goes to and fro, as when a pump goes on and off; 0 if
+    it has none. Only a much larger cliff is then likely to be a shift."""
+    crowding: float = 0.0
+    """The log of a factor on ``shifts``: each one's part of `crowding_of`, as a filter needs a rate for each row."""
     learned: bool = True
 
-    def log_prior(self, shifts: float, shifted: Array, erratic: Array) -> float:
-        """Of having states or not, and of so many ``shifts`` with these rows in runs. A sensor seldom fails and recovers
-        again and again for much of its time, and noise that fills much of a series is its own."""
-        power = min(RECURRENCE * max(shifts - 1, 0.0), MOST_RECURRENCE)
-        crowding = shifts * power * math.log1p(1e-9 - shifted.mean()) - erratic.sum() * (erratic.mean() / LOUD) ** 2
-        return self.learned * (bool(self.states) * math.log(STATES) + crowding)
+
+def crowding_of(shifts: float, shifted: Array) -> float:
+    """The log prior of each of so many shifts, where they fill these rows: a sensor seldom fails and recovers again and
+    again for much of its time."""
+    return min(RECURRENCE * max(shifts - 1, 0.0), MOST_RECURRENCE) * math.log1p(1e-9 - shifted.mean())
+
+
+def loudness_of(erratic: Array) -> float:
+    """The log prior of so many erratic rows: noise that fills much of a series is its own."""
+    return float(-erratic.sum() * (erratic.mean() / LOUD) ** 2)
 
 
 NO_RUNS = Runs(0.0, 0.0, 0.0, 0.0, learned=False)

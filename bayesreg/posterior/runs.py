@@ -1,4 +1,4 @@
-"""Draws of the runs of faults: which rows are shifted, stuck or erratic along time, and whether a clump in a table is shifted.
+"""Draws of the runs of faults: which rows are in one along time, and whether a clump in a table is shifted.
 
 A row in a run has no say in the other moves.
 """
