@@ -30,6 +30,8 @@ class Space:
     """For each input, its number of levels if it is a category in one column of codes, or 0. Empty if none is."""
     limits: Array
     """Two rows: each column's least and greatest value."""
+    zones: tuple[str, ...] = ()
+    """For each input, the time zone of its dates, if it has one. Empty if that is not known."""
 
     @classmethod
     def of(
@@ -41,6 +43,7 @@ class Space:
         centred: bool = True,
         scaled: bool = True,
         levels: Sequence[int] = (),
+        zones: Sequence[str] = (),
     ) -> "Space":
         """The space of X's rows. By default each column is an input of its own."""
         owners = np.arange(X.shape[1]) if owners is None else np.asarray(owners)
@@ -56,7 +59,7 @@ class Space:
         centre = np.median(sample, axis=0)
         origin, unit = centre * centred, spreads[owners] if scaled else np.ones(len(owners))
         limits = np.nan_to_num([[reduce(column) for column in X.T] for reduce in (np.fmin.reduce, np.fmax.reduce)])
-        return cls(tuple(names), owners, spreads, centre, origin, unit, sample, tuple(levels), limits)
+        return cls(tuple(names), owners, spreads, centre, origin, unit, sample, tuple(levels), limits, tuple(zones))
 
     def select(self, inputs: Sequence[int | str] | None) -> tuple[Array, "Space"]:
         """The columns of these inputs, given by name or position, and the space that they form."""

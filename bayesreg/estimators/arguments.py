@@ -152,7 +152,10 @@ def posed(
     # With one input, a line's or a spline's λ absorbs the unit, so it can be learned in the user's.
     scaled = specification.lam is None and not (X.shape[1] == 1 and isinstance(estimator.kernel, Linear | Spline))
     levels = [len(own) for own in encoder.levels] if encoder.compact else []
-    space = Space.of(X, encoder.names, encoder.owners, centred=specification.degree >= 0, scaled=scaled, levels=levels)
+    centred = specification.degree >= 0
+    space = Space.of(
+        X, encoder.names, encoder.owners, centred=centred, scaled=scaled, levels=levels, zones=encoder.zones
+    )
     _require_squarable(table.y_name, robust_spread(y[:: 1 + len(y) // 1000]) or 1.0)
     recording = None if papers else Recording.of(y)
     far = far_rows(X, space) if specification.faults else None

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.fitting.seasons import CALENDAR
 from bayesreg.inputs.encoding import Encoder
-from bayesreg.kernels import Additive, Kernel, Lag, Linear, Periodic, Product, Season, Walk
+from bayesreg.kernels import Additive, Holidays, Kernel, Lag, Linear, Periodic, Product, Season, Walk
 from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.linalg.banded import Muted
 from bayesreg.linalg.curve import Curve, chunks
@@ -66,6 +66,8 @@ def components(curve: Curve | AdditiveCurve, kernel: Kernel, encoder: Encoder, X
             name = season_name(*season, encoder)
         elif isinstance(source, Walk) and source.group is not None:
             name = " by ".join(source.names)
+        elif isinstance(source, Holidays):
+            name = "holidays"
         elif isinstance(source, Lag):
             name = source.names[0]
         elif source.names == (time,):

@@ -15,6 +15,7 @@ from bayesreg.kernels import (
     Additive,
     Blank,
     Gaussian,
+    Holidays,
     Joint,
     Kernel,
     Lag,
@@ -35,6 +36,7 @@ from bayesreg.kernels import (
 from bayesreg.kernels.additive import timed_walk
 from bayesreg.model.response import Response
 from bayesreg.noise import Faults
+from bayesreg.reports.wording import listed
 from bayesreg.terms import Array
 
 WRITTEN_TERMS = 8  # a longer equation is easier to read from coef_
@@ -98,6 +100,9 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
                 f"a season of {period_in_words(part.names[0], part.period, encoder)} in {part.names[0]}"
                 + ", slowly changing" * changing
             )
+        elif isinstance(part, Holidays):
+            days = listed(part.days[:LISTED_STEPS], part.width)
+            texts.append(f"an offset for each holiday that recurs in {part.names[0]} ({days})")
         elif isinstance(part, Lag):
             delay = period_in_words(part.names[1], part.delay, encoder)
             texts.append(f"an effect of {part.names[0]} that builds up over about {delay}")
@@ -119,7 +124,7 @@ def _along_time(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
     if not (walk and chain) or chain.factors is None or chain.jumps is None:
         return []
 
-    def listed(rows: Array, sizes: Array, times: Array) -> str:
+    def largest(rows: Array, sizes: Array, times: Array) -> str:
         top = np.argsort(-sizes)[:LISTED_STEPS]
         places = [_places([time]) for time in encoder.decode(encoder.names.index(walk.names[0]), times[top])]
         if walk.group_column is not None:
@@ -131,13 +136,13 @@ def _along_time(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
     lines = []
     if len(rows := np.flatnonzero(chain.jumps)):
         between = (chain.times[rows - 1] + chain.times[rows]) / 2
-        lines.append(("Lasting steps", f"at {listed(rows, chain.jumps[rows], between)}"))
+        lines.append(("Lasting steps", f"at {largest(rows, chain.jumps[rows], between)}"))
     restless = (chain.factors > RESTLESS * chain.usual) & (fit.proba[chain.order] < 0.5) & (chain.index >= 0)
     if len(rows := np.flatnonzero(restless)):
         begins = np.flatnonzero(np.r_[True, (np.diff(rows) > SPELL_PAUSE) | (np.diff(chain.groups[rows]) != 0)])
         ends = fit.fitted[chain.order[np.array([rows - 1, rows])]]
         swings = np.maximum.reduceat(ends.max(axis=0), begins) - np.minimum.reduceat(ends.min(axis=0), begins)
-        spells = listed(rows[begins], swings, chain.times[rows[begins]])
+        spells = largest(rows[begins], swings, chain.times[rows[begins]])
         lines.append(("Restless spells", f"taken for real events, from {spells}"))
     return lines
 
@@ -212,7 +217,9 @@ def _noise(fit: Fit, encoder: Encoder) -> str:
         return f"{share}sd from {_roughly(low, 3)} to {_roughly(high, 3)}, depending on the curve's height"
     names = [encoder.names[owner] for owner in encoder.owners]
     names = [name.split("=")[0] for name in level.source.covariates(fit.problem.X[:1])[1]] if level.source else names
-    names = ["the season" if name.startswith("season(") else name for name in names] + ["the curve's height"]
+    names = [{"season": "the season", "holidays": "holidays"}.get(name.partition("(")[0], name) for name in names] + [
+        "the curve's height"
+    ]
     drivers = ", ".join(dict.fromkeys(names[covariate] for covariate in level.drivers())) or "the inputs"
     return f"uneven: sd from {_roughly(low, 3)} to {_roughly(high, 3)}, varying with {drivers}"
 

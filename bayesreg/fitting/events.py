@@ -1,6 +1,6 @@
 """What happens along time: which rows belong to runs of faults, and where the curve is restless or jumps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,6 +51,13 @@ class Events:
         """Of the rows that are in a run or that follow a jump."""
         jumps = 0 if self.chain is None or self.chain.jumps is None else np.count_nonzero(self.chain.jumps)
         return int(self.in_run.sum() + jumps)
+
+    def only(self, rows: Array) -> "Events":
+        """With no fault outside these rows."""
+        single = None if self.single is None else self.single * rows
+        return replace(
+            self, shifted=self.shifted * rows, stuck=self.stuck * rows, erratic=self.erratic * rows, single=single
+        )
 
     def loosen(self, form: Form) -> Form:
         if isinstance(form, StateSpace) and form.chain and self.chain and form.chain is not self.chain:

@@ -33,9 +33,7 @@ def given(starts: Starts, specification: Specification, whole: Problem) -> Attem
         models = [replace(model, kernel=tuned(model.kernel, whole, long)) for long in periods]
         attempts = [starts.thorough(one) for one in models if one is models[0] or one.kernel.learns_period]
         if runs and runs.events:
-            first = starts.without(
-                starts.flexible(models[0], 20), runs.flagged, float(np.median(runs.sds)) / starts.typical_bar
-            )
+            first = starts.without(starts.flexible(models[0], 20), runs.flagged, float(np.median(runs.sds)))
             attempts.append(starts.resume(replace(first, events=replace(runs.events, chain=None))))
         found.append(with_level(starts, starts.best(*attempts)))
     return found[int(np.argmax([one.log_evidence - AGAINST_KERNEL * place for place, one in enumerate(found)]))]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting import tracking
+from bayesreg.fitting import holidays, tracking
 from bayesreg.fitting.heteroscedastic import with_level
 from bayesreg.fitting.learning import SEARCH, Attempt, Effort
 from bayesreg.fitting.model import Model
@@ -72,8 +72,23 @@ class Series:
         found = structure.pruned(grown)
         if rival and rival.problem is problem and found.log_evidence < rival.log_evidence - CLOSE:
             return rival
-        found = self.settled(structure.with_interactions(structure.with_lags(found)), seasons, smooth=problem is whole)
+        found = structure.with_interactions(structure.with_lags(self.with_holidays(found, seasons)))
+        found = self.settled(found, seasons, smooth=problem is whole)
         return found if problem is whole else self.extended(whole, found, [p for p in periods if p > longest], longest)
+
+    def with_holidays(self, found: Attempt, seasons: Seasons) -> Attempt:
+        """In a daily series, with the days that recur as odd ones. Their rows get a second hearing."""
+        problem, starts = found.problem, self.search.structure(found.problem).starts
+        daily = self.time in problem.dates and round(seasons.spacing) == 1 and self.search.specification.seasons is None
+        if not daily or not (part := holidays.proposed(found, self.time, ~starts.impossible)):
+            return found
+        others = starts.impossible | ~part.features(problem.X).any(axis=1)
+        weights = np.where(others, found.weights, (found.model.noise.good_sd * found.scales) ** -2.0)
+        start = replace(found, weights=weights, targets=np.where(others, found.targets, problem.y))
+        start = replace(start, events=found.events and found.events.only(others))
+        other = starts.resume(start, BRIEFLY, model=with_parts(found.model, [*kernel_of(found).parts, part]))
+        found, other = self.tracked(found, 1), self.tracked(other, 1)
+        return other if other.log_evidence > found.log_evidence + holidays.AGAINST_HOLIDAY * part.width else found
 
     def given(self, parts: list[Part | Walk]) -> Attempt:
         """With these parts and no others."""

@@ -7,6 +7,7 @@ or position. A new kernel subclasses `Stationary` and supplies `profile` and `sl
 from bayesreg.kernels.additive import Additive
 from bayesreg.kernels.base import Kernel, Pair, Parameter, Product, Sum
 from bayesreg.kernels.finite import Linear, Polynomial, Step
+from bayesreg.kernels.holidays import Holidays
 from bayesreg.kernels.joint import Joint
 from bayesreg.kernels.lag import Lag
 from bayesreg.kernels.logarithmic import Logarithmic
@@ -19,6 +20,7 @@ __all__ = [
     "Additive",
     "Blank",
     "Gaussian",
+    "Holidays",
     "Joint",
     "Kernel",
     "Lag",

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesreg.kernels.base import Kernel, Parameter
+from bayesreg.kernels.holidays import Holidays
 from bayesreg.kernels.parts import Blank, Levels, Part, Season, Slope
 from bayesreg.kernels.walk import Walk
 from bayesreg.space import Space
@@ -51,7 +52,9 @@ class Additive(Kernel):
 
     def bind(self, space: Space) -> Self:
         if not all(isinstance(part, Part | Walk) for part in self.parts):
-            raise ValueError("Additive takes the parts Slope, Smooth, Levels, Blank, Season, Lag, Joint and Walk.")
+            raise ValueError(
+                "Additive takes the parts Slope, Smooth, Levels, Blank, Season, Holidays, Lag, Joint and Walk."
+            )
         if sum(isinstance(part, Walk) for part in self.parts) > 1:
             raise ValueError("Additive takes at most one Walk.")
         return super().bind(space).replace(parts=[part.bind(space) for part in self.parts])
@@ -81,7 +84,7 @@ class Additive(Kernel):
         return xp.concatenate([np.empty(0), *(part.variances(xp) for part in self.blocks)])
 
     def covariates(self, X: Array) -> tuple[Array, list[str]]:
-        """What the noise level may depend on, and its names: the inputs in use, and the phase of each season."""
+        """What the noise level may depend on, and its names: the inputs in use, the seasons' phases, and holidays."""
         columns: dict[str, Array] = {}
         for part in self.parts:
             x = X[:, part.columns[0]]
@@ -91,6 +94,8 @@ class Additive(Kernel):
                 columns.setdefault(part.names[0], np.nan_to_num(x))
             elif isinstance(part, Season) and not part.changes:
                 columns[part.label] = np.nan_to_num(part.phase(X)).round(6) % 1
+            elif isinstance(part, Holidays):
+                columns[part.label] = part.features(X).any(axis=1)
             elif isinstance(part, Levels) and part.count <= FEW_LEVELS:
                 columns |= {f"{part.names[0]}={code}": x == code for code in range(part.count == 2, part.count)}
         return np.column_stack([np.empty((len(X), 0)), *columns.values()]), list(columns)

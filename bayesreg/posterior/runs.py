@@ -13,7 +13,7 @@ from bayesreg.fitting import tracking
 from bayesreg.fitting.given import steady_walk
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.structure import kernel_of
-from bayesreg.kernels import Additive, Season
+from bayesreg.kernels import Additive, Holidays, Season
 from bayesreg.kernels.additive import timed_walk
 from bayesreg.linalg import switching
 from bayesreg.linalg.chain import Chain
@@ -101,7 +101,7 @@ def _stand_in(fit: Fit) -> tuple[Lattice, Chain]:
     kernel, noise, along = fit.model.kernel, fit.model.noise, fit.events and fit.events.along
     assert isinstance(noise, Faults) and along
     blocks = kernel.blocks if isinstance(kernel, Additive) else []
-    others = [part for part in blocks if isinstance(part, Season) or not set(part.columns) <= set(along)]
+    others = [part for part in blocks if isinstance(part, Season | Holidays) or not set(part.columns) <= set(along)]
     found = steady_walk(fit.problem, noise, along, others, lambda: None)
     walk, runs, chain = kernel_of(found).walk, found.model.noise.runs, found.form.chain  # type: ignore[attr-defined]
     assert walk and isinstance(walk.volatility, Volatility)

@@ -36,7 +36,7 @@ def upgraded(old: Record) -> Record:
     if name == "input.Table":
         fields["encoded"] = fields.pop("X")
     if name == "input.Space":
-        fields |= {"levels": (), "limits": _limits(old["sample"])}
+        fields |= {"levels": (), "zones": (), "limits": _limits(old["sample"])}
     if isinstance(fit := fields.get("fit_"), Record) and fit.name == "regression.Fit":
         fields["fit_"] = _fit(fit)
         if "idata" in fields:

@@ -67,6 +67,7 @@ _TERMS = {
         Additive="parts",
         Slope="input log variance warp",
         Smooth="input size nu variance scale warp",
+        Holidays="input days variance zone",
         Lag="input time delay group size nu variance scale warp history",
         Levels="input variance count",
         Blank="input variance",
@@ -103,7 +104,7 @@ _TERMS = {
 _INPUTS = {
     **_area("input", "inputs.table", Table="inputs encoded=X y y_name sigma censored known used encoder"),
     **_area("input", "inputs.encoding", Encoder="names kinds levels zones compact"),
-    **_area("input", "space", Space="names owners spreads centre origin unit sample levels limits"),
+    **_area("input", "space", Space="names owners spreads centre origin unit sample levels limits zones"),
 }
 
 _REGRESSIONS = {

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from bayesreg import RobustRegressor
-from bayesreg.kernels import Gaussian, Season
+from bayesreg.kernels import Gaussian, Holidays, Lag, Season
 
 
 def flags(model):
@@ -202,3 +202,92 @@ def test_the_filter_finds_the_readings_again_after_a_wild_stretch(seed):
     y = 2 * np.sin(np.arange(7000) * np.pi / 12) + np.cumsum(rng.normal(0, 0.02, 7000)) + rng.normal(0, 0.1, 7000)
     y[1500:1590] *= 10
     assert RobustRegressor().fit(clock(7000), y).outliers_[1600:].mean() < 0.002
+
+
+def wandering(size, rng, sd=0.2):
+    return 20 + np.cumsum(rng.normal(0, 0.02, size)) + sd * rng.normal(size=size)
+
+
+def test_a_sensor_that_turns_erratic_is_flagged_for_the_whole_spell(rng):
+    y = wandering(700, rng)
+    y[300:340] += rng.normal(0, 12, 40)
+    model = RobustRegressor().fit(clock(700), y)
+    assert len(flags(model) ^ set(range(300, 340))) <= 2
+    assert set(model.report().table["fault"][305:335]) <= {"spike", "decimal", "sign"}
+    assert np.abs(model.predict(clock(700))[300:340] - y[250:300].mean()).max() < 0.6
+
+
+@pytest.mark.parametrize("loud", [lambda t: t % 24 > 15, lambda t: t > 400], ids=["by day", "for good"])
+def test_noise_that_fills_much_of_a_series_is_its_own(loud, rng):
+    y = wandering(640, rng, np.where(loud(np.arange(640)), 3.0, 0.1))
+    assert len(flags(RobustRegressor().fit(clock(640), y))) <= 3
+
+
+def test_a_pump_that_runs_a_quarter_of_the_time_has_states_and_still_has_faults(rng):
+    on = np.arange(40) % 2
+    y = (
+        wandering(600, rng)
+        + np.repeat(5.0 * on, np.where(on, rng.integers(10, 30, 40), rng.integers(40, 80, 40)))[:600]
+    )
+    y[[77, 410]] += 11
+    model = RobustRegressor().fit(clock(600), y)
+    assert flags(model) == {77, 410} and model.noise_.runs.states == pytest.approx(5, abs=0.5)
+
+
+@pytest.mark.parametrize("zone", [None, "Australia/Sydney"])
+def test_holidays_are_learned_and_foreseen_and_a_lone_bad_day_is_not_one(zone, rng):
+    X = pd.DataFrame({"t": pd.date_range("2015-01-01", "2023-12-31", tz=zone)})
+    day, good_fridays = (
+        X["t"].dt,
+        [pd.Timestamp(year, 1, 1) + pd.offsets.Easter() - pd.Timedelta("2D") for year in range(2015, 2024)],
+    )
+    shut = (day.month == 5) & (day.day > 24) & (day.day_of_week == 0) | day.tz_localize(None).isin(good_fridays)
+    truth = (20 - 6 * (day.day_of_week > 4) - 8 * shut).to_numpy(float)
+    y, past = truth + rng.normal(0, 0.3, len(X)), (day.year < 2023).to_numpy()
+    y[1000] -= 8
+    model = RobustRegressor().fit(X[past], y[past])
+    (part,) = (part for part in model.kernel_.parts if isinstance(part, Holidays))
+    assert len(part.days) == 2 and "Easter-2" in part.days and flags(model) == {1000}
+    assert np.abs(model.predict(X[~past]) - truth[~past]).max() < 0.5
+    assert model.components(X[shut])["holidays"].to_numpy() == pytest.approx(-8, abs=0.5)
+    assert "holiday" in model.summary()
+
+
+def test_a_day_that_is_no_rule_is_refused(rng):
+    with pytest.raises(ValueError, match="'12-25'"):
+        RobustRegressor(Holidays("t", ["Christmas"])).fit(clock(50, "D"), rng.normal(size=50))
+
+
+def heated(rng, size=1200):
+    """A reading that follows the temperature with a delay of ten steps, and rises by 2 for each degree."""
+    outside = 15 + lfilter([1], [1, -0.95], rng.normal(size=size))
+    inside = 15 + lfilter([1 - np.exp(-0.1)], [1, -np.exp(-0.1)], outside - 15)
+    return clock(size).assign(outside=outside), wandering(size, rng) + 2 * inside
+
+
+def test_an_effect_that_builds_up_is_measured_whole_and_carried_into_new_rows(rng):
+    X, y = heated(rng)
+    y[[200, 1150]] += 3
+    model = RobustRegressor().fit(X[:1100], y[:1100])
+    assert flags(model) == {200} and "builds up" in model.summary()
+    assert model.effect("outside", [13, 15, 17])["slope"].to_numpy() == pytest.approx(2, abs=0.2)
+    assert np.median(np.abs(model.predict(X[1100:]) - y[1100:])) < 0.5
+    assert np.flatnonzero(model.predict_outlier_proba(X[1100:], y[1100:]) > 0.5).tolist() == [50]
+    again = RobustRegressor(**model.chosen_).fit(X[:1100], y[:1100])
+    assert_allclose(again.predict(X[:1100]), model.predict(X[:1100]), atol=0.1)
+    model.update(X[1100:], y[1100:])
+    assert flags(model) == {200, 1150} and abs(model.predict(X[1190:1191])[0] - y[1190]) < 0.8
+
+
+def test_a_running_mean_matches_its_recursion_in_any_order_of_uneven_rows_and_groups(rng):
+    X = pd.DataFrame({"t": rng.uniform(0, 50, 90), "x": rng.normal(size=90), "site": rng.integers(3, size=90)})
+    expected = np.empty(90)
+    for _, own in X.sort_values("t").groupby("site"):
+        mean, before = 0.0, -np.inf
+        for row, t, x, _ in own.itertuples():
+            expected[row] = mean = x + (mean - x) * np.exp((before - t) / 4)
+            before = t
+    early = X["t"] < 30
+    (lag,) = RobustRegressor(Lag("x", "t", 4.0, "site")).fit(X[early], rng.normal(size=early.sum())).kernel_.parts
+    assert_allclose(lag.values(X.to_numpy()), expected)
+    assert_allclose([lag.having_seen(X.to_numpy()).values(row[None])[0] for row in X.to_numpy()], expected)
