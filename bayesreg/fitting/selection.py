@@ -33,6 +33,7 @@ AHEAD = 0.1  # nats a row by which a series must beat the table for that to be l
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
 REFINE = Effort(0.1, 0.1, 80)
+SETTLED_ROW = 1e-5  # nats for each row that a step must promise, since among very many a few nats change nothing
 SETTLE = Effort(0.07, 0.15, 20)
 
 
@@ -142,7 +143,7 @@ def _refined(problem: Problem, found: Attempt, tick: Callable[[], object]) -> At
         else problem.thinned(TUNING_ROWS)
     )
     some = problem.thinned(8 * TUNING_ROWS) if some is not problem and problem.axis is not None else some
-    found = Starts(some, tick).carried(found, REFINE)
+    found = Starts(some, tick).carried(found, replace(REFINE, gain=max(REFINE.gain, SETTLED_ROW * len(some.y))))
     if some is problem:
         return found
     if isinstance(found.model.kernel, Additive):

@@ -88,7 +88,7 @@ class Starts:
     def carried(self, found: Attempt, effort: Effort) -> Attempt:
         """Go on from an attempt at a sample of the rows, with the sites that its curve gives to all."""
         if isinstance(kernel := found.model.kernel, Additive) and kernel.walk:  # a sample says little of each group
-            return self.resume(replace(self.lenient(found.model, 1), model=found.model), effort)
+            return self.resume(replace(self.lenient(found.model, 0), model=found.model), effort)
         problem, curve = self.problem, found.conditioned.curve()
         rows = RowNoise(problem, found.model)
         variance = curve.variance(problem.X) if len(found.weights) <= LARGE else np.zeros(len(problem.y))
@@ -122,7 +122,7 @@ class Starts:
 
     def lenient(self, model: Model, passes: int, rows: Array | None = None, sd: float | None = None) -> Attempt:
         """A start that doubts no row but these, and only reins in the wildest values: one that sets many rows aside
-        confirms itself, as the curve stiffens and the noise shrinks."""
+        confirms itself, as the curve stiffens and the noise shrinks. With no ``passes``, the kernel is left as it is."""
         problem, noise = self.problem, model.noise
         rows = self.impossible if rows is None else rows
         low, high = np.quantile(problem.y[~rows][:: 1 + len(rows) // 20_000], [0.03, 0.97], method="nearest")
@@ -131,8 +131,9 @@ class Starts:
         tame = replace(problem, y=np.clip(problem.y, max(low, -reach) - room, min(high, reach) + room))
         sd = (sd or 0.3 * problem.spread) / self.typical_bar
         normal = Normal(None if noise.scale_parameter in noise.learned else 0.5 / noise.good_sd**2)
+        effort = Effort(0.2, 0.5 if passes else np.inf, max(passes, 1))
         plain = replace(model, noise=normal.bind(noise.spread, sd, max(noise.floor, 1e-4 * noise.spread)), level=None)
-        found = Starts(tame, self.tick).without(plain, rows, sd * self.typical_bar, Effort(0.2, 0.5, passes))
+        found = Starts(tame, self.tick).without(plain, rows, sd * self.typical_bar, effort)
         residual = found.residual + (problem.y - tame.y)
         weights = np.where(tame.y == problem.y, found.weights, found.weights / (1 + found.weights * residual**2 / 4))
         model = replace(found.model, noise=noise.restarted(found.model.noise.good_sd), level=model.level)

@@ -24,7 +24,7 @@ SCREENS = 4
 UNSEEN = 0.01  # a weight's prior variance over the variance of its estimate
 JOINT_ROWS = 600
 FREE_SEASONS = 2
-DETAIL = (16, 48, 192)  # harmonics that a season may grow to
+DETAIL = (16, 48)  # harmonics that a season may grow to in the search. At its end they may be four times as many
 CHANGES = 10  # cosines over the range, for a season's slow change
 
 

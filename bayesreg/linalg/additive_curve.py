@@ -12,14 +12,22 @@ from bayesreg.linalg.curve import Trend, chunks
 from bayesreg.terms import Array
 
 WHOLE, TREND, NOISE = (1.0, 0.0, 1.0), (1.0, 0.0, 0.0), (0.0, 0.0, 1.0)  # what is read of a walk's state
+BLOCK_ROWS = 8192
+
+
+def blocks_of(rows: int) -> Iterator[slice]:
+    """Slices of the rows whose temporary arrays stay in the processor's cache."""
+    return (slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS))
 
 
 def design_of(kernel: Additive, trend: Trend, X: Array) -> Array:
     """The blocks' features, and then the trend's terms."""
     out = np.empty((len(X), kernel.width + trend.size))
-    for part, columns in kernel.columns_of_blocks():
-        out[:, columns] = part.features(X)
-    out[:, kernel.width :] = trend(np.where(np.isnan(X), trend.centre, X) if trend.degree > 0 else X)
+    for rows in blocks_of(len(X)):
+        own = X[rows]
+        for part, columns in kernel.columns_of_blocks():
+            out[rows, columns] = part.features(own)
+        out[rows, kernel.width :] = trend(np.where(np.isnan(own), trend.centre, own) if trend.degree > 0 else own)
     return out
 
 

@@ -11,7 +11,7 @@ from scipy.linalg import blas
 from bayesreg.kernels import Additive, Joint, Kernel, Part
 from bayesreg.kernels.joint import similarity
 from bayesreg.linalg import kalman
-from bayesreg.linalg.additive_curve import AdditiveCurve, design_of
+from bayesreg.linalg.additive_curve import BLOCK_ROWS, AdditiveCurve, blocks_of, design_of
 from bayesreg.linalg.chain import NO_MATRICES, NO_STATES, Chain, Smoothed
 from bayesreg.linalg.curve import Trend, chunks
 from bayesreg.linalg.interface import cholesky, inverted
@@ -21,6 +21,7 @@ CACHED_CELLS = 40_000_000  # without a walk, features are kept up to 320 MB, and
 EXACT_CELLS = 20_000  # of the design, up to which a walk's gradient allows for the features' weights exactly
 CACHE_ROWS = 1024  # of the design, which are scaled and multiplied while they are in the processor's cache
 PROBES = 7
+ROWS_A_FEATURE = 2000  # from which the features have so little say in that gradient that one probe is enough
 NUDGE = 1e-4  # in the log of a walk's parameter
 
 
@@ -175,7 +176,8 @@ class StateSpaceConditioned:
         return float(0.5 * (np.sum(self.unit_weights[: self.rank] ** 2) + walk))
 
     def left_out(self) -> tuple[Array, Array]:
-        loadings = [self.loadings] if self._kept else (self._times_root(design) for _, design in self._blocks())
+        some = (self._times_root(design[rows]) for _, design in self._blocks() for rows in blocks_of(len(design)))
+        loadings = [self.loadings] if self.form.chain or self._kept and len(self.y) <= BLOCK_ROWS else some
         variance = np.concatenate([np.einsum("ij,ij->i", part, part) for part in loadings])
         own, rest = kalman.variances(self.moves, self.gain, self.weights, NO_MATRICES) if self.form.chain else (0, 1)
         rest = np.maximum(rest - self.weights * variance, 1e-12 * rest)
@@ -255,7 +257,8 @@ class StateSpaceConditioned:
         assert walk and chain
         root = self.root
         if self.design.size > EXACT_CELLS and self.form.width > PROBES:  # Hutchinson's estimate of a trace
-            root = root @ np.random.default_rng(0).choice([-1.0, 1.0], (self.form.width, PROBES)) / np.sqrt(PROBES)
+            probes = PROBES if len(self.y) < ROWS_A_FEATURE * self.form.width else 1
+            root = root @ np.random.default_rng(0).choice([-1.0, 1.0], (self.form.width, probes)) / np.sqrt(probes)
         columns = self.design @ np.column_stack([-self.coefficients, root])
         columns[:, 0] += self.y
         here, changes = kalman.squares(self.moves, self.gain, columns), []
