@@ -275,18 +275,18 @@ def _branch(
                 notes[count, 0], count = GOOD, count + 1
         weight *= lasting * (1 - 1 / (BRIEF + LINGERING * (apart * spread / plain_shift) ** 2)) * (prior > 0)
     _copy(track, out[count])
-    good = weight * (1 - prior) * (1 - jumps - shifts) * _observe(out[count], move, row, tails)
+    good = weight * (1 - prior) * (1 - jumps - shifts * (not inside)) * _observe(out[count], move, row, tails)
     out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
     if first and shifts > 0 and prior > 0 and not states:
         _copy(out[count - 1], out[count])
         out[count, WEIGHT], out[count, OPENED] = UNDER_WAY * good, t
         notes[count, 0], count = SHIFTED, count + 1
     single = weight * prior * (row[WILD] + tails[4] * _mass(row, mean, variance + row[SPIKE]))
-    single *= 0.5 if inside else 1.0
     between = 0.0
     # Good rows come between shifted ones only in a short clump, or spikes of one size would pass for the good rows.
     if inside and not early and row[CLOSE]:
-        between = 0.5 * weight * prior / (1 + ((t - track[OPENED]) / (2 * BRIEF)) ** 4)
+        share = 0.5 / (1 + ((t - track[OPENED]) / (2 * BRIEF)) ** 4)
+        single, between = (1 - share) * single, share * weight * prior
         between *= _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
     ripple = weight * (1 - prior) * tails[3] * _mass(row, mean, variance + row[RIPPLE]) if tails[3] else 0.0
     for kind, own_weight in ((SINGLE, single), (GOOD, between), (RIPPLED, ripple)):
