@@ -33,6 +33,12 @@ MASS/Boston medv crim nox rm age dis tax ptratio lstat
 MASS/crabs CW sp sex FL RW CL BD
 modeldata/ames Sale_Price Gr_Liv_Area Lot_Area Year_Built Neighborhood Bldg_Type Garage_Cars
 modeldata/Sacramento price beds baths sqft type latitude longitude""".splitlines()
+CURVES = {
+    "A sine": np.sin,
+    "A decay": lambda x: 3 * np.exp(-x / 2),
+    "A peak": lambda x: 1 / (1 + (x - 3) ** 2),
+    "A sigmoid": lambda x: np.tanh(2 * (x - 3)),
+}
 FACTORS = (10.0, 100.0, 0.1, 0.01, -1.0)
 MODELS = {
     "The default": {},
@@ -94,13 +100,14 @@ def slopes(options, sampled=False):
                 [covered(effects, true, "slope_"), covered(model.coefficients(), [1, *true]) if arguments else np.nan]
             )
         rows.append([f"A plane: {name}", *np.mean(found, axis=0)])
-    for name, arguments in {"The default": {}, "Gaussian()": {"kernel": Gaussian()}}.items():
-        found, at = [], np.linspace(0.5, 5.5, 11)
-        for rng in generators(options):
-            X = pd.DataFrame({"a": rng.uniform(0, 6, 200), "b": rng.normal(size=200)})
-            model = fitted(X, dirty(np.sin(X["a"]) + 0.5 * X["b"], 0.2, rng), arguments, rng)
-            found.append(covered(model.effect("a", at), np.cos(at), "slope_"))
-        rows.append([f"A sine: {name}", np.mean(found), np.nan])
+    for shape, curve in CURVES.items():
+        for name, arguments in [("The default", {}), ("Gaussian()", {"kernel": Gaussian()})][: 1 if sampled else 2]:
+            found, at = [], np.linspace(0.5, 5.5, 11)
+            for rng in generators(options):
+                X = pd.DataFrame({"a": rng.uniform(0, 6, 200), "b": rng.normal(size=200)})
+                model = fitted(X, dirty(curve(X["a"]) + 0.5 * X["b"], 0.2, rng), arguments, rng)
+                found.append(covered(model.effect("a", at), (curve(at + 1e-5) - curve(at - 1e-5)) / 2e-5, "slope_"))
+            rows.append([f"{shape}: {name}", np.mean(found), np.nan])
     show(
         f"Cover of 90% intervals, from the {'posterior' if sampled else 'fit'}",
         ["Truth: model", "Slopes", "Coefficients"],

@@ -20,7 +20,7 @@ from bayesreg.kernels import Additive, Joint, Levels, Season, Slope, Smooth, Wal
 from bayesreg.linalg import kalman
 from bayesreg.linalg.chain import NO_MATRICES
 from bayesreg.model.readings import Readings
-from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEAST_SHIFT, LEVELS, LINGERING, Runs, Volatility
+from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEAST_SHIFT, LEVELS, LINGERING, WITHIN_SHIFT, Runs, Volatility
 from bayesreg.noise import Faults
 from bayesreg.posterior.recorded import draw_readings
 from bayesreg.posterior.regimes import jump_prior
@@ -110,7 +110,7 @@ def _length(rng, least):
     return min(int(least / rng.random() ** (1 / LASTING)), ROWS)
 
 
-def _shifts(fit, model, chain, factors, rng):
+def _shifts(fit, model, chain, factors, bad, rng):
     """Each row's shift. Where the prior damps a shift, as for its length, it is dropped with that probability."""
     shifts, t, spread = np.zeros(ROWS), 1, fit.problem.spread
     moves = chain.loosened(np.r_[1.0, factors[:-1]], np.zeros(ROWS), 1.0).moves(model.kernel.walk, model.lam)
@@ -121,6 +121,7 @@ def _shifts(fit, model, chain, factors, rng):
         if rng.random() < model.noise.runs.shifts:
             size, rows = rng.choice([-2, 2]) * cliffs[t] / rng.standard_normal() ** 2, min(_length(rng, 2), ROWS - t)
             kept = (1 - 1 / (BRIEF + LINGERING * (size / spread) ** 2)) ** (rows - 1)
+            kept *= WITHIN_SHIFT ** bad[t + 1 : t + rows].sum()
             if rng.random() < kept / (1 + (t + rows == ROWS) * (rows / BRIEF) ** 2):
                 shifts[t : (t := t + rows)] = size
         t += 1
@@ -152,7 +153,7 @@ def simulated(template, priors, limit, rng):
     chances, bad = model.noise.chances(problem.far), np.zeros(ROWS, dtype=bool)
     for t in range(ROWS):
         bad[t] = rng.random() < max(chances[t], observations.again * (t > 0 and bad[t - 1]))
-    shifts = _shifts(fit, model, target.state_space.chain, truth["volatility"], rng) if target.walk_runs else 0.0
+    shifts = _shifts(fit, model, target.state_space.chain, truth["volatility"], bad, rng) if target.walk_runs else 0.0
     y = draw_readings(problem, model.noise, f + shifts, observations.variances(x, model.noise), 1.0 * bad, rng)
     if target.walk_runs:
         truth["in_run"] = (shifts != 0) | _stuck(y, target.walk_runs.stuck, rng)

@@ -71,6 +71,10 @@ class Attempt:
         return np.sqrt(self.variance + (self.model.noise.good_sd * self.scales) ** 2)
 
 
+def most_probable(*attempts: Attempt) -> Attempt:
+    return max(attempts, key=lambda attempt: attempt.log_evidence)
+
+
 def learn(
     problem: Problem,
     model: Model,

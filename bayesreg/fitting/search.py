@@ -97,10 +97,6 @@ def _against(problem: Problem) -> float:
     return AGAINST_SCALE * (problem.response.name != "identity")
 
 
-def best(*attempts: Attempt) -> Attempt:
-    return max(attempts, key=lambda attempt: attempt.log_evidence)
-
-
 def crowded(found: Attempt) -> bool:
     """Whether many rows may be bad: many are flagged, or the residuals are lopsided or have a narrow core.
 

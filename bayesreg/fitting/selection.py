@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesreg.fitting import tables
 from bayesreg.fitting.given import given, given_parts
-from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort
+from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort, most_probable
 from bayesreg.fitting.minimum import finished
 from bayesreg.fitting.pilot import running_median
 from bayesreg.fitting.problem import Problem, Rows
 from bayesreg.fitting.proposals import Inputs, order_along, serial
 from bayesreg.fitting.result import Fit
-from bayesreg.fitting.search import Search, best
+from bayesreg.fitting.search import Search
 from bayesreg.fitting.series import Series, smoother
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
@@ -96,7 +96,7 @@ def _table_or_series(search: Search) -> Attempt:
         found = tables.additive(some)
         found = _refined(search.whole(found), tables.completed(some, found, serial(some.inputs, found)), search.tick)
         along = walk.along if (walk := timed_walk(found.model.kernel)) else serial(inputs, found)
-        return best(found, Series(search, *along).attempt()) if along and inputs.is_series(*along) else found
+        return most_probable(found, Series(search, *along).attempt()) if along and inputs.is_series(*along) else found
     found = tables.additive(search)
     along = tables.along(search, found)
     if not along or not inputs.is_series(*along):
@@ -107,7 +107,7 @@ def _table_or_series(search: Search) -> Attempt:
         series = Series(search, *along).attempt()
     if series.log_evidence > found.log_evidence + AHEAD * len(sample) and along[1] is None and len(inputs.varying) <= 2:
         return series
-    return best(tables.completed(search, found, None), series)
+    return most_probable(tables.completed(search, found, None), series)
 
 
 def _given(

@@ -6,11 +6,11 @@ import numpy as np
 
 from bayesreg.fitting import holidays, tracking
 from bayesreg.fitting.heteroscedastic import with_level
-from bayesreg.fitting.learning import SEARCH, Attempt, Effort
+from bayesreg.fitting.learning import SEARCH, Attempt, Effort, most_probable
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.proposals import order_along
-from bayesreg.fitting.search import CROWD, RACE, Search, best, crowded
+from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons, tame
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import AGAINST_PART, WEIGH, kernel_of, with_parts
@@ -120,14 +120,14 @@ class Series:
         found = self.resolved(found, seasons) if seasons else self.tracked(found, 2)
         plain, found = found, self.tracked(self.with_level(found), ROUNDS)
         if found.model.level and found.log_evidence < plain.log_evidence - CLOSE:  # the filter has the last word
-            found = best(found, self.tracked(plain, ROUNDS))
+            found = most_probable(found, self.tracked(plain, ROUNDS))
         assert walk
         if walk.volatility and not walk.volatility.learned:
             return found
         steady = self.steadied(found) if walk.volatility and walk.volatility.varies else self.restarted(found)
-        return (
-            found if steady is None else best(found, self.smoothed(steady) if smooth and self.group is None else steady)
-        )
+        if steady is None:
+            return found
+        return most_probable(found, self.smoothed(steady) if smooth and self.group is None else steady)
 
     def resolved(self, start: Attempt, seasons: Seasons) -> Attempt:
         """With every harmonic that the rows can show. Rows that were flagged meanwhile may be the corners that the
@@ -138,7 +138,7 @@ class Series:
             return finer
         events = replace(start.events, chain=finer.events.chain)
         other = structure.starts.resume(replace(start, model=finer.model, events=events, form=finer.form), GLIMPSE)
-        return best(self.tracked(finer, 1), self.tracked(other, 1))
+        return most_probable(self.tracked(finer, 1), self.tracked(other, 1))
 
     def afresh(self, found: Attempt) -> Model:
         """An attempt's model, with the walk and the noise back at their first guesses."""
@@ -170,7 +170,7 @@ class Series:
             if len(other.weights) <= STRETCH and (crowded(other) or crowded(found)):
                 other = starts.retrimmed(other)
             if np.any(other.flagged != found.flagged):
-                found = best(found, self.tracked(other, 3, walk.volatility))
+                found = most_probable(found, self.tracked(other, 3, walk.volatility))
         if (other := self.search.rescaled(found)) is not found:
             found = self.tracked(other, 1)
         return self.tracked(self.with_level(found), ROUNDS)
@@ -217,7 +217,7 @@ class Series:
         regimes = walk.volatility if (walk := kernel_of(found).walk) else None
         if regimes and regimes.learned and not regimes.varies and found.flagged.mean() > 1.5 * expected + SURPLUS:
             # One λ suited the stretches, but the flagged rows may be restless spells that lie between them.
-            found = best(self.tracked(found, 2), self.tracked(start, 3, Volatility()))
+            found = most_probable(self.tracked(found, 2), self.tracked(start, 3, Volatility()))
         longer = [seasons.season(period) for period in dict.fromkeys([*periods, *seasons.calendar()]) if not named]
         grown = structure.with_parts(found, [part for part in longer if part.period > shortest], effort=BRIEFLY)
         if not (kernel_of(grown).blocks or regimes and regimes.varies):  # the filter would be given what it was before
@@ -251,4 +251,4 @@ def smoother(search: Search, found: Attempt) -> Attempt:
     other = starts.resume(
         start, RACE, model=replace(found.model, kernel=kernel, lam=model.lam, lam_prior=model.lam_prior)
     )
-    return best(found, starts.resume(other)) if other.log_evidence > found.log_evidence - CLOSE else found
+    return most_probable(found, starts.resume(other)) if other.log_evidence > found.log_evidence - CLOSE else found

@@ -1,6 +1,7 @@
 """The rows' side of expectation propagation: judge each by its cavity, and learn the noise from the verdicts."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,14 +52,18 @@ class RowNoise:
         if problem.known is not None and not isinstance(model.noise, Faults):
             self.excluded = self.excluded | (problem.known == 1)
         self.covariates = model.level.covariates(problem.X) if model.level else problem.X
-        rows = problem.sample(NOISE_ROWS)
-        whole = len(rows) == len(targets) and not self.excluded.any()
-        self.teachers = slice(None) if whole or self.excluded[rows].all() else rows[~self.excluded[rows]]
-        self.taught = problem if isinstance(self.teachers, slice) else problem.take(self.teachers)
         self.blank = np.isnan(problem.X).any()
         self.last_scales: Array | float = 1.0
         self._own: Array | None = None
         self._used: tuple[Array, Array] | None = None
+
+    @cached_property
+    def teachers(self) -> tuple[Problem, Array | slice]:
+        """The rows from which the noise is learned: as a problem, and as positions."""
+        rows = self.problem.sample(NOISE_ROWS)
+        if len(rows) == len(self.excluded) and not self.excluded.any() or self.excluded[rows].all():
+            return self.problem, slice(None)
+        return self.problem.take(rows := rows[~self.excluded[rows]]), rows
 
     def targets_for(self, weights: Array) -> Array:
         """The targets to go with these weights, which may have been damped: each site has moved as far from the last
@@ -116,7 +121,7 @@ class RowNoise:
         return verdict
 
     def step(self, residual: Array, variance: Array) -> None:
-        problem, model, rows, level = self.taught, self.model, self.teachers, self.model.level
+        (problem, rows), model, level = self.teachers, self.model, self.model.level
         residual, variance = residual[rows], variance[rows]
         height, scales = problem.y - residual, self.scales(self.problem.y[rows] - residual, rows)
         if not isinstance(model.noise, Faults) or not problem.readings:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, learn
+from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, learn, most_probable
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.pilot import Pilot, far_rows, running_median
 from bayesreg.fitting.problem import Problem
@@ -71,7 +71,7 @@ class Starts:
 
     def best(self, *attempts: Attempt) -> Attempt:
         self.seen += attempts
-        return max(attempts, key=lambda attempt: attempt.log_evidence)
+        return most_probable(*attempts)
 
     def resume(
         self, attempt: Attempt, effort: Effort = SEARCH, excluded: Array | None = None, model: Model | None = None
@@ -122,7 +122,7 @@ class Starts:
 
     def lenient(self, model: Model, passes: int, rows: Array | None = None, sd: float | None = None) -> Attempt:
         """A start that doubts no row but these, and only reins in the wildest values: one that sets many rows aside
-        confirms itself, as the curve stiffens and the noise shrinks. With no ``passes``, the kernel is left as it is."""
+        confirms itself, as the curve stiffens and the noise shrinks. With no ``passes``, the kernel stays as it is."""
         problem, noise = self.problem, model.noise
         rows = self.impossible if rows is None else rows
         low, high = np.quantile(problem.y[~rows][:: 1 + len(rows) // 20_000], [0.03, 0.97], method="nearest")
@@ -157,7 +157,7 @@ class Starts:
         none = np.zeros(len(self.problem.y), dtype=bool) if barred is None else barred
         if self.large or np.sum(~none) * TRUSTED <= found.model.trend.size + 3:
             return found
-        best = self.best if barred is None else lambda *attempts: max(attempts, key=lambda one: one.log_evidence)
+        best = self.best if barred is None else most_probable
         other = self.resume(self.trimmed(found, none), excluded=barred)
         chosen = best(found, other)
         skew = skewness((chosen.residual / chosen.scales)[~none])

@@ -22,6 +22,7 @@ from bayesreg.model.regimes import (
     LEVELS,
     LINGERING,
     REAL_JUMP,
+    WITHIN_SHIFT,
     levy,
 )
 from bayesreg.noise.faults import TAIL_SDS
@@ -282,11 +283,11 @@ def _branch(
         out[count, WEIGHT], out[count, OPENED] = UNDER_WAY * good, t
         notes[count, 0], count = SHIFTED, count + 1
     single = weight * prior * (row[WILD] + tails[4] * _mass(row, mean, variance + row[SPIKE]))
+    single *= WITHIN_SHIFT if inside else 1.0
     between = 0.0
     # Good rows come between shifted ones only in a short clump, or spikes of one size would pass for the good rows.
     if inside and not early and row[CLOSE]:
-        share = 0.5 / (1 + ((t - track[OPENED]) / (2 * BRIEF)) ** 4)
-        single, between = (1 - share) * single, share * weight * prior
+        between = 0.5 * weight * prior / (1 + ((t - track[OPENED]) / (2 * BRIEF)) ** 4)
         between *= _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
     ripple = weight * (1 - prior) * tails[3] * _mass(row, mean, variance + row[RIPPLE]) if tails[3] else 0.0
     for kind, own_weight in ((SINGLE, single), (GOOD, between), (RIPPLED, ripple)):

@@ -11,6 +11,7 @@ from bayesreg.terms import Array
 LEVELS = 9.0 ** np.arange(-2, 9)  # of the variance that the curve gains in a step: its sd goes up in threes
 LASTING = 0.5  # a run lasts at least n rows with probability n^−LASTING, so it may have any length
 BRIEF, LINGERING = 20.0, 200.0  # rows: a shift of d spreads of y also fades at the rate 1/(BRIEF + LINGERING·d²)
+WITHIN_SHIFT = 0.5  # the factor on a shift for each single fault in it, or many spikes would pass for the good rows
 CLUMP = 0.2  # the chance that a clump of rows far out in the inputs shares a shift
 CLIFF = 6.0  # the scale of a jump's or a shift's Lévy distribution, in sds of a one-step prediction
 LEAST_SHIFT = 0.3  # spreads of y: the least scale of a shift in a restless series, whose own small cliffs come and go

@@ -80,6 +80,15 @@ def _every_part():
     return _regressor(["x", "u", "site"], "line", 60, kernels.Additive(parts))
 
 
+def _along_dates():
+    parts = [
+        kernels.Holidays("when", ["03-25", "Easter-2"]),
+        kernels.Lag("u", "when", 2.0, "site"),
+        kernels.Smooth("when"),
+    ]
+    return _regressor(["when", "u", "site"], "y", 60, kernels.Additive(parts))
+
+
 def _unsupervised(estimator):
     return estimator.fit(rows(30)[["a", "b", "c", "d"]])
 
@@ -104,6 +113,7 @@ CASES = {
     "updated": _updated,
     "knowledge": _with_knowledge,
     "every part": _every_part,
+    "holidays and a lag": _along_dates,
     "two inputs, long": lambda: _regressor(["x", "u"], "y", 700, kernels.Gaussian(), noise.Normal()),
     "steps": lambda: _regressor(["x"], "y", 30, kernels.Logarithmic(kernels.Polynomial(3)) + kernels.Step(2.0)),
     "spectral": lambda: _supervised(br.SpectralRegressor(), ["x"], "y"),
