@@ -23,6 +23,7 @@ from bayesreg.kernels import (
     Linear,
     Logarithmic,
     Matern,
+    Modulation,
     Periodic,
     Polynomial,
     Product,
@@ -103,6 +104,9 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
         elif isinstance(part, Holidays):
             days = listed(part.days[:LISTED_STEPS], part.width)
             texts.append(f"an offset for each holiday that recurs in {part.names[0]} ({days})")
+        elif isinstance(part, Modulation):
+            period = period_in_words(part.names[1], part.period, encoder)
+            texts.append(f"an effect of {part.names[0]} that changes in the course of {period}")
         elif isinstance(part, Lag):
             delay = period_in_words(part.names[1], part.delay, encoder)
             texts.append(f"an effect of {part.names[0]} that builds up over about {delay}")

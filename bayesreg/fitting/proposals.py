@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesreg.fitting.learning import Attempt
 from bayesreg.fitting.problem import Problem
-from bayesreg.kernels import Additive, Blank, Joint, Lag, Levels, Part, Slope, Smooth, Walk
+from bayesreg.kernels import Additive, Blank, Joint, Lag, Levels, Modulation, Part, Season, Slope, Smooth, Walk
 from bayesreg.kernels.additive import FEW_LEVELS
 from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.terms import Array, robust_spread
@@ -119,6 +119,14 @@ class Inputs:
         first = Lag(self.name(column), self.name(time), group=walk.group).bind(self.space)
         delays = [steps * walk.step for steps in DELAYS if steps * DELAYS_IN_SPAN <= rows]
         return [first.replace(delay=delay).having_seen(self.X) for delay in delays]
+
+    def modulations(self, season: Season, columns: Sequence[int]) -> list[Modulation]:
+        """For each of these inputs that could, its changing the shape of a season."""
+        columns = [c for c in columns if c != season.columns[0] and self.levels[c] <= 2 and not self.blank[c]]
+        return [
+            Modulation(self.name(column), season.names[0], season.period, season.harmonics).bind(self.space)
+            for column in columns
+        ]
 
     def repeated(self, time: int, group: int | None) -> float:
         """The share of the rows that have the time of another in their group."""

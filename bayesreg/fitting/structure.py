@@ -13,9 +13,11 @@ from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.seasons import CALENDAR, HARMONICS, LEAST_CYCLES, Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.kernels import Additive, Joint, Levels, Part, Season, Slope, Smooth, Walk
+from bayesreg.kernels.additive import timed_walk
 from bayesreg.linalg.statespace import StateSpaceConditioned
 
 WEIGH = Effort(0.25, 0.5, 8)  # enough to tell whether a part earns its place
+DEAR, DEAR_PASSES = 1e8, 3  # rows × columns² from which a series gets only so many: the filter's rounds go on learning
 AGAINST_PART = 1.0  # prior log odds against each part beyond the inputs' slopes and levels
 AGAINST_PERIOD = 3.0  # more, on top of the log of the number of periods that could have been proposed
 AGAINST_LAG = 5.0  # which allows for the choice of its delay
@@ -54,7 +56,10 @@ class Structure:
 
     def tried(self, found: Attempt, parts: Sequence[Part | Walk], odds: float, effort: Effort = WEIGH) -> Attempt:
         """The attempt with these parts instead, if the evidence overcomes these log ``odds`` against them."""
-        other = self.starts.resume(found, effort, model=with_parts(found.model, parts))
+        model = with_parts(found.model, parts)
+        if timed_walk(model.kernel) and len(found.weights) * model.kernel.width**2 > DEAR:  # type: ignore[attr-defined]
+            effort = replace(effort, passes=min(effort.passes, DEAR_PASSES))
+        other = self.starts.resume(found, effort, model=model)
         return other if other.log_evidence > found.log_evidence + odds else found
 
     def factors(self, found: Attempt) -> list[tuple[Part, float]]:
@@ -154,6 +159,9 @@ class Structure:
                 found = self._rounded(found, period, seasons)
             have = [part.period for part in _seasons_of(found)]
             found = self.with_parts(found, [seasons.season(p) for p in seasons.calendar() if p not in have])
+        if shortest := min(_seasons_of(found), key=lambda part: part.period, default=None):
+            season = seasons.season(shortest.period, 2 * HARMONICS)
+            found = self.with_parts(found, self.inputs.modulations(season, proposals.used(kernel_of(found))))
         found = self._refined(found, seasons)
         for _ in range(FREE_SEASONS * (self.named_seasons is None)):
             if (other := self._with_period(found, seasons)) is found:

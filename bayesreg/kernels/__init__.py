@@ -11,6 +11,7 @@ from bayesreg.kernels.holidays import Holidays
 from bayesreg.kernels.joint import Joint
 from bayesreg.kernels.lag import Lag
 from bayesreg.kernels.logarithmic import Logarithmic
+from bayesreg.kernels.modulation import Modulation
 from bayesreg.kernels.parts import Blank, Levels, Part, Season, Slope, Smooth
 from bayesreg.kernels.spline import Spline, monomials
 from bayesreg.kernels.stationary import Gaussian, Matern, Periodic, Stationary
@@ -28,6 +29,7 @@ __all__ = [
     "Linear",
     "Logarithmic",
     "Matern",
+    "Modulation",
     "Pair",
     "Parameter",
     "Part",

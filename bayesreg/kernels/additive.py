@@ -53,7 +53,7 @@ class Additive(Kernel):
     def bind(self, space: Space) -> Self:
         if not all(isinstance(part, Part | Walk) for part in self.parts):
             raise ValueError(
-                "Additive takes the parts Slope, Smooth, Levels, Blank, Season, Holidays, Lag, Joint and Walk."
+                "Additive takes parts such as Slope, Smooth, Levels, Season, Joint and Walk, and no other kernel."
             )
         if sum(isinstance(part, Walk) for part in self.parts) > 1:
             raise ValueError("Additive takes at most one Walk.")

@@ -158,8 +158,6 @@ def effect_pictures(report: Assessment) -> Iterator[Picture]:
             f"How {name} changes with each input, {others}, strongest effect first. Each "
             f"{found.noun} is drawn as far from the line as it lies from its own fitted value."
         )
-        if found.time is not None and report.lineup.in_turn:
-            caption += " These are the immediate effects: one that builds up over many readings is part of the trend."
         if len(felt) > MAX_EFFECTS:
             caption += f" These are the strongest {MAX_EFFECTS} of {len(sizes)} inputs."
         elif idle := [shortened(report.scales[at].name, 40) for at in sizes if at not in felt]:

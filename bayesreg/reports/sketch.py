@@ -66,9 +66,9 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
         pairs = zip(scales, own, strict=True)
         return [scale.grid(rows, MAX_LEVELS if scale.kind == "category" else points) for scale, rows in pairs]
 
-    grids = spanning(EFFECT_POINTS)
+    grids, cycles = spanning(EFFECT_POINTS), findings.seasons() if findings.seasons else ()
     if len(scales) == 1 and scales[0].kind != "category":
-        grids = [_fine_grid(scales[0], own[0], findings, windows)]
+        grids = [_fine_grid(scales[0], own[0], findings, windows, bool(cycles))]
     typical = np.array([scale.typical(rows) for scale, rows in zip(scales, own, strict=True)])
     blocks = [np.tile(typical, (len(grid), 1)) for grid in grids]
     for position, (block, grid) in enumerate(zip(blocks, grids, strict=True)):
@@ -100,21 +100,28 @@ def sketch(findings: Findings, scales: Sequence[Scale], windows: Sequence[tuple[
         if np.ptp(curve.mean) > 0:
             found = findings.effect(position, scales[position].values(curve.at))  # type: ignore[misc]
             curves[position] = Curve(curve.at, found["value"].to_numpy(), found[["lower", "upper"]].to_numpy(), None)
-    return Sketch(curves, surface, family, findings.seasons() if findings.seasons else (), averaged)
+    return Sketch(curves, surface, family, cycles, averaged)
 
 
 def _thinned(values: Array, limit: int) -> Array:
     return values[np.linspace(0, len(values) - 1, min(len(values), limit)).round().astype(int)]
 
 
-def _fine_grid(scale: Scale, rows: Array, findings: Findings, windows: Sequence[tuple[float, float]]) -> Array:
+def _fine_grid(
+    scale: Scale, rows: Array, findings: Findings, windows: Sequence[tuple[float, float]], seasonal: bool
+) -> Array:
+    """Between evenly spaced rows a season says nothing, so a ``seasonal`` curve is drawn through them."""
     seen = np.unique(scale.positions[rows])
     parts = [scale.grid(rows, CURVE_POINTS), _thinned(seen, CURVE_ROWS)]
     parts += [np.linspace(low, high, CURVE_POINTS) for low, high in windows]
     if findings.negatives is not None:
         marks = scale.locate(findings.negatives.inputs.iloc[:, 0])
         parts.append(np.linspace(np.nanmin([*marks, seen[0]]), np.nanmax([*marks, seen[-1]]), CURVE_POINTS))
-    return np.unique(np.concatenate(parts))
+    grid, gaps = np.concatenate(parts), np.diff(seen)
+    if seasonal and len(gaps) and np.quantile(gaps, 0.5) < 1.15 * gaps.min():
+        nearest = seen[np.searchsorted(seen[:-1] + gaps / 2, grid)]
+        grid = np.where(np.abs(nearest - grid) < gaps.min(), nearest, grid)
+    return np.unique(grid)
 
 
 def through_rows(findings: Findings, scale: Scale, rows: Array) -> Curve:

@@ -68,6 +68,7 @@ _TERMS = {
         Slope="input log variance warp",
         Smooth="input size nu variance scale warp",
         Holidays="input days variance zone",
+        Modulation="input time period harmonics variance warp",
         Lag="input time delay group size nu variance scale warp history",
         Levels="input variance count",
         Blank="input variance",

@@ -291,3 +291,12 @@ def test_a_running_mean_matches_its_recursion_in_any_order_of_uneven_rows_and_gr
     (lag,) = RobustRegressor(Lag("x", "t", 4.0, "site")).fit(X[early], rng.normal(size=early.sum())).kernel_.parts
     assert_allclose(lag.values(X.to_numpy()), expected)
     assert_allclose([lag.having_seen(X.to_numpy()).values(row[None])[0] for row in X.to_numpy()], expected)
+
+
+@pytest.mark.parametrize("column", [lambda off: off, lambda off: np.where(off, "shut", "open")], ids=["flag", "word"])
+def test_a_day_has_another_shape_when_the_plant_is_shut(column, rng):
+    hours, off = np.arange(960), np.repeat(rng.random(40) < 0.3, 24)
+    y = wandering(960, rng) + np.where(off, 2, 8) * np.sin(np.pi * hours / 24) ** 4
+    model = RobustRegressor().fit(clock(960).assign(off=column(off)), y)
+    assert not flags(model) and "in the course of one day" in model.summary()
+    assert np.diff(model.effect("off")["value"])[0] == pytest.approx(-6 * 3 / 8, abs=0.3)
