@@ -29,7 +29,7 @@ class Lag(Smooth):
     """A smooth curve in the running mean of ``input`` along ``time``, within each level of ``group``.
 
     The mean is exponential: a reading's weight falls by the factor e over ``delay`` (in days, for a date). A fitted
-    part remembers the mean at its own rows. Later rows carry it on together, each held since the one before it.
+    part remembers the mean at its own rows. At any other row, the input is taken to have been held since the last.
     """
 
     history: Array
@@ -70,31 +70,26 @@ class Lag(Smooth):
         groups = 0.0 if self.group is None else np.nan_to_num(X[:, self.columns[2]], nan=-1.0)
         return groups + 1j * np.nan_to_num(X[:, self.columns[1]], nan=-1e300)
 
-    def _means(self, X: Array) -> tuple[Array, Array]:
-        """The running mean at these rows, and those of them that come after their group's history, in order."""
+    def _looked_up(self, X: Array) -> tuple[Array, Array]:
+        """The running mean at each of these rows, and whether the row comes after its group's history."""
         x, places = X[:, self.columns[0]], self._places(X)
         groups, times, means = np.pad(self.history, ((0, 0), (1, 1)), constant_values=np.nan)
         before = np.searchsorted(groups[1:-1] + 1j * times[1:-1], places)
         found = np.where(np.isnan(x) & (groups[before] == places.real), means[before], x)
         rows = np.flatnonzero((groups[before] == places.real) & ~np.isnan(means[before]))
         found[rows] += (means[before] - found)[rows] * np.exp((times[before] - places.imag)[rows] / self.delay)
-        later = np.flatnonzero((groups[before + 1] != places.real) & ~np.isnan(X[:, self.columns[1]]))
-        later = later[np.argsort(places[later], kind="stable")]
-        carried = found[later]
-        _running(places.real[later], places.imag[later], x[later], carried, self.delay)
-        found[later] = carried
-        return found, later
+        return found, (groups[before + 1] != places.real) & ~np.isnan(X[:, self.columns[1]])
 
     def values(self, X: Array) -> Array:
-        return self._means(X)[0]
+        return self._looked_up(X)[0]
 
     def having_seen(self, X: Array) -> Self:
-        means, later = self._means(X)
-        places = np.r_[self.history[0] + 1j * self.history[1], self._places(X[later])]
-        order = np.argsort(places, kind="stable")
-        return self.replace(
-            history=np.array([places.real, places.imag, np.r_[self.history[2], means[later]]])[:, order]
-        )
+        X = X[np.argsort(self._places(X), kind="stable")]
+        means, later = self._looked_up(X)
+        places, means = self._places(X[later]), means[later]
+        _running(places.real.copy(), places.imag.copy(), X[later, self.columns[0]], means, self.delay)
+        history = np.hstack([self.history, [places.real, places.imag, means]])
+        return self.replace(history=history[:, np.lexsort(history[1::-1])])
 
     def sustained(self) -> Smooth:
         own = Smooth(self.input, self.size, self.nu)

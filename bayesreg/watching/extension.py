@@ -26,8 +26,6 @@ def extended(
     """
     old, curve, size = fit.problem, fit.curve, len(fit.proba)
     assert isinstance(curve, AdditiveCurve)
-    curve = replace(curve, kernel=curve.kernel.having_seen(new.X))
-    fit = replace(fit, model=replace(fit.model, kernel=curve.kernel))
     lead, added = old.dates[0] if old.dates else 0, size + np.arange(len(new.y))
     start = int(np.min(np.r_[revised, dropped, np.searchsorted(old.X[:, lead], new.X[:, lead], "right")]))
     head, tail = slice(start), slice(start, None)  # the head stays as it is

@@ -11,6 +11,7 @@ from bayesreg.fitting.result import Fit
 from bayesreg.fitting.sites import IGNORED, chances
 from bayesreg.fitting.verdicts import Departures, Lesson, lesson
 from bayesreg.inputs.table import Table
+from bayesreg.linalg.additive_curve import AdditiveCurve
 from bayesreg.model import likelihood
 from bayesreg.model.response import Response
 from bayesreg.noise import Faults
@@ -51,6 +52,9 @@ class Batch:
     def of(cls, fit: Fit, line: Timeline | None, table: Table, rows: Array, dropped: Array, pinned: Array) -> "Batch":
         """Of the table's ``rows``. The fit's rows ``dropped`` have no say, and those ``pinned`` keep their verdicts."""
         problem = posed_like(fit.problem, table.X[rows], table.y[rows], *table.optional(rows))
+        if isinstance(curve := fit.curve, AdditiveCurve):
+            curve = replace(curve, kernel=curve.kernel.having_seen(problem.X))
+            fit = replace(fit, model=replace(fit.model, kernel=curve.kernel), curve=curve)
 
         def judged(known: Array | None) -> Batch:
             own = replace(problem, known=known)

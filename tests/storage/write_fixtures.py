@@ -84,6 +84,7 @@ def _along_dates():
     parts = [
         kernels.Holidays("when", ["03-25", "Easter-2"]),
         kernels.Lag("u", "when", 2.0, "site"),
+        kernels.Modulation("site", "when", 7.0, 2),
         kernels.Smooth("when"),
     ]
     return _regressor(["when", "u", "site"], "y", 60, kernels.Additive(parts))
@@ -113,7 +114,7 @@ CASES = {
     "updated": _updated,
     "knowledge": _with_knowledge,
     "every part": _every_part,
-    "holidays and a lag": _along_dates,
+    "parts along dates": _along_dates,
     "two inputs, long": lambda: _regressor(["x", "u"], "y", 700, kernels.Gaussian(), noise.Normal()),
     "steps": lambda: _regressor(["x"], "y", 30, kernels.Logarithmic(kernels.Polynomial(3)) + kernels.Step(2.0)),
     "spectral": lambda: _supervised(br.SpectralRegressor(), ["x"], "y"),
