@@ -64,9 +64,11 @@ def classify(
             values[rows] = part(X[rows]) - centre[-leading:]
         return values
 
-    # Orthogonal columns lose few digits, so many rows are judged in single precision, which halves the time.
-    rough = Squared(rotated(JUDGING_FEATURES, np.float32 if many else float), labels)
-    held = rough if squared and tau is None else loss(rotated(), labels)
+    def rough() -> Loss:
+        # Orthogonal columns lose few digits, so many rows are judged in single precision, which halves the time.
+        return Squared(rotated(JUDGING_FEATURES, np.float32 if many else float), labels)
+
+    held = rough() if squared and tau is None else loss(rotated(), labels)
 
     def judged(solver: Loss, at: float, noise: LabelNoise, weights: Array, passes: int = 100) -> Reweighted:
         return reweight(
@@ -76,7 +78,7 @@ def classify(
     if tau is None:
         # The squared loss has exact leave-one-out scores at little cost, so it takes out most wrong labels first.
         start = _best_squared(spectrum)[1] * len(sample) / len(X)  # the prior on f fixes nτ
-        rows = judged(rough, start, noise, weights, FIRST_PASSES)
+        rows = judged(held if squared else rough(), start, noise, weights, FIRST_PASSES)
         noise, weights = rows.noise, rows.verdict.weight
         start = max(start * loss.curvature, held.least_tau)
 

@@ -109,7 +109,8 @@ def learn_dictionary(
         noise = kept_wide(noise, float(np.median(model.residual(white, model.codes(white)))))
     judge = VectorNoise(noise, model.freedom)
     weights = judge.judge(residual).weight
-    model = replace(model, encoder=fit_encoder(X, codes, weights), coupling=coupling)
+    if coupling:  # else the codes do not read the encoder, which is then fitted once, at the end
+        model = replace(model, encoder=fit_encoder(X, codes, weights), coupling=coupling)
     solver = _Refine(X, model, codes, tolerance)
     loop = reweight(solver, judge, weights, tolerance=0.05, max_passes=max_passes)
     weights = loop.weights
