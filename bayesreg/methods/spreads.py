@@ -41,6 +41,11 @@ def rounding_of(values: Array) -> float:
     return float(np.ptp(answers)) if len(answers) == 2 and len(distinct) < len(values) / 4 else resolution_of(values)
 
 
+def own_sd(values: Array) -> float:
+    """How widely a column's good values vary. It is never 0."""
+    return max(winsorised_sd(bulk_of(values)), rounding_of(values)) or abs(float(np.median(values))) or 1.0
+
+
 def least_sd(values: Array) -> float:
     """A floor for the noise sd of values with many repeats, on which it would otherwise collapse; else 0.
 

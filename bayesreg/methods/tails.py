@@ -15,6 +15,15 @@ LEAST_RATIO = 2.0  # of one such variance to the last
 DECAY_PRIOR = Beta(1.0, 9.0, upper=0.5)
 
 
+def log_fault(offsets: Array, sd: Array | float) -> Array:
+    """The log density of wrong values at these offsets from their column's median, where the column has this sd.
+
+    It is a Cauchy set by the column alone, in the user's units, so it cannot shrink to model the good values' tails.
+    """
+    width = FAULT_WIDTH * sd
+    return -2 * np.log(np.hypot(1, offsets / width)) - np.log(np.pi * width)
+
+
 def next_decay(decay: Any, steps: Array, counts: Array) -> Any:
     """One step towards the likeliest decay, where chances fall as decay^steps and the components hold ``counts``."""
     chances = decay**steps

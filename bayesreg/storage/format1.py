@@ -24,6 +24,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "model.NoiseLevel": {"source": None, "learned": True},
     "completion.MatrixCompleter": {"response": None},
     "dictionary.Dictionary": {"spare": 0},
+    "clustering.RobustClustering": {"kinds_": None},
     "completion.Completion": {"scales": ()},
 }
 """The fields that format 1 lacks, with the values that mean what it did."""

@@ -204,9 +204,11 @@ _OTHERS = {
         "methods.clustering.estimator",
         _FITTED,
         RobustClustering="n_clusters noise metric n_init max_iter random_state inputs_ model_ noise_ cluster_centers_ "
-        "n_clusters_ n_iter_ labels_ misfit_",
+        "n_clusters_ n_iter_ labels_ misfit_ kinds_",
     ),
     **_area("clustering", "methods.clustering.centres", Clusters="centres whiteners shares"),
+    **_area("clustering", "methods.clustering.kinds", Kinds="copula sds shares eps"),
+    **_area("clustering", "methods.clustering.copula", Copula="centre unit mass count precision"),
 }
 
 _SKLEARN = {

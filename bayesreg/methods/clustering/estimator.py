@@ -8,9 +8,11 @@ from sklearn.utils import check_random_state
 
 from bayesreg.estimators.base import scattered
 from bayesreg.methods.clustering.centres import Placed
+from bayesreg.methods.clustering.kinds import learn_kinds
 from bayesreg.methods.clustering.seeding import cluster, count_clusters
 from bayesreg.methods.joint_noise import has_units
 from bayesreg.methods.options import listed, noise_or_default, require_number, require_one_of
+from bayesreg.methods.supervised import UNSETTLED
 from bayesreg.methods.tails import TailedMixture
 from bayesreg.methods.unsupervised import UnsupervisedMixin, whole_rows
 from bayesreg.noise import NoiseModel, Normal
@@ -30,7 +32,9 @@ class RobustClustering(UnsupervisedMixin, ClusterMixin, BaseEstimator):
     n_clusters : int, optional
         Left out, it is the number of clearly separated clusters that has the best BIC.
     noise : NoiseModel, optional
-        Left out, a ``LongTailedMixture`` whose good points have tails of a learned weight. ``Normal()`` gives k-means.
+        Left out, a ``LongTailedMixture`` whose good points have tails of a learned weight. Under a learned metric, a
+        good point may then also follow the table's own skewed distribution, and a bad one may have just one wrong cell.
+        ``Normal()`` gives k-means.
     metric : "auto", "learned" or "euclidean"
         "learned" gives each cluster its own size, shape and share, so that the features' units do not matter.
         "auto" is that, unless the noise is ``Normal()`` or has a given level.
@@ -42,7 +46,7 @@ class RobustClustering(UnsupervisedMixin, ClusterMixin, BaseEstimator):
 
     Attributes
     ----------
-    labels_ : each point's cluster, with the largest as 0; an outlier has its nearest cluster
+    labels_ : each point's cluster, with the largest as 0; a stray has its nearest cluster
     cluster_centers_, outlier_proba_, outliers_, n_clusters_, noise_, converged_
     """
 
@@ -86,29 +90,37 @@ class RobustClustering(UnsupervisedMixin, ClusterMixin, BaseEstimator):
         self.model_, self.noise_ = solver.clusters.reordered(np.argsort(-sizes, kind="stable")), solver.noise
         placed = self.model_.place(X, self.noise_)
         self.cluster_centers_, self.n_clusters_, self.n_iter_ = self.model_.centres, count, loop.passes
-        self.labels_, self.outlier_proba_ = scattered(placed.labels, used, -1), scattered(placed.verdict.proba, used)
+        self.kinds_, judged = None, True
+        if self.noise is None and solver.limits:
+            assert isinstance(self.noise_, TailedMixture)
+            self.kinds_, judged = learn_kinds(X, placed.verdict, self.noise_.eps, solver.limits.floors, self.max_iter)
+        self.labels_, self.outlier_proba_ = scattered(placed.labels, used, -1), scattered(self._proba(X, placed), used)
         self.misfit_ = scattered(placed.residual / self.noise_.good_sd, used)
         held = len(np.unique(placed.labels))
         self._conclude(
             "" if loop.converged else f"The centres were still moving after {self.max_iter} passes; raise max_iter.",
+            "" if judged else UNSETTLED,
             "" if held == count else f"Only {held} of the {count} clusters hold any point; lower n_clusters.",
         )
         return self
 
     def predict(self, X: Any) -> Array:
         """Each new point's cluster."""
-        placed, used = self._place(X)
+        _, placed, used = self._place(X)
         return scattered(placed.labels, used, -1)
 
     def predict_outlier_proba(self, X: Any) -> Array:
-        """For each new point, the probability that it is a stray."""
-        placed, used = self._place(X)
-        return scattered(placed.verdict.proba, used)
+        """For each new point, the probability that it is an outlier."""
+        X, placed, used = self._place(X)
+        return scattered(self._proba(X, placed), used)
 
-    def _place(self, X: Any) -> tuple[Placed, Array]:
+    def _proba(self, X: Array, placed: Placed) -> Array:
+        return placed.verdict.proba if self.kinds_ is None else self.kinds_.outlier_proba(X, placed.verdict)
+
+    def _place(self, X: Any) -> tuple[Array, Placed, Array]:
         X = self._read_new(X)
         used = whole_rows(X)
-        return self.model_.place(X[used], self.noise_), used
+        return X[used], self.model_.place(X[used], self.noise_), used
 
     def _findings(self) -> Findings:
         sizes = np.bincount(self.labels_[self.outlier_proba_ <= 0.5], minlength=self.n_clusters_)
@@ -119,7 +131,7 @@ class RobustClustering(UnsupervisedMixin, ClusterMixin, BaseEstimator):
             fitted=self.labels_,
             size=self.misfit_,
             extra={"misfit": self.misfit_},
-            meaning=self.noise_.meaning,
+            meaning=self.noise_.meaning if self.kinds_ is None else self.kinds_.meaning,
             facts=[
                 ("Clusters", f"{self.n_clusters_}, with {listed([str(size) for size in sizes])} good points"),
                 ("Noise", type(self.noise_).__name__),

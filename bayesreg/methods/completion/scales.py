@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.methods.spreads import bulk_of, least_sd, rounding_of, winsorised_sd
-from bayesreg.methods.tails import FAULT_WIDTH
+from bayesreg.methods.spreads import bulk_of, least_sd, own_sd, rounding_of, winsorised_sd
+from bayesreg.methods.tails import log_fault
 from bayesreg.model.response import Response
 from bayesreg.noise.base import normalised
 from bayesreg.terms import Array, robust_spread
@@ -52,8 +52,7 @@ class Column:
         spread = robust_spread(z) or abs(centre) or 1.0
         rounding = rounding_of(values)
         step = rounding or float(np.min(values, initial=np.inf, where=values > 0))
-        sd = max(winsorised_sd(bulk_of(values)), rounding) or abs(median) or 1.0
-        column = cls(response, centre, spread, 0.0, 0.0, median, sd, step)
+        column = cls(response, centre, spread, 0.0, 0.0, median, own_sd(values), step)
         rounding *= float(np.sqrt(np.mean(np.exp(2 * column.log_slope(inside)))))
         bulk = (bulk_of(z) - centre) / spread
         widest = max(winsorised_sd(bulk), rounding, NOISE_FLOOR)
@@ -87,12 +86,8 @@ class Column:
         return response.log_slope(values) - np.log(self.spread)
 
     def log_fault(self, values: Array) -> Array:
-        """The log density of these values if they are wrong, as the fit sees them.
-
-        It is a Cauchy set by the column alone, in the user's units, so it cannot shrink to model the good cells' tails.
-        """
-        width = FAULT_WIDTH * self.sd
-        return -2 * np.log(np.hypot(1, (values - self.median) / width)) - np.log(np.pi * width) - self.log_slope(values)
+        """The log density of these values if they are wrong, as the fit sees them."""
+        return log_fault(values - self.median, self.sd) - self.log_slope(values)
 
     def log_marginal(self, z: Array) -> Array:
         """The log density of the column's own distribution, smoothed, as the fit sees it."""
