@@ -23,6 +23,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "input.Encoder": {"compact": False},
     "model.NoiseLevel": {"source": None, "learned": True},
     "completion.MatrixCompleter": {"response": None},
+    "dictionary.DictionaryLearner": {"ordinary_": None},
     "dictionary.Dictionary": {"spare": 0},
     "clustering.RobustClustering": {"kinds_": None},
     "completion.Completion": {"scales": ()},

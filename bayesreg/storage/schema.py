@@ -192,12 +192,19 @@ _OTHERS = {
         "methods.dictionary.estimator",
         _FITTED,
         DictionaryLearner="n_components tau eta noise coder tol max_iter random_state inputs_ model_ noise_ n_iter_ "
-        "components_ encoder_ tau_ misfit_",
+        "components_ encoder_ tau_ misfit_ ordinary_",
     ),
     **_area(
         "dictionary",
         "methods.dictionary.atoms",
         Dictionary="atoms encoder penalty coupling sparsity growth longest freedom spare",
+    ),
+    **_area(
+        "dictionary",
+        "methods.dictionary.ordinary",
+        Ordinary="directions direction_shares lengths length_shares",
+        Lengths="mean sd",
+        Directions="axes variances floor",
     ),
     **_area(
         "clustering",
@@ -207,7 +214,7 @@ _OTHERS = {
         "n_clusters_ n_iter_ labels_ misfit_ kinds_",
     ),
     **_area("clustering", "methods.clustering.centres", Clusters="centres whiteners shares"),
-    **_area("clustering", "methods.clustering.kinds", Kinds="copula sds shares eps"),
+    **_area("clustering", "methods.clustering.kinds", Kinds="copula sds piles shares eps"),
     **_area("clustering", "methods.clustering.copula", Copula="centre unit mass count precision"),
 }
 

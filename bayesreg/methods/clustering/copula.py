@@ -49,19 +49,27 @@ class Copula:
         if features > FULL_SHAPE:
             return margins
         scores = margins._margins(X)[0]
-        correlation = (scores.T * weights) @ scores / (count + SHAPE_PRIOR * features)
-        np.fill_diagonal(correlation, 1.0)  # tied values share a score, though they stand for a range of them
-        return replace(margins, precision=np.linalg.inv(correlation))
+        scatter = (scores.T * weights) @ scores + SHAPE_PRIOR * features * np.eye(features)
+        sds = np.sqrt(np.diag(scatter))
+        return replace(margins, precision=np.linalg.inv(scatter / np.outer(sds, sds)))
 
-    def log_densities(self, X: Array, own: Array | float = 0.0) -> tuple[Array, Array]:
-        """Of each row, and of each cell given the rest of its row, with the row's ``own`` weight taken out."""
+    def log_densities(self, X: Array, own: Array | float = 0.0) -> tuple[Array, Array, Array]:
+        """Of each row, of each cell given the rest of its row, and of each cell alone.
+
+        A row's ``own`` weight is first taken out of the histograms.
+        """
         scores, margins = self._margins(X, own)
         if self.precision is None:
-            return margins.sum(axis=1), margins
-        margins += 0.5 * scores**2
+            return margins.sum(axis=1), margins.copy(), margins
+        slopes = margins + 0.5 * scores**2
         pull, diagonal = scores @ self.precision, np.diag(self.precision)
-        rows = np.sum(margins - 0.5 * pull * scores, axis=1) + 0.5 * np.linalg.slogdet(self.precision)[1]
-        return rows, margins + 0.5 * (np.log(diagonal) - pull**2 / diagonal)
+        rows = np.sum(slopes - 0.5 * pull * scores, axis=1) + 0.5 * np.linalg.slogdet(self.precision)[1]
+        return rows, slopes + 0.5 * (np.log(diagonal) - pull**2 / diagonal), margins
+
+    def mean_squares(self) -> Array:
+        """Of each column's offsets from its centre."""
+        edges = np.linspace(-REACH, REACH, self.mass.shape[1] + 1)
+        return self.unit**2 * (self.mass @ np.sinh((edges[1:] + edges[:-1]) / 2) ** 2 + 1e-12)
 
     def _margins(self, X: Array, own: Array | float = 0.0) -> tuple[Array, Array]:
         """Each cell's normal score, and its log density in its column."""

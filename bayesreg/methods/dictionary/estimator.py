@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import scattered
 from bayesreg.methods.dictionary.atoms import learn_dictionary
+from bayesreg.methods.dictionary.ordinary import learn_ordinary
 from bayesreg.methods.joint_noise import VectorNoise
 from bayesreg.methods.options import noise_or_default, require_number, require_one_of
 from bayesreg.methods.unsupervised import UnsupervisedMixin, whole_rows
@@ -34,7 +35,8 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
         0 is plain ℓ1 dictionary learning, with the encoder fitted to its codes. More draws the codes towards ones that
         the encoder can produce.
     noise : NoiseModel, optional
-        ``LongTailedMixture()`` if left out. ``Normal()`` gives every sample the same weight.
+        Left out, it is ``LongTailedMixture()``, and a sample that the atoms miss is still good if it is like the others
+        in direction and length. ``Normal()`` gives every sample the same weight.
     coder : "sparse" or "encoder"
         Whether `transform` solves for the codes, or is `encode`.
     tol : float
@@ -46,7 +48,7 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
     Attributes
     ----------
     components_, encoder_ : D and C, both with shape (K, d); the most used atom comes first
-    outlier_proba_, outliers_ : for each sample, whether the dictionary fails to explain it
+    outlier_proba_, outliers_ : for each sample, whether it is junk
     tau_, noise_, converged_
     """
 
@@ -102,7 +104,8 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
         self.model_, self.noise_, self.n_iter_ = found.dictionary, found.noise, found.passes
         self.components_, self.encoder_ = self.model_.atoms, self.model_.encoder
         self.tau_ = self.model_.penalty / per_atom
-        self.outlier_proba_ = scattered(found.verdict.proba, used)
+        self.ordinary_ = learn_ordinary(X[used], found.verdict.proba) if self.noise is None else None
+        self.outlier_proba_ = scattered(self._proba(X[used], found.verdict.proba), used)
         self.misfit_ = scattered(found.residual / found.noise.good_sd, used)
         self._conclude(
             "" if found.converged else f"The atoms were still moving after {self.max_iter} passes; raise max_iter."
@@ -130,11 +133,15 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
         return codes @ self.components_
 
     def predict_outlier_proba(self, X: Any) -> Array:
-        """For each new sample, the probability that the dictionary does not explain it."""
+        """For each new sample, the probability that it is junk."""
         X = self._read_new(X)
         used = whole_rows(X)
         residual = self.model_.residual(X[used], self.model_.codes(X[used]))
-        return scattered(VectorNoise(self.noise_, self.model_.freedom).judge(residual).proba, used)
+        missed = VectorNoise(self.noise_, self.model_.freedom).judge(residual).proba
+        return scattered(self._proba(X[used], missed), used)
+
+    def _proba(self, X: Array, missed: Array) -> Array:
+        return missed if self.ordinary_ is None else missed * self.ordinary_.junk_proba(X)
 
     @property
     def _n_features_out(self) -> int:
@@ -148,7 +155,7 @@ class DictionaryLearner(UnsupervisedMixin, ClassNamePrefixFeaturesOutMixin, Tran
             y_name="the dictionary",
             size=self.misfit_,
             extra={"misfit": self.misfit_},
-            meaning=self.noise_.meaning,
+            meaning=self.noise_.meaning if self.ordinary_ is None else self.ordinary_.meaning,
             facts=[
                 ("Atoms", f"{len(self.components_):,}; a sample is judged by its best {self.model_.sparsity}{more}"),
                 ("Penalty τ", f"{self.tau_:.3g}"),
