@@ -45,10 +45,14 @@ class Selected[C: Choice]:
     settled: bool = False
 
 
-def multiplicity(chosen: int, candidates: int) -> float:
+def subset_surprise(chosen: int, candidates: int) -> float:
     """−log prior of one subset, when every size is equally likely: the more to choose from, the more each must earn."""
-    chosen = min(chosen, candidates // 2)  # past half there are fewer subsets, which is no reason to prefer them
     return float(-np.log(candidates + 1) - special.betaln(candidates - chosen + 1, chosen + 1))
+
+
+def multiplicity(chosen: int, candidates: int) -> float:
+    """The same for choosing a single subset. Past half there are fewer subsets, which is no reason to prefer one."""
+    return subset_surprise(min(chosen, candidates // 2), candidates)
 
 
 def bind_noise(noise: NoiseModel, y: Array) -> NoiseModel:

@@ -34,7 +34,7 @@ class Kinds:
     sds: Array
     """Each column's own, which sets how far off a wrong cell may be."""
     piles: Array
-    """The chance that a good point's odd cell is a rare amount, which is 0 unless one value fills most of its column."""
+    """The chance that a good point's odd cell is a rare amount: 0 unless one value fills most of its column."""
     shares: Array
     eps: float
     """The share of strays under the clusters' noise model alone."""

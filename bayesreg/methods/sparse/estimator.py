@@ -17,6 +17,7 @@ from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.kernels import monomials
 from bayesreg.methods.choosing import HARSH, WARY, select_robustly, tamed
 from bayesreg.methods.options import listed, noise_or_default, require_number
+from bayesreg.methods.sparse.averaging import averaged
 from bayesreg.methods.sparse.lasso import LinearProblem
 from bayesreg.methods.sparse.refit import pilot_inputs, refine
 from bayesreg.methods.spreads import drawn_in
@@ -48,7 +49,9 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     ridge : float, optional
         The refit's penalty on ‖b‖². Left out, it is chosen by the evidence.
     prune : bool
-        Where τ is chosen and μ is 0, also drop the variables that the refit has no evidence for.
+        Where τ is chosen and μ is 0, also drop the variables that the refit has no evidence for. If ``ridge`` is chosen
+        too, the refits along the path are then averaged by their evidence. That shrinks the doubtful variables, and
+        brings back a weak one if the average leans on it.
     noise : NoiseModel, optional
         Left out, the search uses a ``LongTailedMixture``, and a `RobustRegressor` on the chosen variables then
         judges the rows. ``Normal()`` gives every row the same weight.
@@ -118,10 +121,13 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
             doubts = () if rows.converged else (UNSETTLED,)
         self.chosen_, refit = choice.columns, choice.refit(weights)
         self.coef_, self.intercept_, self.ridge_ = refit.coef, refit.intercept, refit.ridge
+        support = choice.support
+        if prune and self.tau is None and self.ridge is None:
+            support, self.coef_, self.intercept_ = averaged(choice, weights)
         self.tau_, self.outlier_proba_ = choice.tau, self._per_row(proba)
         path, solved = problem.lists(chosen_under, choice.tau, mus)
         self.selection_coef_ = path[0]
-        lists = np.logical_or.accumulate([choice.support, *(norm.norms(coef) > 0 for coef in path[1:])])
+        lists = np.logical_or.accumulate([support, *(norm.norms(coef) > 0 for coef in path[1:])])
         self.lists_ = lists[:, groups]
         self._conclude(
             *doubts,

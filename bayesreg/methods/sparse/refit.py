@@ -8,6 +8,7 @@ rest, so the good rows are then weighted alike, which gives the best line for al
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesreg.estimators.regressor import RobustRegressor, is_plane
@@ -18,8 +19,6 @@ from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
 
 AGAINST_CURVE = 5.0  # prior log odds, since a line was asked for
-AGAINST_REACH = 1.0  # more for each far row that only the curve trusts: it can bend to a few rows with wrong inputs
-FEW_REACHED = 5  # beyond this many, they are no likelier to be wrong than to be a bend
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,37 @@ def _judged(choice: LinearChoice) -> tuple[RobustRegressor, Array]:
     X, y = pilot_inputs(choice.problem.X, choice.columns), choice.problem.y
     with ignoring(ConvergenceWarning):  # the estimator passes them on
         line, curve = (RobustRegressor(kernel, progress=False).fit(X, y) for kernel in (Linear(), None))
-    assert line.fit_.problem.far is not None
-    reached = line.fit_.problem.far[line.positions_] & line.outliers_ & ~curve.outliers_
-    odds = AGAINST_CURVE + AGAINST_REACH * min(int(reached.sum()), FEW_REACHED)
+    odds = AGAINST_CURVE + _for_wrong_inputs(line, X, y)
     pilot = curve if curve.fit_.log_evidence > line.fit_.log_evidence + odds else line
     fit, good = pilot.fit_, np.where(pilot.outliers_, 0.0, 1 - pilot.outlier_proba_)
     straight = is_plane(pilot.kernel_) and fit.problem.response.name == "identity" and not is_limited(fit)
     return pilot, good * fit.weights()[pilot.positions_] if straight else good
+
+
+def _for_wrong_inputs(line: RobustRegressor, X: Array, y: Array) -> float:
+    """What the line's log evidence gains if the k most extreme values of one input may be wrong, and their y good.
+
+    The pilot knows only faults of y, so a curve that merely levels off out there would explain such rows better. The
+    prior is even between no such fault and some, even among the inputs, and falls as 1/k.
+    """
+    fit, places = line.fit_, line.positions_
+    assert fit.sites and fit.problem.readings
+    # The evidence is of readings, each a step wide. It counts pasted copies once, and runs of faults apart.
+    ratios = _without_an_input(X, y, ~line.outliers_)
+    ratios += (np.log(fit.problem.readings.step) - fit.sites.log_density)[places, None]
+    ratios *= (~fit.held / np.bincount(places))[places, None]
+    extreme = np.argsort(-np.abs(X - np.median(X, axis=0)), axis=0)[: max(len(X) // 2, 1)]
+    gains = np.cumsum(np.take_along_axis(ratios, extreme, axis=0), axis=0)
+    prior = np.broadcast_to(1 / np.arange(1, len(gains) + 1)[:, None], gains.shape)
+    return float(np.logaddexp(0.0, special.logsumexp(gains, b=prior / prior.sum())) - np.log(2))
+
+
+def _without_an_input(X: Array, y: Array, good: Array) -> Array:
+    """The log density of each y under the good rows' least-squares line, with each input in turn unknown."""
+    X, y = X - X[good].mean(axis=0), y - y[good].mean()
+    X = X / np.maximum(np.linalg.norm(X[good], axis=0), 1e-30)
+    inverse = np.linalg.inv(X[good].T @ X[good] + 1e-10 * np.eye(X.shape[1]))
+    coef = inverse @ X[good].T @ y[good]
+    residual, step = y - X @ coef, coef / np.diag(inverse)
+    sds = np.sqrt((residual[good] @ residual[good] + coef * step) / good.sum())
+    return stats.norm.logpdf(residual[:, None] + X @ inverse * step, scale=np.maximum(sds, 1e-30))
