@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.fitting.reweighting import Reweighted, reweight
+from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
 from bayesreg.methods.completion.cells import Cells
-from bayesreg.methods.completion.factors import Gaussians, Refit
+from bayesreg.methods.completion.factors import Gaussians, Refit, fit_rows, left_out
 from bayesreg.methods.completion.noise import ColumnNoise, Judge, ladder
 from bayesreg.methods.completion.trace_norm import LowRank, noise_edge, solve_trace_norm
 from bayesreg.noise import Normal
@@ -40,6 +40,37 @@ class Candidate:
 def refitted(cells: Cells, values: Array, columns: Gaussians, noise: Judge, weights: Array, passes: int) -> Candidate:
     fit = Refit(cells, values, weights, columns)
     return Candidate(fit, reweight(fit, noise, weights, tolerance=TOLERANCE, max_passes=passes))
+
+
+def judged_afresh(
+    cells: Cells, values: Array, columns: Gaussians, noise: Judge, tolerance: float, passes: int
+) -> Reweighted:
+    """Judge rows as new ones, under fixed columns and a noise that learns nothing."""
+
+    def solve(weights: Array) -> Residuals:
+        rows = fit_rows(cells, values, weights, columns)
+        residual = values - cells.product(rows.mean, columns.mean)
+        return Residuals(*left_out(cells, residual, weights, rows, columns, new_rows=True))
+
+    # The first verdict is on each cell alone, by how many spreads it lies from its column's middle.
+    return reweight(solve, noise, noise.judge(values, 1.0).weight, tolerance=tolerance, max_passes=passes)
+
+
+def restarted(best: Candidate, passes: int) -> Candidate:
+    """Give each row a second start, and keep the one under which its cells are predicted better.
+
+    Cells that only vouch for each other, such as a value and its log, are never taken back once the search has set
+    them all aside.
+    """
+    fit, loop, cells = best.fit, best.loop, best.fit.cells
+    fresh = judged_afresh(cells, fit.values, fit.columns, replace(loop.noise, floors=None), TOLERANCE, TRIAL_PASSES)
+    cleared = np.bincount(cells.rows, loop.verdict.proba - fresh.verdict.proba) > 0.5
+    better = cleared & (np.bincount(cells.rows, fresh.verdict.log_density - loop.verdict.log_density) > 0)
+    if not better.any():
+        return best
+    weights = np.where(better[cells.rows], fresh.weights, loop.weights)
+    trial = refitted(cells, fit.values, fit.columns, loop.noise, weights, passes)
+    return trial if trial.gain_over(best) > 0 else best
 
 
 def offsets_only(cells: Cells, values: Array, noise: Judge) -> Candidate:

@@ -4,10 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.fitting.reweighting import Residuals, Reweighted, reweight
+from bayesreg.fitting.reweighting import Reweighted
 from bayesreg.methods.completion.cells import Cells
-from bayesreg.methods.completion.components import TOLERANCE, Candidate, offsets_only, refitted, search
-from bayesreg.methods.completion.factors import Gaussians, fit_rows, left_out
+from bayesreg.methods.completion.components import (
+    TOLERANCE,
+    Candidate,
+    judged_afresh,
+    offsets_only,
+    refitted,
+    restarted,
+    search,
+)
+from bayesreg.methods.completion.factors import Gaussians, fit_rows
 from bayesreg.methods.completion.noise import CellNoise, ColumnNoise, Judge, TailedNoise, ladder
 from bayesreg.methods.completion.scales import FAULT_SHARE, Column, Scaled, by_column, covers, likeliest
 from bayesreg.methods.completion.trace_norm import LowRank, solve_trace_norm
@@ -83,6 +91,7 @@ def complete(
         searched += [] if mixed in candidates else [fitted(mixed)]
     best = _likeliest(searched)
     scales, scaled, found, tau = best.scales, best.values, best.found, best.tau if tau is None else tau
+    found = restarted(found, max_passes) if noise is None else found
     centre, spread = np.array([(scale.centre, scale.spread) for scale in scales]).T
     if refit and not given:
         return _record(scales, tau, found)
@@ -192,14 +201,7 @@ def complete_rows(model: Completion, cells: Cells, values: Array, max_passes: in
         judge = CellNoise(model.noise, model.levels, cells.columns, cells.rows, scaled)
     else:
         judge = ColumnNoise(model.noise.replace(learned=()), model.levels, cells.columns)
-
-    def solve(weights: Array) -> Residuals:
-        rows = fit_rows(cells, values, weights, model.columns)
-        residual = values - cells.product(rows.mean, model.columns.mean)
-        return Residuals(*left_out(cells, residual, weights, rows, model.columns, new_rows=True))
-
-    # The first verdict is on each cell alone, by how many spreads it lies from its column's middle.
-    loop = reweight(solve, judge, judge.judge(values, 1.0).weight, tolerance=TOLERANCE / 5, max_passes=max_passes)
+    loop = judged_afresh(cells, values, model.columns, judge, TOLERANCE / 5, max_passes)
     weights, columns = loop.weights, model.columns
     if model.shrunk is not None:
         weights = weights * (judge.good_sd**2 * model.shrunk_precision)[cells.columns]
