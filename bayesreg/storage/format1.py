@@ -22,6 +22,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "input.Table": {"censored": None, "known": None},
     "input.Encoder": {"compact": False},
     "model.NoiseLevel": {"source": None, "learned": True},
+    "supervised.Path": {"direct": False},
     "completion.MatrixCompleter": {"response": None},
     "dictionary.DictionaryLearner": {"ordinary_": None},
     "dictionary.Dictionary": {"spare": 0},

@@ -140,7 +140,7 @@ _OTHERS = {
         SpectralRegressor="filter kernel tau iterations step nu coupling noise fit_intercept table_ flat_ y_ y_names_ "
         "coupling_ pilots_ paths_ cell_outlier_proba_ noise_ kernel_ taus_ path_errors_ tau_ n_iter_",
     ),
-    **_area("supervised", "methods.spectral.path", Path="function trend trend_coef taus iterations errors best"),
+    **_area("supervised", "methods.spectral.path", Path="function trend trend_coef taus iterations errors best direct"),
     **_area("supervised", "methods.ridge", Expansion="kernel centres coef"),
     **_area(
         "supervised",

@@ -14,19 +14,17 @@ from bayesreg.kernels import Kernel
 from bayesreg.labels import LabelNoise
 from bayesreg.linalg.curve import chunks
 from bayesreg.methods.classification.losses import Loss, Squared, signs
-from bayesreg.methods.climbing import climb, tune_kernel
-from bayesreg.methods.ridge import MAX_CENTRES, Centred, Expansion, Features, Spectrum, basis_of, kernel_ridge, spaced
+from bayesreg.methods.climbing import climb
+from bayesreg.methods.ridge import MAX_CENTRES, Expansion, Features, basis_of, kernel_ridge, spaced
+from bayesreg.methods.tuning import LEAST_GAIN, likeliest_tau, plain_spectrum, tuned
 from bayesreg.space import Space
 from bayesreg.terms import Array
 
-TUNING_ROWS = 800  # the kernel's scale is chosen on this many rows; more seldom change it by a rung
 JUDGING_CENTRES = 1000  # the squared loss judges the labels by a function of this many rows,
 JUDGING_FEATURES = 500  # and by this many of their leading eigenvectors: its penalty all but removes the rest
-TAUS = np.logspace(1, -7, 33)  # as shares of the kernel's largest eigenvalue
 TAU_RATIO = 4.0
 SPAN = 4.0  # spreads that the middle 99% of an input may cover
 MOST_WIDENING = 3.0  # so that codes such as −9999 cannot flatten an input
-LEAST_GAIN = 0.5  # in log probability: less is no reason to move
 FIRST_PASSES = 3  # that judge the labels before τ is chosen: the clearly wrong ones are out by then
 TOLERANCE = 0.05  # of a weight
 
@@ -44,15 +42,10 @@ def classify(
     X: Array, labels: Array, kernel: Kernel, loss: type[Loss], noise: LabelNoise, tau: float | None
 ) -> Classified:
     """Fit the bound ``kernel`` to the labels, to which ``noise`` is bound."""
-    few, weights = spaced(len(X), TUNING_ROWS), np.ones(len(X))
-
-    def cost(candidate: Kernel) -> float:
-        return _best_squared(_spectrum(Features.of(candidate, X[few]).values, signs(labels)[few]))[0]
-
-    kernel, squared = tune_kernel(kernel, cost, LEAST_GAIN), loss is Squared
+    kernel, weights, squared = tuned(kernel, X, signs(labels)), np.ones(len(X)), loss is Squared
     sample = spaced(len(X), MAX_CENTRES)
     features = Features.of(kernel, X[sample], JUDGING_CENTRES if squared else MAX_CENTRES)
-    spectrum = _spectrum(features.values, signs(labels)[sample])
+    spectrum = plain_spectrum(features.values, signs(labels)[sample])
     axes, centre = features.expansion(spectrum.vectors), spectrum.problem.feature_trend[0] @ spectrum.vectors
     many = len(X) > JUDGING_CENTRES
 
@@ -77,7 +70,7 @@ def classify(
 
     if tau is None:
         # The squared loss has exact leave-one-out scores at little cost, so it takes out most wrong labels first.
-        start = _best_squared(spectrum)[1] * len(sample) / len(X)  # the prior on f fixes nτ
+        start = likeliest_tau(spectrum)[1] * len(sample) / len(X)  # the prior on f fixes nτ
         rows = judged(held if squared else rough(), start, noise, weights, FIRST_PASSES)
         noise, weights = rows.noise, rows.verdict.weight
         start = max(start * loss.curvature, held.least_tau)
@@ -98,19 +91,8 @@ def classify(
     return Classified(replace(axes, coef=axes.coef @ coef), intercept - centre @ coef, tau, rows, final.converged)
 
 
-def _spectrum(features: Array, targets: Array) -> Spectrum:
-    return Spectrum.of(Centred.of(features, targets, np.ones(len(targets)), np.ones((len(targets), 1))))
-
-
 def _surprise(noise: LabelNoise, scores: Array) -> float:
     return -float(noise.learn(scores).judge(scores).log_density.sum())
-
-
-def _best_squared(spectrum: Spectrum) -> tuple[float, float]:
-    """−log evidence of the unweighted squared loss, and the τ that gives it."""
-    taus = TAUS * max(spectrum.values[-1], 1e-12)
-    surprises = np.sum([spectrum.surprise(taus, output) for output in range(spectrum.problem.y.shape[1])], axis=0)
-    return float(surprises.min()), float(taus[surprises.argmin()])
 
 
 def widened(space: Space) -> Space:

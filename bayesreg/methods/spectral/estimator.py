@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -21,6 +20,7 @@ from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
 from bayesreg.methods.options import kernel_or_default, noise_or_default, require_number, require_one_of
 from bayesreg.methods.spectral.filters import FILTERS
+from bayesreg.methods.spectral.limits import best_path, expected
 from bayesreg.methods.spectral.path import Judged, Path, Settings, fit_coupled, fit_path
 from bayesreg.methods.supervised import SupervisedMixin
 from bayesreg.noise import NoiseModel, Normal
@@ -108,16 +108,17 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
 
         if isinstance(noise, Normal) and not kernel.parameters() and not isinstance(self.coupling, str):
             self.pilots_ = []
-            self.paths_ = [fit_path(X, Y, kernel, trend, np.ones(len(X)), settings, self.coupling_)]
+            self.paths_ = [fit_path(X, Y, kernel, trend, np.ones(len(X)), settings, self.coupling_)[0]]
             errors = (path.errors[path.best[at], at] for path, at in self._places())
             noises = [noise.bind(1.0, error if np.isfinite(error) else Y.std()) for error in errors]
             proba = self._per_row(np.zeros(Y.shape))
         else:
             self.pilots_ = [self._pilot(column) for column in self.y_.T]
-            judged = [Judged.of(pilot.fit_, pilot.positions_[table.used]) for pilot in self.pilots_]
             if self.coupling is None:
-                self.paths_ = [fit_path(X, one.y[:, None], one.kernel, trend, one.weights, settings) for one in judged]
+                free, outputs = kernel if self.kernel is None else None, zip(self.pilots_, Y.T, strict=True)
+                self.paths_ = [best_path(pilot, X, y, table.used, free, trend, settings) for pilot, y in outputs]
             else:
+                judged = [Judged.of(pilot.fit_, pilot.positions_[table.used]) for pilot in self.pilots_]
                 path, self.coupling_ = fit_coupled(X, judged, trend, settings, self.coupling_)
                 self.paths_ = [path]
             noises = [pilot.noise_ for pilot in self.pilots_]
@@ -157,26 +158,7 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         return np.column_stack([self._expected(column, X, output) for output, column in enumerate(values.T)])
 
     def _expected(self, values: Array, X: Array, output: int) -> Array:
-        """The mean of a good reading, where the curve has these values.
-
-        The pilot censors the rows at a floor or a ceiling, so the curve may pass beyond, while the noise still carries
-        some readings back inside.
-        """
-        if not self.pilots_:
-            return values
-        pilot = self.pilots_[output]
-        problem = pilot.fit_.problem
-        if not (problem.readings and problem.recording):
-            return values
-        shares, betas, bad = pilot.noise_.components()
-        expected = values.copy()
-        for side, limit in ((1, problem.recording.floor), (-1, problem.recording.ceiling)):
-            if np.isfinite(limit):
-                sds = np.outer(pilot._scales(X, None), np.sqrt(0.5 / betas[~bad]))
-                beyond = side * (limit - values[..., None]) / sds
-                cut = sds * (beyond * stats.norm.cdf(beyond) + stats.norm.pdf(beyond))
-                expected += side * np.average(cut, axis=-1, weights=shares[~bad])
-        return problem.in_units(expected)
+        return expected(self.pilots_[output], self._places()[output][0], values, X) if self.pilots_ else values
 
     def _places(self) -> list[tuple[Path, int]]:
         """For each output, its path and its position there."""

@@ -25,6 +25,8 @@ class Path:
     """The weighted root mean square of the leave-one-out residuals."""
     best: Array
     """For each output, the position of the chosen τ."""
+    direct: bool = False
+    """Whether y has a floor or a ceiling, and these are fits of the readings and not of a curve behind that limit."""
 
     def __call__(self, X: Array, whole: bool = False) -> Array:
         """Each output at its chosen τ, or at every τ."""
@@ -88,10 +90,11 @@ def fit_path(
     settings: Settings,
     coupling: Array | None = None,
     units: Array | None = None,
-) -> Path:
+) -> tuple[Path, Array]:
     """Filter the kernel G(x, x′)·coupling, for outputs that are measured in these ``units``.
 
-    Coupled outputs share one τ; without a coupling each has its own.
+    Coupled outputs share one τ; without a coupling each has its own. With the path come the leave-one-out
+    residuals at the chosen τ.
     """
     weights, units = weights / weights.mean(), np.ones(Y.shape[1]) if units is None else units
     strengths, rotation = np.linalg.eigh(np.eye(Y.shape[1]) if coupling is None else coupling)
@@ -103,12 +106,14 @@ def fit_path(
     coef, residuals = filter_path(spectrum, g, taus, strengths)
 
     with np.errstate(invalid="ignore"):  # where a fit passes through a row whatever its value, the error is infinite
-        squares = np.nan_to_num(np.tensordot(weights, (residuals @ rotation.T) ** 2, 1) / len(Y), nan=np.inf)
+        residuals = residuals @ rotation.T
+        squares = np.nan_to_num(np.tensordot(weights, residuals**2, 1) / len(Y), nan=np.inf)
     best = np.argmin(squares if coupling is None else np.outer(squares.sum(axis=1), np.ones(len(units))), axis=0)
     trend_coef = (problem.y_trend[:, None] - np.tensordot(problem.feature_trend, coef, 1)) @ back
     flat = features.expansion((coef @ back).reshape(len(coef), -1))
     function = Expansion(kernel, flat.centres, flat.coef.reshape(coef.shape))
-    return Path(function, trend, trend_coef, taus, np.array([g.count(tau) for tau in taus]), squares**0.5 * units, best)
+    path = Path(function, trend, trend_coef, taus, np.array([g.count(tau) for tau in taus]), squares**0.5 * units, best)
+    return path, residuals[:, best, np.arange(len(best))] * units
 
 
 def fit_coupled(
@@ -134,4 +139,4 @@ def fit_coupled(
         signal = Centred.of(curves, curves / units, shared, trend(X)).y
         coupling = signal.T * shared @ signal + 1e-12 * np.eye(len(units))
         coupling /= np.mean(np.diag(coupling))
-    return fit_path(X, Y, kernel, trend, shared, settings, coupling, units), coupling
+    return fit_path(X, Y, kernel, trend, shared, settings, coupling, units)[0], coupling
