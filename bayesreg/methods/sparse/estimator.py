@@ -60,7 +60,7 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
 
     Attributes
     ----------
-    coef_, intercept_ : the refit, in the user's units, with a coefficient for each of ``columns_``
+    coef_, intercept_ : the refit or that average, in the user's units, with a coefficient for each of ``columns_``
     selection_coef_ : the coefficients of the first stage
     lists_ : booleans, with a row like `get_support` for each μ; each row includes the one before
     pilot_, noise_ : that `RobustRegressor` and its noise model; or None, and the given model as it was learned
