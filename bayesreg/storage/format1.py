@@ -22,8 +22,11 @@ ADDED: dict[str, dict[str, Any]] = {
     "input.Table": {"censored": None, "known": None},
     "input.Encoder": {"compact": False},
     "model.NoiseLevel": {"source": None, "learned": True},
+    "supervised.Path": {"direct": False},
     "completion.MatrixCompleter": {"response": None},
+    "dictionary.DictionaryLearner": {"ordinary_": None},
     "dictionary.Dictionary": {"spare": 0},
+    "clustering.RobustClustering": {"kinds_": None},
     "completion.Completion": {"scales": ()},
 }
 """The fields that format 1 lacks, with the values that mean what it did."""

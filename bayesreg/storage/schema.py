@@ -148,7 +148,7 @@ _OTHERS = {
         SpectralRegressor="filter kernel tau iterations step nu coupling noise fit_intercept table_ flat_ y_ y_names_ "
         "coupling_ pilots_ paths_ cell_outlier_proba_ noise_ kernel_ taus_ path_errors_ tau_ n_iter_",
     ),
-    **_area("supervised", "methods.spectral.path", Path="function trend trend_coef taus iterations errors best"),
+    **_area("supervised", "methods.spectral.path", Path="function trend trend_coef taus iterations errors best direct"),
     **_area("supervised", "methods.ridge", Expansion="kernel centres coef"),
     **_area(
         "supervised",
@@ -200,7 +200,7 @@ _OTHERS = {
         "methods.dictionary.estimator",
         _FITTED,
         DictionaryLearner="n_components tau eta noise coder tol max_iter random_state inputs_ model_ noise_ n_iter_ "
-        "components_ encoder_ tau_ misfit_",
+        "components_ encoder_ tau_ misfit_ ordinary_",
     ),
     **_area(
         "dictionary",
@@ -208,13 +208,22 @@ _OTHERS = {
         Dictionary="atoms encoder penalty coupling sparsity growth longest freedom spare",
     ),
     **_area(
+        "dictionary",
+        "methods.dictionary.ordinary",
+        Ordinary="directions direction_shares lengths length_shares",
+        Lengths="mean sd",
+        Directions="axes variances floor",
+    ),
+    **_area(
         "clustering",
         "methods.clustering.estimator",
         _FITTED,
         RobustClustering="n_clusters noise metric n_init max_iter random_state inputs_ model_ noise_ cluster_centers_ "
-        "n_clusters_ n_iter_ labels_ misfit_",
+        "n_clusters_ n_iter_ labels_ misfit_ kinds_",
     ),
     **_area("clustering", "methods.clustering.centres", Clusters="centres whiteners shares"),
+    **_area("clustering", "methods.clustering.kinds", Kinds="copula sds piles shares eps"),
+    **_area("clustering", "methods.clustering.copula", Copula="centre unit mass count precision"),
 }
 
 _SKLEARN = {
