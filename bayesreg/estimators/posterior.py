@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesreg.estimators.base import FLAG_ABOVE
 from bayesreg.estimators.predictive import Predictive
@@ -18,7 +19,7 @@ from bayesreg.posterior.averages import Averages
 from bayesreg.posterior.derived import Plane
 from bayesreg.posterior.sampling import Settings
 from bayesreg.posterior.target import Target, held_values
-from bayesreg.posterior.trace import Tally
+from bayesreg.posterior.trace import Tally, Trace
 from bayesreg.posterior.tree import aligned, tree_of
 from bayesreg.reports.findings import Findings
 from bayesreg.terms import Array, Prior
@@ -154,12 +155,16 @@ def sample(
     target, rows = Target(fit, posterior.priors_), estimator.positions_[table.used]
     posterior.listed_, posterior.held_ = np.flatnonzero(table.used), target.held
     tally = Tally(np.bincount(rows), Plane.of(fit, table.encoder))
-    run = sampling.run(target, settings, tally, np.random.default_rng(random_state))
-    trace, y = run.trace, pd.Series(table.y, table.inputs.index)[table.used]
-    posterior.idata = tree_of(trace, target, tally, table.encoder, rows, y, settings.stretch(target.size))
+    y = pd.Series(table.y, table.inputs.index)[table.used]
+
+    def judge(trace: Trace) -> tuple[xr.DataTree, diagnostics.Checks]:
+        tree = tree_of(trace, target, tally, table.encoder, rows, y, settings.stretch(target.size))
+        return tree, diagnostics.check(tree, trace.proba_squares.mean(axis=0)[rows])
+
+    run = sampling.run(target, settings, tally, judge, np.random.default_rng(random_state))
+    trace, checks, posterior.idata = run.trace, run.checks, run.tree
     posterior.proba_squares_ = trace.proba_squares.mean(axis=0)[rows]
     posterior.outlier_proba_ = posterior._per_row(np.minimum(trace.proba.mean(axis=(0, 1), dtype=float)[rows], 1.0))
-    checks = diagnostics.check(posterior.idata, posterior.proba_squares_)
     posterior.diagnostics_ = checks.sentences
     algebra = run.form.name + f", with an error of {run.error:.1g} in the log density" * bool(run.error)
     posterior.sampled_ = _described(posterior, estimator, run.settings, algebra, not checks.doubts)

@@ -157,7 +157,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         """Draw from the posterior of the curve and every learned parameter, by NUTS and exact moves of the rows.
 
         ``priors`` replaces hyperpriors by name, each with a `bayesreg.terms.LogNormal` or, for a share, a ``Beta``.
-        ``thin`` is the sweeps a draw. Left out, it and ``target_accept`` are raised for a second run if one is needed.
+        ``thin`` is the sweeps a draw. Left out, it is doubled as the chains go on, until the checks pass.
         Chains run on ``cores`` processes, by default as many as pay; the draws depend on ``random_state`` alone.
         """
         from bayesreg.estimators.posterior import Settings, sample

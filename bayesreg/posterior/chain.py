@@ -42,6 +42,7 @@ class Chain:
         self.observations = target.observations
         self.adopt(parameters.coordinates.free(target.start))
         self.stats: dict[str, dict[str, Any]] = {}
+        self.steps: dict[str, Nuts] = {}
         self.noise_entries = np.arange(parameters.curve.stop, parameters.size)
         self.noise_step = self.nuts("noise", self.noise_entries, 0, self.observations.stabiliser())
         self.sweeps, self.share = 0, None
@@ -61,7 +62,7 @@ class Chain:
         if not len(entries):
             return None
         rate = (self.target_accept + 3) / 4 if careful else self.target_accept
-        nuts = Nuts(len(entries), self.tune + settling, rate, self.rng)
+        nuts = self.steps[name] = Nuts(len(entries), self.tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 
         def step(likelihood: LogDensity) -> Array:
@@ -74,6 +75,10 @@ class Chain:
             return q
 
         return step
+
+    def retreat(self) -> bool:
+        """Shorten the steps of NUTS that diverged in the last sweep. Returns whether there were any that could be."""
+        return sum(self.steps[name].retreat() for name, own in self.stats.items() if own["diverging"]) > 0
 
     def adopt(self, q: Array) -> None:
         self.q, self.x = q, self.parameters.coordinates.limited(q)

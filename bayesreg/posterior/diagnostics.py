@@ -21,6 +21,10 @@ STILL = 1e-6  # the range below which a row's probability counts as constant, so
 class Checks:
     sentences: tuple[str, ...]
     doubts: tuple[str, ...]
+    unsettled: bool
+    """Whether any of the doubts is one that more draws may remove."""
+    ess: float
+    """The smallest."""
 
 
 def _rhat(draws: Array) -> Array:
@@ -71,7 +75,7 @@ def _of_parameters(tree: xr.DataTree) -> dict[str, tuple[float, float]]:
 
 def check(tree: xr.DataTree, squares: Array) -> Checks:
     sentences, doubts = [], []
-    chains = tree["posterior"].sizes["chain"]
+    chains, ess = tree["posterior"].sizes["chain"], np.inf
     if found := _of_parameters(tree):
         mixed, slow = max(found, key=lambda name: found[name][0]), min(found, key=lambda name: found[name][1])
         rhat, ess = found[mixed][0], found[slow][1]
@@ -99,4 +103,4 @@ def check(tree: xr.DataTree, squares: Array) -> Checks:
             f"Some outlier probabilities are not settled: for row {proba.indexes['row'][worst]} the Monte Carlo "
             f"error is {error[worst]:.2f}, and the chains differ by {gaps[worst]:.2f}. Take more draws."
         )
-    return Checks(tuple(sentences), tuple(doubts))
+    return Checks(tuple(sentences), tuple(doubts), len(doubts) > bool(divergences), ess)

@@ -16,6 +16,7 @@ from bayesreg.terms import Array
 
 WINDOWS = (0.2, 0.55)  # shares of the tuning at which the metric is renewed; the rest settles the step size
 MAX_DEPTH = 7  # under a fitted metric, a trajectory that has not turned in 128 steps is better cut short
+SHORTER, RETREATS = 0.6, 3  # the factor on the step size after a divergence, and how often it may be applied
 # The rewrites leave only the call of the NumPy function, so a compiler would have nothing to speed up.
 INTERPRETED = Mode(linker="py", optimizer="fast_run")
 _building = threading.Lock()  # PyTensor changes and restores its global settings while it builds a function
@@ -48,13 +49,16 @@ class Nuts:
     """The gradient at which the present step began."""
 
     def __init__(self, size: int, tune: int, target_accept: float, rng: np.random.Generator) -> None:
-        self.size, self.tune, self.count = size, tune, 0
+        self.size, self.tune, self.target_accept, self.count, self.retreats = size, tune, target_accept, 0, 0
         self.renewals = {int(share * tune) for share in WINDOWS}
         self.gradients: list[Array] = []
         self.origin = {"position": np.zeros(size)}
+        self._build(rng.spawn(1)[0])
+
+    def _build(self, rng: np.random.Generator) -> None:
         # A user's own models may be in single precision, which is too coarse for the evidence.
         with _building, pytensor.config.change_flags(floatX="float64"), pm.Model(model=None) as model:
-            position = pm.Flat("position", shape=size)
+            position = pm.Flat("position", shape=self.size)
             value, _ = Density(self._whitened)(position, return_list=True)  # type: ignore[misc]
             pm.Potential("density", value)
             self.step = pm.NUTS(
@@ -62,13 +66,30 @@ class Nuts:
                 model=model,
                 initial_point=self.origin,
                 compile_kwargs={"mode": INTERPRETED},
-                scaling=np.ones(size),
+                scaling=np.ones(self.size),
                 step_scale=0.7,
-                target_accept=target_accept,
+                step_rand=lambda size, rng: size * SHORTER**self.retreats,
+                target_accept=self.target_accept,
                 max_treedepth=MAX_DEPTH,
                 early_max_treedepth=MAX_DEPTH - 2,
-                rng=rng.spawn(1)[0],
+                rng=rng,
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A PyMC model cannot be pickled, so the step is built anew and given its state."""
+        return vars(self) | {"step": self.step.sampling_state, "density": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._build(np.random.default_rng(0))
+        self.step.sampling_state = state["step"]
+
+    def retreat(self) -> bool:
+        """Take shorter steps from now on, unless that has been tried too often."""
+        if self.retreats == RETREATS:
+            return False
+        self.retreats += 1
+        return True
 
     def _whitened(self, position: Array) -> tuple[float, Array]:
         try:
@@ -93,6 +114,7 @@ class Nuts:
         if self.count < self.tune and self.first is not None:
             self.gradients.append(self.first)
         self.count += 1
+        stats["step_size"] = self.step.step_size * SHORTER**self.retreats
         return start + self.root @ point["position"], stats
 
     def _renew(self) -> None:

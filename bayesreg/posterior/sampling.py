@@ -2,14 +2,17 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 
+import cloudpickle
 import joblib
 import numpy as np
+import xarray as xr
 from tqdm import tqdm
 
 from bayesreg.fitting.progress import in_worker, one_thread, watched
@@ -25,11 +28,10 @@ ROW_CELLS = 4_000_000  # draws × rows that are kept of each per-row quantity; a
 LEAST_KEPT = 20  # draws a chain, however many rows there are
 LEAST_KEPT_IN_ALL = 80  # az.loo fits a tail to a fifth of them
 MAX_WIDENINGS = 2
-ENOUGH = 1000  # effective draws with which R-hat is rarely above 1.01 by chance
-MAX_THIN = 8
-CLEARLY_MIXED = 1.008  # R-hat of the sampler's own entries; those of the user's variables differ a little
-BOLD, CAREFUL = 0.8, 0.97  # acceptance rates
-PATIENT_ROWS = 1000  # up to which a second, longer run takes minutes at most
+TRIAL = 2000  # draws in all, below which a run is taken for a trial and left as it is
+MAX_THIN = 16
+PATIENCE = 40_000  # rows × thin up to which the chains go on, which takes minutes
+TARGET_ACCEPT = 0.8
 WORTH_WORKERS = 2000  # sweeps in all: fewer take less time than starting a process
 
 
@@ -39,11 +41,11 @@ class Settings:
     chains: int
     tune: int
     target_accept: float | None
-    """Left out, it is `BOLD`, unless a first run diverges."""
+    """Left out, it is `TARGET_ACCEPT`, and a chain that diverges takes shorter steps."""
     cores: int | None
     progress: bool
     thin: int | None = None
-    """Sweeps for each draw. Left out, it is 1, unless a first run shows that a few more would mix the chains."""
+    """Sweeps for each draw. Left out, it is 1, and is doubled until the checks pass."""
 
     def __post_init__(self) -> None:
         for name, least in (("draws", LEAST_DRAWS), ("chains", 1), ("tune", 0), ("cores", 1), ("thin", 1)):
@@ -64,29 +66,54 @@ class Settings:
         least = max(LEAST_KEPT, -(-LEAST_KEPT_IN_ALL // self.chains))
         return max(min(-(-self.draws * self.chains * rows // ROW_CELLS), self.draws // least), 1)
 
+    def most_thin(self, rows: int) -> int:
+        """The sweeps a draw that may be spent on a remedy. With 1 there is none."""
+        affordable = min(PATIENCE // rows, MAX_THIN, MAX_DRAWS // self.sweeps)
+        return 2 ** int(np.log2(affordable)) if affordable and self.chains * self.draws >= TRIAL else 1
 
-def run_chain(
-    target: Target, form: Form, settings: Settings, tally: Tally, index: int, rng: np.random.Generator, done: Array
-) -> Trace:
-    # With worker processes, the caller's need not load PyMC.
-    from bayesreg.posterior.additive_moves import AdditiveChain
-    from bayesreg.posterior.kernel_moves import KernelChain
 
-    recorder = Recorder(target, tally, settings.draws, settings.stretch(target.size), rng.spawn(1)[0])
-    with one_thread(), np.errstate(all="ignore"):
+class Runner:
+    """One chain and its record."""
+
+    def __init__(
+        self, target: Target, form: Form, settings: Settings, tally: Tally, index: int, rng: np.random.Generator
+    ) -> None:
+        # With worker processes, the caller's need not load PyMC.
+        from bayesreg.posterior.additive_moves import AdditiveChain
+        from bayesreg.posterior.kernel_moves import KernelChain
+
+        self.index, self.patient = index, settings.most_thin(target.size) > 1
+        self.recorder = Recorder(target, tally, settings.draws, settings.stretch(target.size), rng.spawn(1)[0])
         kind = AdditiveChain if target.additive else KernelChain
-        chain = kind(target, form, settings.tune, settings.target_accept or BOLD, rng)
-        chain.start(target.modes[index % len(target.modes)])
-        for _ in range(settings.tune):
+        self.chain = kind(target, form, settings.tune, settings.target_accept or TARGET_ACCEPT, rng)
+        self.chain.start(target.modes[index % len(target.modes)])
+
+    def fill(self, settings: Settings, done: Array) -> None:
+        """Tune the chain, or thin the draws that it has; and then sweep until it has them all."""
+        chain, recorder, thin = self.chain, self.recorder, settings.thin or 1
+        while chain.sweeps < settings.tune:
             chain.sweep()
-            done[index] += 1
-        for draw in range(settings.draws):
-            for _ in range(settings.thin or 1):
+            done[self.index] = chain.sweeps
+        if recorder.draw:
+            recorder.halve()
+        while recorder.draw < settings.draws:
+            for _ in range(thin):
                 state = chain.sweep()
-                recorder.note(draw, chain.stats)
-                done[index] += 1
-            recorder.record(draw, state)
-    return recorder.trace
+                recorder.note(chain.stats)
+                if self.patient and settings.target_accept is None and chain.retreat():
+                    recorder.clear()  # steps that diverge may have missed a part of the posterior
+                    break
+            else:
+                recorder.record(state)
+            done[self.index] = settings.tune + recorder.draw * thin
+
+
+def _leg(begin: Callable[[], Runner], settings: Settings, done: Array) -> tuple[Trace, Callable[[], Runner]]:
+    """A chain's draws, and how to go on from them. It is pickled even within one process, so that it goes on alike."""
+    with one_thread(), np.errstate(all="ignore"):
+        runner = begin()
+        runner.fill(settings, done)
+    return runner.recorder.trace, partial(cloudpickle.loads, cloudpickle.dumps(runner if runner.patient else None))
 
 
 @contextmanager
@@ -120,60 +147,42 @@ def _workers(settings: Settings) -> int:
     return 1 if in_worker() or settings.sweeps < WORTH_WORKERS else min(joblib.cpu_count(), settings.chains)
 
 
-def _run(target: Target, form: Form, settings: Settings, tally: Tally, rng: np.random.Generator) -> Trace:
-    with _progress(settings) as done:
-        traces = joblib.Parallel(_workers(settings))(
-            joblib.delayed(run_chain)(target, form, settings, tally, index, own, done)
-            for index, own in enumerate(rng.spawn(settings.chains))
-        )
-    return Trace.stacked(traces)
-
-
 @dataclass(frozen=True)
 class Run:
     trace: Trace
+    tree: xr.DataTree
+    checks: diagnostics.Checks
     settings: Settings
     form: Form
     error: float
     """The form's: see `basis.error_of`."""
 
 
-def run(target: Target, settings: Settings, tally: Tally, rng: np.random.Generator) -> Run:
-    """Sample; and sample again if the form proves too coarse, or if the chains show a fault that has a remedy."""
-    stretch = settings.stretch(target.size)
+type Judge = Callable[[Trace], tuple[xr.DataTree, diagnostics.Checks]]
+
+
+def run(target: Target, given: Settings, tally: Tally, judge: Judge, rng: np.random.Generator) -> Run:
+    """Sample until the checks pass, or are out of reach; and begin again if the form proves too coarse."""
+    stretch, most = given.stretch(target.size), given.thin or given.most_thin(target.size)
     with one_thread():
-        form, widened = basis.first_form(target), 0
+        form, widened, settings = basis.first_form(target), 0, given
+        chains: Sequence[Callable[[], Runner]] = ()
         while True:
-            trace = _run(target, form, settings, tally, rng)
+            if not chains:
+                seeds = enumerate(rng.spawn(given.chains))
+                chains = [partial(Runner, target, form, given, tally, index, own) for index, own in seeds]
+            with _progress(settings) as done:
+                legs = (joblib.delayed(_leg)(begin, settings, done) for begin in chains)
+                traces, chains = zip(*joblib.Parallel(_workers(settings))(legs), strict=True)
+            trace, thin = Trace.stacked(traces), settings.thin or 1
+            del traces
             x, f = np.concatenate(trace.x[:, stretch - 1 :: stretch]), trace.f.reshape(-1, len(target.X))
             error = basis.error_of(form, target, x, f, rng)
             if error > basis.TOLERANCE and form.resolved and widened < MAX_WIDENINGS:
-                form = basis.wider_form(target, x, widened := widened + 1)
-            elif (better := _remedied(settings, trace, target.size)) != settings:
-                settings = better
-            else:
-                return Run(trace, settings, form, error)
-
-
-def _remedied(settings: Settings, trace: Trace, rows: int) -> Settings:
-    """The settings for another run. Those that the user gave stay, and so do all in a large problem or a trial run."""
-    if rows > PATIENT_ROWS or settings.chains * settings.draws < 2 * ENOUGH:
-        return settings
-    if settings.target_accept is None and trace.statistics[..., 0].any():
-        settings = replace(settings, target_accept=CAREFUL)
-    if settings.thin is None and (thin := _thinning(trace, rows)) > 1:
-        settings = replace(settings, thin=thin)
-    return settings
-
-
-def _thinning(trace: Trace, rows: int) -> int:
-    """The sweeps a draw that should bring R-hat down; 1 if it is low, or if that is out of reach."""
-    chains = len(trace.count)
-    unsettled = trace.proba[..., np.argsort(-np.ptp(trace.proba.mean(axis=1), axis=0))[:3]]
-    at_springs = trace.f[..., rows : rows + diagnostics.WATCHED_ROWS]
-    watched = (trace.x, trace.count, *trace.derived.values(), unsettled, at_springs)
-    found = [diagnostics.mixing(np.atleast_3d(own)) for own in watched]
-    rhat, ess = max(rhat for rhat, _ in found), min(ess for _, ess in found)
-    if rhat <= CLEARLY_MIXED and ess >= diagnostics.LEAST_ESS * chains or ess * MAX_THIN < ENOUGH / 4:
-        return 1
-    return int(np.clip(np.ceil(ENOUGH / ess), 2, MAX_THIN))
+                form, chains = basis.wider_form(target, x, widened := widened + 1), ()
+                continue
+            tree, checks = judge(trace)
+            hopeless = checks.ess * most / thin < 0.25 * diagnostics.LEAST_ESS * given.chains
+            if not checks.unsettled or thin == most or hopeless:
+                return Run(trace, tree, checks, settings, form, error)
+            settings = replace(settings, thin=2 * thin)

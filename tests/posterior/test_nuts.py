@@ -32,5 +32,5 @@ def test_a_correlated_gaussian_is_sampled(precision):
 def test_no_private_name_of_another_library_is_used():
     nodes = list(ast.walk(ast.parse(Path(nuts.__file__).read_text("utf-8"))))
     private = {node.attr for node in nodes if isinstance(node, ast.Attribute) and node.attr.startswith("_")}
-    assert private == {"_whitened", "_renew"}
+    assert private == {"_build", "_whitened", "_renew"}
     assert not any(node.module.startswith("pymc.") for node in nodes if isinstance(node, ast.ImportFrom))
