@@ -1,21 +1,23 @@
 """The log evidence under an `Additive` kernel, as functions of a few of its parameters, for NUTS."""
 
 from collections.abc import Callable
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from bayesreg.compiled import compiled
 from bayesreg.kernels import Additive, Joint, Walk
 from bayesreg.linalg import kalman
 from bayesreg.linalg.additive_curve import WHOLE, design_of
-from bayesreg.linalg.chain import ENTRIES, Chain, Smoothed
+from bayesreg.linalg.chain import Chain, Smoothed
 from bayesreg.linalg.statespace import StateSpaceConditioned
 from bayesreg.posterior.evidence import LogDensity
+from bayesreg.posterior.lanes import LANES, log_evidences
+from bayesreg.posterior.observations import Reweighing
 from bayesreg.terms import Array
 
-NUDGE = 1e-5  # in the log of a walk's parameter
+NUDGE = 1e-5  # in the log of a parameter of a walk or of the noise
 
 
 class Layout:
@@ -139,50 +141,33 @@ def tables_of(walk: Walk, lam: float, chain: Chain, values: dict[str, Array], co
     return tables
 
 
-def walk_evidence(
-    walk: Walk, lam: float, chain: Chain, y: Array, weigh: Callable[[Array], tuple[Array, Callable[[Array], Array]]]
-) -> LogDensity:
+def in_lanes(tables: Array) -> Array:
+    return np.ascontiguousarray(tables.transpose(1, 2, 0))
+
+
+def walk_evidence(walk: Walk, lam: float, chain: Chain, y: Array, weigh: Reweighing) -> LogDensity:
     """With the walk integrated out, as a function of the logs of its parameters, followed by the entries that `weigh`
-    turns into the rows' weights. ``y`` is what the walk has to explain, in the chain's order."""
-    count, factors, jumps = len(walk.learned), chain.factors, chain.jumps
-    assert factors is not None and jumps is not None
+    takes. ``y`` is what the walk has to explain, in the chain's order. Each derivative is a difference, in a lane."""
+    assert chain.factors is not None
+    count, steps = len(walk.learned), (chain.index, chain.factors, y)
     nudges = NUDGE * np.eye(count, count + 1, 1)
 
     def density(x: Array) -> tuple[float, Array]:
         values = dict(zip(walk.learned, np.exp(x[:count, None] + nudges), strict=True))
-        tables = tables_of(walk, lam, chain, values, count + 1)
-        weights, pull_back = weigh(x[count:])
-        weights = weights[chain.order]
-        found = Passes(kalman.spread_out(tables[0], chain.index, factors, jumps), weights, y)
-        of_table = _table_gradient(found.tables, chain.index, factors, len(tables[0]))
-        of_walk = (tables[1:] - tables[0]).reshape(count, of_table.size) @ of_table.ravel() / NUDGE
-        of_noise = pull_back(chain.unsorted(0.5 * (found.rest - weights * found.residual**2)))
-        precisions = found.gain[:, 3]
-        return 0.5 * (np.log(precisions).sum() - precisions @ found.errors**2), np.concatenate([of_walk, of_noise])
+        tables, lines = tables_of(walk, lam, chain, values, count + 1), weigh(x[count:]).take(chain.order, axis=1)
+        found = np.concatenate(
+            [log_evidences(in_lanes(tables[own]), lines.T @ mix, steps) for own, mix in _batches(count, len(x))]
+        )
+        return found[0], (found[1 : 1 + len(x)] - found[0]) / NUDGE
 
     return density
 
 
-@compiled
-def _table_gradient(passes: tuple[Array, ...], index: Array, factors: Array, count: int) -> Array:
-    """The log evidence's derivative in each entry of `Walk.transitions`, by Koopman and Shephard's score."""
-    moves, states, covariances, pulls, informations = passes
-    out, carried, smoothed = np.zeros((count, 8)), np.empty((3, 3)), np.empty(3)
-    for t, line in enumerate(index):
-        r0, r1, r2, half = pulls[t, 0], pulls[t, 1], pulls[t, 2], 0.5 * factors[t]
-        out[line, 4] += half * (r0 * r0 - informations[t, 0])
-        out[line, 5] += 2 * half * (r0 * r1 - informations[t, 1])
-        out[line, 6] += half * (r1 * r1 - informations[t, 3])
-        out[line, 7] += half * (r2 * r2 - informations[t, 5])
-        if line < 0:
-            continue
-        for j in range(1, 3):  # T·P, for the filtered covariance P of the row before
-            level, slope = covariances[t - 1, j], covariances[t - 1, ENTRIES[1, j]]
-            carried[0, j], carried[1, j] = moves[t, 0] * level + moves[t, 1] * slope, moves[t, 2] * slope
-            carried[2, j] = moves[t, 3] * covariances[t - 1, ENTRIES[2, j]]
-            smoothed[j] = states[t - 1, j] + r0 * carried[0, j] + r1 * carried[1, j] + r2 * carried[2, j]
-        for entry, i, j in ((1, 0, 1), (2, 1, 1), (3, 2, 2)):
-            out[line, entry] += pulls[t, i] * smoothed[j]
-            for k in range(3):
-                out[line, entry] -= informations[t, ENTRIES[i, k]] * carried[k, j]
-    return out
+@cache
+def _batches(count: int, size: int) -> list[tuple[Array, Array]]:
+    """For the lanes of each pass: their tables, and the matrix that takes a `Reweighing`'s lines to their variances.
+    Idle lanes fill up a vector, which is quicker than leaving them out."""
+    lanes = np.arange(-(-(size + 1) // (LANES // 2)) * (LANES // 2))
+    mix = NUDGE * np.eye(1 + size - count, len(lanes), count)
+    mix[0] = 1.0
+    return [(own * (own <= count), mix[:, own]) for own in np.split(lanes, range(LANES, len(lanes), LANES))]

@@ -13,7 +13,7 @@ from bayesreg.posterior.walk_moves import WalkMoves
 from bayesreg.terms import Array
 
 COSTLY_SUMS = 3e7  # rows × features² from which the other parts cost more than all the moves on a walk
-REST = 3  # sweeps in which they are then moved once
+REST = 3  # sweeps in which they are then moved once, as they are among many rows
 
 
 class AdditiveChain(Chain):
@@ -62,7 +62,8 @@ class AdditiveChain(Chain):
     def _move_curve(self) -> None:
         if self.walk:
             self.walk.move(self.rest)
-            if self.form.width**2 * self.target.size > COSTLY_SUMS and self.sweeps > self.tune and self.sweeps % REST:
+            costly = self.form.width**2 * self.target.size > COSTLY_SUMS and self.sweeps > self.tune
+            if not self.has_turn(REST) or (costly and self.sweeps % REST):
                 self.f = self.rest + self.walk.draw(self.rest)
                 return
         conditioned, flips = self._move_blocks(), self.flips

@@ -1,6 +1,5 @@
 """The paper's noise models, in which y is the value and each row has a precision β of its own."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -9,7 +8,7 @@ import numpy as np
 from bayesreg.fitting.result import Fit
 from bayesreg.linalg.curve import chunks
 from bayesreg.noise import MIN_CONTRAST, ContinuousNoise, NoiseModel
-from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations
+from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations, Reweighing
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.terms import Array, Tensor
 
@@ -161,12 +160,10 @@ class Scattered(Observations):
             weights[self.sure] = (checked_sd(self.fit.model.noise, noise) * scales[self.sure]) ** -2.0
         return Latents(weights, np.where(self.held, 0.0, self.y), bad, bad), proba
 
-    def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:
-        powers, now = self.common_power * ~self.held, x[self.scale_entries]
-        return lambda own: (
-            latents.weights * np.exp(powers * np.sum(own - now)),
-            lambda gradient: np.full(len(now), gradient @ powers),
-        )
+    def reweighed(self, x: Array, latents: Latents) -> Reweighing:
+        powers, now = -self.common_power * ~self.held, x[self.scale_entries]
+        factors = np.array([np.ones(len(powers)), *[powers] * len(now)]) / latents.weights
+        return lambda own: factors * np.exp(powers * np.sum(own - now))
 
     def opposites(self, x: Array, latents: Latents, rows: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
         per_beta, bad = 2 / self.scales(x)[rows] ** 2, latents.bad[rows]

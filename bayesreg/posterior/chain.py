@@ -28,6 +28,7 @@ from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
 
 MANY_ROWS = 2000
+NOISE_TURN = 2  # see `Chain.has_turn`
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
 
 
@@ -108,9 +109,10 @@ class Chain:
     def _move_curve(self) -> None:
         raise NotImplementedError
 
-    def has_turn(self, parity: int) -> bool:
-        """Among many rows a step of NUTS is dear, and gives a nearly independent draw, so two such steps take turns."""
-        return self.target.size < MANY_ROWS or self.sweeps <= self.tune or self.sweeps % 2 == parity
+    def has_turn(self, period: int, adapts: bool = True) -> bool:
+        """Among many rows, a move that is dear for what it adds is made once in a ``period`` of sweeps; but one that
+        ``adapts`` is made in every sweep of the tuning."""
+        return self.target.size < MANY_ROWS or (adapts and self.sweeps <= self.tune) or not self.sweeps % period
 
     def _along(self) -> dict[str, Array]:
         return {}
@@ -125,7 +127,7 @@ class Chain:
             x[self.noise_entries] = own
             return self.observations.density(x, f)
 
-        if self.noise_step and self.has_turn(0):
+        if self.noise_step and self.has_turn(NOISE_TURN):
             self.adopt(self.noise_step(likelihood))
         if self.target.run_draw:
             self.observations = self.observations.with_runs(self.target.run_draw(self.x, f, self.rng))

@@ -64,7 +64,7 @@ def _recorded(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales:
     problem, clump = fit.problem.take(rows), clump_of(fit)
     assert isinstance(observations, Recorded) and problem.readings
     extra, far, fixed, held = (getattr(observations, name)[rows] for name in ("extra", "far", "fixed", "held"))
-    tables, log_steps = [table[rows] for table in observations.ways.tables], np.log(problem.readings.step)
+    tables, log_steps = [table.T[rows] for table in observations.ways.tables], np.log(problem.readings.step)
     in_run = pt.zeros(len(rows), dtype=bool)
     if target.has_runs and clump is None:
         in_run = pm.Data("in_run", (fit.held & observations.judged)[rows], dims="row").astype(bool)
@@ -96,7 +96,7 @@ def _recorded(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales:
     if clump is not None:
         pm.Potential("clump", pt.softplus(clump_odds(fit) - mixed(*own)[clump[rows]].sum()))
     if observations.coupled:
-        order, places = np.argsort(rows)[observations.order], observations.ordered_places
+        order, places = np.argsort(rows)[observations.order], observations.places[observations.order]
         chance, good, bad = (part[order] for part in own)
         together = _forward(chance, good, bad, in_run[order], observations.again, places)
         pm.Potential("faults_in_a_row", together - pt.where(in_run, 0.0, mixed(*own))[order].sum())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.compiled import compiled
+from bayesreg.compiled import compiled, inlined
 from bayesreg.fitting.problem import Problem
 from bayesreg.linalg.curve import chunks
 from bayesreg.model.likelihood import interval
@@ -21,7 +21,7 @@ WAYS = DECIMAL + SLIPS
 
 @dataclass(frozen=True)
 class Ways:
-    """One line a row, and one column for each of its ways: the kinds up to a code, and then its likeliest slips.
+    """One column a row, and one line for each of its ways: the kinds up to a code, and then its likeliest slips.
 
     A way has the probability share(kind) × ``factor`` × P(``low`` < f + noise < ``high``). One that ignores the curve
     has the width 0, and lacks the last term.
@@ -39,8 +39,8 @@ class Ways:
         """Slips are chosen for a curve that is within about ``sd`` of ``near``."""
         readings = problem.readings
         assert readings
-        kind = np.tile(np.minimum(np.arange(WAYS, dtype=np.int8), DECIMAL), (len(near), 1))
-        factor, low, high, width = np.zeros((4, len(near), WAYS))
+        kind = np.repeat(np.minimum(np.arange(WAYS, dtype=np.int8), DECIMAL)[:, None], len(near), axis=1).T
+        factor, low, high, width, flicker = np.zeros((5, WAYS, len(near))).transpose(0, 2, 1)
         for table, own in ((factor, readings.width > 0), (low, readings.low), (high, readings.high)):
             table[:, :WILD] = own[:, None]
         width[:, :WILD], factor[:, WILD], factor[:, CODE] = readings.width[:, None], readings.wild, readings.code
@@ -63,9 +63,13 @@ class Ways:
             z, span, slipped = np.where(possible, z, 0.0), np.where(possible, span, 0.0), (rows, slice(DECIMAL, None))
             kind[slipped], factor[slipped] = np.where(multiples[best] < 0, SIGN, DECIMAL), shares[best] * possible
             low[slipped], high[slipped], width[slipped] = z - span / 2, z + span / 2, span
-        flicker = (FLICKER * width) ** 2
+        flicker[:] = (FLICKER * width) ** 2
         flicker[:, :WILD] = readings.flicker[:, None]
-        return cls(kind, factor, low, high, width, flicker)
+        return cls(kind.T, factor.T, low.T, high.T, width.T, flicker.T)
+
+    def places(self, rows: Array, ways: Array) -> Array:
+        """Where ``take`` finds these ways of these rows."""
+        return ways * self.kind.shape[1] + rows
 
     @property
     def tables(self) -> tuple[Array, ...]:
@@ -78,99 +82,148 @@ def slips() -> tuple[Array, Array]:
     return np.r_[-1.0, 10.0**powers, 10.0**-powers], np.r_[1.0, POWER_SHARES, POWER_SHARES]
 
 
+@inlined
+def _decay(exponent: float) -> float:
+    """exp, to 13 digits from −200 to 0 and constant beyond. Unlike `math.exp`, it is done for several rows at once."""
+    z, value = min(max(exponent, -200.0), 0.0) / 1024, 1.0
+    for order in range(10, 0, -1):
+        value = 1 + value * z * (1 / order)
+    for _ in range(10):
+        value *= value
+    return value
+
+
 @compiled
 def weighed(
-    ways: tuple[Array, ...], order: Array, f: Array, noise: Array, model: Array, chances: Array
+    ways: tuple[Array, ...], f: Array, noise: Array, model: Array, sure: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """For the rows in this order: each way's probability, given that the row is good or that it is bad, over exp(peak);
-    the derivative of its log in the log of its noise variance; the peak; and the sums of the good ways and of the bad.
+    """Each way's probability, given that the row is good or that it is bad, over exp(peak); the derivative of its log
+    in the log of its noise variance; the peak; and the sums of the good ways and of the bad.
 
-    ``model`` has the kinds' shares and their variance ratios.
+    ``model`` has the kinds' shares and their variance ratios. The ``sure`` rows are known to be good. A wild reading is
+    always possible, so only they can have all their ways underflow, and the others' peak is 0.
     """
-    (kind, factor, low, high, width, flicker), size = ways, len(order)
-    masses, slopes, peaks, sums = np.empty((size, WAYS)), np.empty((size, WAYS)), np.empty(size), np.empty((size, 2))
-    exponents = np.empty(WAYS)
-    for t, i in enumerate(order):
-        # A wild reading is always possible, so only a row that is known to be good can have all its ways underflow.
-        peak, good, bad = 0.0 if chances[t, 0] > 0 else -math.inf, 0.0, 0.0
-        for way in range(WAYS):
-            own, span, exponent, slope = kind[i, way], width[i, way], 0.0, 0.0
-            mass = model[0, own] * factor[i, way] * (chances[t, 0] < 1 if way < SPIKE else chances[t, 0] > 0)
-            if span > 0 and mass > 0:
-                scatter, below, above = noise[i] * model[1, own], low[i, way] - f[i], high[i, way] - f[i]
-                variance = scatter + flicker[i, way]
-                if way >= DECIMAL and below * above > REACH**2 * variance:
-                    mass = 0.0
-                else:
-                    narrow = span * span < NARROW * variance
-                    share, exponent, pull, bend = interval(below, above, span if narrow else math.inf, variance)
-                    mass, slope, peak = mass * share, 0.5 * scatter * (pull * pull - bend), max(peak, exponent)
-            masses[t, way], slopes[t, way], exponents[way] = mass, slope, exponent
-        for way in range(WAYS):
-            mass = masses[t, way]
-            if mass > 0 and exponents[way] < peak:
-                mass = masses[t, way] = mass * math.exp(max(exponents[way] - peak, -200.0))
-            good, bad = (good + mass, bad) if way < SPIKE else (good, bad + mass)
-        peaks[t], sums[t, 0], sums[t, 1] = peak, good, bad
+    (kind, factor, low, high, width, flicker), size = ways, len(f)
+    masses, slopes, peaks, sums = np.empty((WAYS, size)), np.empty((WAYS, size)), np.zeros(size), np.zeros((2, size))
+    for i in sure:
+        peaks[i] = -math.inf
+        for way in range(SPIKE):
+            if model[0, way] > 0:
+                variance = noise[i] * model[1, way] + flicker[0, i]
+                span = width[0, i] if width[0, i] ** 2 < NARROW * variance else math.inf
+                peaks[i] = max(peaks[i], interval(low[0, i] - f[i], high[0, i] - f[i], span, variance)[1])
+    for way in range(WAYS):
+        own, line, mass, slope = min(way, DECIMAL), 0 if way < WILD else way, masses[way], slopes[way]
+        share, ratio, sign_share, sign_ratio = model[0, own], model[1, own], model[0, SIGN], model[1, SIGN]
+        kinds, factors, lows, highs, spans, flickers = (
+            kind[line],
+            factor[line],
+            low[line],
+            high[line],
+            width[line],
+            flicker[line],
+        )
+        reach, wide = REACH**2 if way >= DECIMAL else math.inf, 0
+        if way in (WILD, CODE) or (way < WILD and share == 0):
+            for i in range(size):
+                mass[i], slope[i] = share * factors[i], 0.0
+        else:
+            for i in range(size):  # `interval` for the narrow ones, in a loop with no branches
+                span, below, above, signed = spans[i], lows[i] - f[i], highs[i] - f[i], kinds[i] == SIGN
+                scatter = noise[i] * (sign_ratio if signed else ratio)
+                variance = scatter + flickers[i]
+                prior = 0.0 if below * above > reach * variance else (sign_share if signed else share) * factors[i]
+                inverse, narrow = 1 / (variance + span * span * (1 / 12)), span * span < NARROW * variance
+                square = 0.25 * (below + above) ** 2 * inverse
+                density = span * math.sqrt(inverse * (0.5 / math.pi)) * _decay(-0.5 * square - peaks[i])
+                mass[i] = prior * density if narrow else prior
+                slope[i] = 0.5 * scatter * inverse * (square - 1) if narrow else math.inf
+                wide += not narrow
+        for i in range(size if wide else 0):
+            if slope[i] == math.inf:
+                slope[i] = 0.0
+                if mass[i] > 0:
+                    scatter = noise[i] * model[1, kind[way, i]]
+                    part, exponent, pull, bend = interval(
+                        lows[i] - f[i], highs[i] - f[i], math.inf, scatter + flickers[i]
+                    )
+                    mass[i] *= part * _decay(exponent - peaks[i]) if exponent < peaks[i] else part
+                    slope[i] = 0.5 * scatter * (pull * pull - bend)
+        total = sums[int(way >= SPIKE)]
+        for i in range(size):
+            total[i] += mass[i]
     return masses, slopes, peaks, sums
 
 
 @compiled
-def smoothed(sums: Array, chances: Array, uniforms: Array) -> tuple[float, Array, Array, Array]:
-    """The forward–backward algorithm on which rows are bad. ``chances`` are a row's after a good row and a bad one.
+def smoothed(
+    sums: Array, order: Array, table: Array, places: Array, uniforms: Array
+) -> tuple[float, Array, Array, Array]:
+    """The forward–backward algorithm on which of the rows in this order are bad; the others are taken to be. A row's
+    ``places`` are those in the ``table`` of its chances after a good row and after a bad one.
 
-    Returns the log of the sum over all patterns; each row's probability; the derivative of that log in ``chances``;
+    Returns the log of the sum over all patterns; each row's probability; the derivative of that log in the ``table``;
     and a pattern that is drawn with the ``uniforms``, if there are any.
     """
-    size, total, product = len(sums), 0.0, 1.0
+    size, total, product, now = len(order), 0.0, 1.0, 0.0
     filtered, scale = np.zeros(size + 1), np.empty(size)
-    for t in range(size):
-        prior = chances[t, 0] + filtered[t] * (chances[t, 1] - chances[t, 0])
-        scale[t] = (1 - prior) * sums[t, 0] + prior * sums[t, 1]
-        filtered[t + 1], product = prior * sums[t, 1] / scale[t], product * scale[t]
+    for t, i in enumerate(order):
+        first, change = table[places[i, 0]], table[places[i, 1]] - table[places[i, 0]]
+        prior = first + now * change if change else first
+        both = (1 - prior) * sums[0, i] + prior * sums[1, i]
+        now, product = prior * sums[1, i] / both, product * both
+        filtered[t + 1], scale[t] = now, 1 / both
         if product < 1e-100:
             total, product = total + math.log(product), 1.0
-    proba, pulls, bad = np.empty(size), np.empty((size, 2)), np.zeros(size, np.bool_)
-    after_good = after_bad = 1.0
+    proba, pulls, bad = np.ones(len(places)), np.zeros((2, len(table))), np.ones(len(places), np.bool_)
+    after_good = after_bad = next_if_good = next_if_bad = 1.0
     for t in range(size - 1, -1, -1):
-        proba[t] = min(filtered[t + 1] * after_bad, 1.0)
-        if_good, if_bad = sums[t, 0] * after_good / scale[t], sums[t, 1] * after_bad / scale[t]
-        pulls[t, 0], pulls[t, 1] = (1 - filtered[t]) * (if_bad - if_good), filtered[t] * (if_bad - if_good)
-        after_good = (1 - chances[t, 0]) * if_good + chances[t, 0] * if_bad
-        after_bad = (1 - chances[t, 1]) * if_good + chances[t, 1] * if_bad
+        i = order[t]
+        first, again, proba[i] = table[places[i, 0]], table[places[i, 1]], min(filtered[t + 1] * after_bad, 1.0)
+        if_good, if_bad = sums[0, i] * scale[t] * after_good, sums[1, i] * scale[t] * after_bad
+        pulls[0, places[i, 0]] += (1 - filtered[t]) * (if_bad - if_good)
+        pulls[1, places[i, 1]] += filtered[t] * (if_bad - if_good)
+        after_good, after_bad = (1 - first) * if_good + first * if_bad, (1 - again) * if_good + again * if_bad
         if len(uniforms):
-            good, own = 1 - filtered[t + 1], filtered[t + 1]
-            if t + 1 < size:
-                good *= chances[t + 1, 0] if bad[t + 1] else 1 - chances[t + 1, 0]
-                own *= chances[t + 1, 1] if bad[t + 1] else 1 - chances[t + 1, 1]
-            bad[t] = uniforms[t] * (good + own) < own
-    return total + math.log(product), proba, pulls, bad
+            good, own = (1 - filtered[t + 1]) * next_if_good, filtered[t + 1] * next_if_bad
+            bad[i] = uniforms[t] * (good + own) < own
+            next_if_good, next_if_bad = (first, again) if bad[i] else (1 - first, 1 - again)
+    return total + math.log(product), proba, pulls[0] + pulls[1], bad
 
 
 @compiled
-def scores(kind: Array, order: Array, masses: Array, slopes: Array, sums: Array, proba: Array) -> tuple[Array, Array]:
+def scores(kind: Array, held: Array, masses: Array, slopes: Array, sums: Array, proba: Array) -> tuple[Array, Array]:
     """The log likelihood's derivatives in the logs of the kinds' shares and variances, and of the rows' variances."""
-    of_kinds, of_rows = np.zeros((2, SIGN + 1)), np.zeros(len(kind))
-    for t, i in enumerate(order):
-        good = (1 - proba[t]) / sums[t, 0] if sums[t, 0] > 0 else 0.0
-        bad = proba[t] / sums[t, 1] if sums[t, 1] > 0 else 0.0
-        for way in range(WAYS):
-            share = masses[t, way] * (good if way < SPIKE else bad)
-            of_kinds[0, kind[i, way]] += share
-            of_kinds[1, kind[i, way]] += share * slopes[t, way]
-            of_rows[i] += share * slopes[t, way]
+    size = len(held)
+    of_kinds, of_rows, pulls = np.zeros((2, SIGN + 1)), np.zeros(size), np.empty((2, size))
+    for i in range(size):
+        pulls[0, i] = (1 - proba[i]) / sums[0, i] if sums[0, i] > 0 else 0.0
+        pulls[1, i] = proba[i] / sums[1, i] if sums[1, i] > 0 and not held[i] else 0.0
+    for way in range(WAYS):
+        kinds, mass, slope, pull = kind[way], masses[way], slopes[way], pulls[int(way >= SPIKE)]
+        count = spread = sign_count = sign_spread = 0.0
+        for i in range(size):
+            share, signed = mass[i] * pull[i], 1.0 if kinds[i] == SIGN else 0.0
+            count, spread = count + (1 - signed) * share, spread + (1 - signed) * share * slope[i]
+            sign_count, sign_spread = sign_count + signed * share, sign_spread + signed * share * slope[i]
+            of_rows[i] += share * slope[i]
+        for line, (plain, of_sign) in enumerate(((count, sign_count), (spread, sign_spread))):
+            of_kinds[line, min(way, DECIMAL)] += plain
+            of_kinds[line, SIGN] += of_sign
     return of_kinds, of_rows
 
 
 @compiled
-def picked(masses: Array, bad: Array, uniforms: Array) -> Array:
-    """For each row one of its bad ways or one of its good ones, in proportion to their masses."""
-    chosen = np.empty(len(bad), np.intp)
-    for t in range(len(bad)):
-        way, stop = (SPIKE, WAYS) if bad[t] else (0, SPIKE)
-        rest = uniforms[t] * masses[t, way:stop].sum() - masses[t, way]
+def picked(masses: Array, rows: Array, bad: Array, uniforms: Array) -> Array:
+    """For each of the rows one of its bad ways or one of its good ones, in proportion to their masses."""
+    chosen = np.empty(len(rows), np.intp)
+    for t, i in enumerate(rows):
+        (way, stop), total = (SPIKE, WAYS) if bad[t] else (0, SPIKE), 0.0
+        for other in range(way, stop):
+            total += masses[other, i]
+        rest = uniforms[t] * total - masses[way, i]
         while rest >= 0 and way + 1 < stop:
             way += 1
-            rest -= masses[t, way]
+            rest -= masses[way, i]
         chosen[t] = way
     return chosen

@@ -42,6 +42,9 @@ class Latents:
 type Proposal = Callable[[Array, Latents, np.random.Generator], tuple[Array, Latents]]
 """A symmetric proposal of other noise parameters, with the latent values that go with them."""
 
+type Reweighing = Callable[[Array], Array]
+"""From values of `Observations.scale_entries` to lines of the rows' variances, and of their derivatives in each."""
+
 
 class Observations:
     """The base of the two kinds of noise model. ``x`` is the whole vector of `Parameters`, and ``f`` the curve."""
@@ -85,9 +88,8 @@ class Observations:
         """The latent values given the curve; and P(bad | curve), which has less Monte Carlo error than they have."""
         raise NotImplementedError
 
-    def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:
-        """A function of other values of `scale_entries`. It gives the weights of the same kinds of row, and the
-        function that takes a gradient in their logs to one in those entries."""
+    def reweighed(self, x: Array, latents: Latents) -> Reweighing:
+        """For rows that keep their kinds."""
         raise NotImplementedError
 
     def opposites(self, x: Array, latents: Latents, rows: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
@@ -107,7 +109,7 @@ class Observations:
         """A `Proposal` of the first of `scale_entries`."""
         other = x.copy()
         other[self.scale_entries[:1]] += rng.choice(SCALE_STEPS) * rng.standard_normal()
-        return other, latents.weighing(self.reweighed(x, latents)(other[self.scale_entries])[0])
+        return other, latents.weighing(1 / self.reweighed(x, latents)(other[self.scale_entries])[0])
 
     def couplings(self, x: Array) -> Array:
         """Two columns: what it adds to the log prior of a row's being good, or bad, if the row before it is bad."""

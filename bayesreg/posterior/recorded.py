@@ -1,7 +1,6 @@
 """The default noise model, in which a reading is an interval and may be a fault of several kinds."""
 
 import copy
-from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +14,7 @@ from bayesreg.noise.faults import CODE, DECIMAL, RIPPLE, SIGN, SPIKE, WILD
 from bayesreg.posterior import kinds
 from bayesreg.posterior.betas import pick
 from bayesreg.posterior.kinds import Ways
-from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations, Proposal
+from bayesreg.posterior.observations import DIFFERENCE, Latents, Observations, Proposal, Reweighing
 from bayesreg.posterior.parameters import Parameters
 from bayesreg.posterior.stabiliser import Stabiliser
 from bayesreg.terms import Array, Tensor
@@ -63,12 +62,12 @@ class Recorded(Observations):
         count = len(parameters.noise_variables)
         self.steps = DIFFERENCE * np.eye(count, count + 1, 1)
         # Any proposal of a row's way will do that does not read the chain's state. This one suits the fit's curve.
-        vague = self._weighed(x, fit.fitted, np.arange(size), 9.0, np.full((size, 2), 0.5))[0]
-        vague[:, :SPIKE] = model.noise.shares()[:SPIKE]
-        bad = vague[:, SPIKE:]
-        bad /= np.maximum(bad.sum(axis=1, keepdims=True), 1e-300)
-        bad += 0.03 * (self.ways.factor[:, SPIKE:] > 0)
-        bad /= bad.sum(axis=1, keepdims=True)
+        vague = self._weighed(x, fit.fitted, 9.0)[0]
+        vague[:SPIKE] = model.noise.shares()[:SPIKE, None]
+        bad = vague[SPIKE:]
+        bad /= np.maximum(bad.sum(axis=0), 1e-300)
+        bad += 0.03 * (self.ways.factor[SPIKE:] > 0)
+        bad /= bad.sum(axis=0)
         self.proposal = vague
 
     def _hold(self, held: Array) -> None:
@@ -79,7 +78,7 @@ class Recorded(Observations):
         # For each row and each state of the one before it, the place of its chance among those that `_tables` gives.
         plain = np.where(np.isnan(self.fixed), self.far, 4 + np.nan_to_num(self.fixed)).astype(np.intp)
         self.places = np.column_stack([plain, plain + 2 * (follows & (plain < 2))])
-        self.ordered_places = self.places[self.order]
+        self.sure = np.flatnonzero(self.fixed == 0)
 
     def with_runs(self, in_run: Array) -> "Recorded":
         held = self.fit.problem.with_known(1.0 * in_run) == 1
@@ -92,7 +91,7 @@ class Recorded(Observations):
     def told(self, x: Array, rows: Array, bad: Array, rng: np.random.Generator) -> Latents:
         """Latent values for rows that have joined or left a run, of which these are ``bad`` all the same."""
         bad = bad | self.held[rows] | ~self.possible[rows]
-        ways = np.where(self.held[rows], WILD, kinds.picked(self.proposal[rows], bad, rng.random(len(rows))))
+        ways = np.where(self.held[rows], WILD, kinds.picked(self.proposal, rows, bad, rng.random(len(rows))))
         weights, targets, width = self._sites(x, rows, ways := np.where(bad, ways, 0), rng)
         return Latents(weights, np.where(width < np.inf, targets, self.y[rows]), bad, ways)
 
@@ -113,80 +112,72 @@ class Recorded(Observations):
         table = _stacked([*noise.shares(ALTERNATIVES), *noise.variance_ratios(), *chances, noise.beta1])
         return table[:-7].reshape(2, SIGN + 1, -1), table[-7:-1]
 
-    def _weighed(
-        self, x: Array, f: Array, order: Array, inflation: float, chances: Array
-    ) -> tuple[Array, Array, Array, Array]:
+    def _weighed(self, x: Array, f: Array, inflation: float = 1.0) -> tuple[Array, Array, Array, Array]:
         noise = self._noise(x[self.parameters.noise])
-        variances, model = inflation * self.variances(x, noise), self._tables(noise)[0][..., 0]
-        return kinds.weighed(self.ways.tables, order, f, variances, np.ascontiguousarray(model), chances)
+        variances, model = inflation * self.variances(x, noise), np.array([noise.shares(), noise.variance_ratios()])
+        return kinds.weighed(self.ways.tables, f, variances, model, self.sure)
 
     def _chances(self, x: Array) -> Array:
-        return self._tables(self._noise(x[self.parameters.noise]))[1][:, 0]
+        return self._tables(self._noise(x[self.parameters.noise]))[1][:, 0].copy()
 
     def density(self, x: Array, f: Array) -> tuple[float, Array]:
         noise = self._noise(x[self.parameters.noise, None] + self.steps)
         (model, chance), precisions = self._tables(noise), np.ravel(noise.beta1)
-        own, chances = 0.5 / precisions[0] * self.scales(x) ** 2, chance[self.ordered_places, 0]
+        own = 0.5 / precisions[0] * self.scales(x) ** 2
         variances, here = own + self.extra, np.ascontiguousarray(model[..., 0])
-        masses, slopes, peaks, sums = kinds.weighed(self.ways.tables, self.order, f, variances, here, chances)
-        total, proba, pulls, _ = kinds.smoothed(sums, chances, NO_UNIFORMS)
-        of_kinds, of_rows = kinds.scores(self.ways.kind, self.order, masses, slopes, sums, proba)
+        masses, slopes, peaks, sums = kinds.weighed(self.ways.tables, f, variances, here, self.sure)
+        total, proba, of_chances, _ = kinds.smoothed(sums, self.order, chance[:, 0].copy(), self.places, NO_UNIFORMS)
+        of_kinds, of_rows = kinds.scores(self.ways.kind, self.held, masses, slopes, sums, proba)
         of_rows *= own / variances
-        of_chances = np.bincount(self.ordered_places.ravel(), pulls.ravel(), len(chance))[:4]
         changes = (of_kinds / np.maximum(here, 1e-300)).ravel() @ (model - here[..., None]).reshape(here.size, -1)
-        changes = (
-            changes + of_chances @ (chance[:4] - chance[:4, :1]) - of_rows.sum() * (precisions / precisions[0] - 1)
-        )
+        changes = changes + of_chances[:4] @ (chance[:4] - chance[:4, :1])
+        changes = changes - of_rows.sum() * (precisions / precisions[0] - 1)
         gradient = np.broadcast_to(changes, len(self.steps) + 1)[1:] / DIFFERENCE
-        return total + peaks.sum(), np.concatenate([gradient, 2 * of_rows @ self.ramps])
+        return total + peaks[self.sure].sum(), np.concatenate([gradient, 2 * of_rows @ self.ramps])
 
     def draw(self, x: Array, f: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
-        order, chances = self.order, self._chances(x)[self.ordered_places]
-        masses, _, _, sums = self._weighed(x, f, order, 1.0, chances)
-        ways, proba, rows = np.full(len(f), WILD), np.ones(len(f)), np.arange(len(f))
-        _, proba[order], _, bad = kinds.smoothed(sums, chances, rng.random(len(order)))
-        ways[order] = kinds.picked(masses, bad, rng.random(len(order)))
+        (masses, _, _, sums), rows = self._weighed(x, f), np.arange(len(f))
+        _, proba, _, bad = kinds.smoothed(sums, self.order, self._chances(x), self.places, rng.random(len(self.order)))
+        ways = kinds.picked(masses, rows, bad, rng.random(len(f)))
+        ways[self.held] = WILD
         weights, targets, width = self._sites(x, rows, ways, rng)
         wide = np.flatnonzero(width**2 * weights > FLAT)
-        low, high, sds = self.ways.low[wide, ways[wide]], self.ways.high[wide, ways[wide]], weights[wide] ** -0.5
+        low, high, sds = self.ways.low[ways[wide], wide], self.ways.high[ways[wide], wide], weights[wide] ** -0.5
         targets[wide] = f[wide] + sds * _truncated((low - f[wide]) / sds, (high - f[wide]) / sds, rng)
         return Latents(weights, targets, ways >= SPIKE, ways), proba
 
     def _weights(self, x: Array, rows: Array, ways: Array) -> Array:
-        noise, own = self._noise(x[self.parameters.noise]), rows * kinds.WAYS + ways
+        noise, own = self._noise(x[self.parameters.noise]), self.ways.places(rows, ways)
         ratios, width = np.array(noise.variance_ratios())[self.ways.kind.take(own)], self.ways.width.take(own)
         variances = self.variances(x, noise)[rows] * ratios + self.ways.flicker.take(own)
         return 1 / np.where(width > 0, variances, 1 / self.idle)
 
     def _sites(self, x: Array, rows: Array, ways: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """The weights of these ways, targets that are uniform in their intervals, and the intervals' widths."""
-        low, width = (table.take(rows * kinds.WAYS + ways) for table in (self.ways.low, self.ways.width))
+        low, width = (table.take(self.ways.places(rows, ways)) for table in (self.ways.low, self.ways.width))
         targets = np.add(low, width * rng.random(len(rows)), out=np.zeros(len(rows)), where=width < np.inf)
         return self._weights(x, rows, ways), targets, width
 
-    def reweighed(self, x: Array, latents: Latents) -> Callable[[Array], tuple[Array, Callable[[Array], Array]]]:
-        own = np.arange(len(self.y)) * kinds.WAYS + latents.kinds
-        kind, width, x = self.ways.kind.take(own), self.ways.width.take(own), x.copy()
-        floors, count = (
-            np.where(width > 0, self.ways.flicker.take(own), 1 / self.idle),
-            len(self.scale_entries) - self.ramps.shape[1],
-        )
-        nudge = np.outer(np.isin(np.arange(len(x)), self.scale_entries[:count]), [0, DIFFERENCE])[self.parameters.noise]
+    def reweighed(self, x: Array, latents: Latents) -> Reweighing:
+        own, x = self.ways.places(np.arange(len(self.y)), latents.kinds), x.copy()
+        kind, count = self.ways.kind.take(own).astype(np.intp), len(self.scale_entries) - self.ramps.shape[1]
+        floors = np.where(self.ways.width.take(own) > 0, self.ways.flicker.take(own), 1 / self.idle)
+        nudge = np.zeros((len(x), 2))
+        nudge[self.scale_entries[:count], 1] = DIFFERENCE
 
-        def at(entries: Array) -> tuple[Array, Callable[[Array], Array]]:
+        def at(entries: Array) -> Array:
             x[self.scale_entries] = entries
-            noise = self._noise(x[self.parameters.noise, None] + nudge)
-            table = _stacked([*noise.variance_ratios(), noise.beta1])
-            ratios, level = table[kind, 0], 0.5 / table[-1, 0] * self.scales(x) ** 2
-            weights = 1 / (ratios * (variances := level + self.extra) + floors)
-
-            def pull_back(gradient: Array) -> Array:
-                of_variances, changes = -gradient * weights, (table[:, -1] - table[:, 0]) / DIFFERENCE
-                of_levels = of_variances * ratios * level
-                of_scale = (of_variances * variances) @ changes[kind] - of_levels.sum() * changes[-1] / table[-1, 0]
-                return np.concatenate([[of_scale][:count], 2 * of_levels @ self.ramps])
-
-            return weights, pull_back
+            noise = self._noise((x[:, None] + nudge)[self.parameters.noise])
+            table, lines = _stacked([*noise.variance_ratios(), noise.beta1]).T, np.empty((1 + len(entries), len(kind)))
+            ratios, squares = table[:, :-1], self.scales(x) ** 2
+            levels = ratios * (0.5 / table[:, -1:])
+            lines[0] = (level := levels[0].take(kind) * squares) + floors
+            lines[1 : 1 + count] = ((levels[-1] - levels[0]) / DIFFERENCE).take(kind) * squares
+            lines[1 + count :] = 2 * level * self.ramps.T
+            if self.fit.model.blanks is not None:
+                lines[0] += ratios[0].take(kind) * self.extra
+                lines[1 : 1 + count] += ((ratios[-1] - ratios[0]) / DIFFERENCE).take(kind) * self.extra
+            return lines
 
         return at
 
@@ -227,16 +218,16 @@ class Recorded(Observations):
 
     def opposites(self, x: Array, latents: Latents, rows: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
         now = latents.take(rows)
-        ways = kinds.picked(self.proposal[rows], ~now.bad, rng.random(len(rows)))
+        ways = kinds.picked(self.proposal, rows, ~now.bad, rng.random(len(rows)))
         other = Latents(*self._sites(x, rows, ways, rng)[:2], ~now.bad, ways)
         model, chances = self._tables(self._noise(x[self.parameters.noise]))
         chance, logs = chances[self.places[rows, 0], 0], []
         for one in (now, other):
-            kind, factor, _, _, width, _ = (table[rows, one.kinds] for table in self.ways.tables)
+            kind, factor, _, _, width, _ = (table[one.kinds, rows] for table in self.ways.tables)
             # A way that ignores the curve stands in as a Gaussian that is flat where the curve is.
             volume = np.where(width > 0, width, np.sqrt(2 * np.pi / self.idle))
             prior = np.where(one.bad, chance, 1 - chance) * model[0, kind, 0] * factor
-            logs.append(np.log(prior * volume / self.proposal[rows, one.kinds]))
+            logs.append(np.log(prior * volume / self.proposal[one.kinds, rows]))
         return other, np.where(self.held[rows], NEVER, logs[1] - logs[0])
 
     def couplings(self, x: Array) -> Array:
@@ -247,9 +238,8 @@ class Recorded(Observations):
 
     def log_masses(self, x: Array, f: Array, rows: Array) -> Array:
         """The log probability of each of these readings on its own."""
-        chances = self._chances(x)[self.places[rows]]
-        _, _, peaks, sums = self._weighed(x, f, rows, 1.0, chances)
-        return peaks + np.log((1 - chances[:, 0]) * sums[:, 0] + chances[:, 0] * sums[:, 1])
+        chances, (_, _, peaks, sums) = self._chances(x)[self.places[rows, 0]], self._weighed(x, f)
+        return peaks[rows] + np.log((1 - chances) * sums[0, rows] + chances * sums[1, rows])
 
     def pointwise(self, x: Array, f: Array) -> Array:
         return self.log_masses(x, f, np.arange(len(f))) - np.log(self.step)

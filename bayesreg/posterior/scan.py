@@ -7,6 +7,7 @@ A *mark* is a row at which the regime is drawn afresh. It holds that regime's nu
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,13 +28,13 @@ WEIGHT, TARGET, OTHER_WEIGHT, OTHER_TARGET, GAIN, BAD, IF_GOOD, IF_BAD = range(8
 
 
 @inlined
-def _predicted(belief: Belief, move: Array, factor: float) -> Belief:
+def predicted(belief: Belief, move: Any, factor: float) -> Belief:
     level, slope, noise, P = belief
     return move[0] * level + move[1] * slope, move[2] * slope, move[3] * noise, advanced(P, move, factor)
 
 
 @inlined
-def _observed(belief: Belief, weight: float, target: float) -> tuple[Belief, float, float]:
+def observed(belief: Belief, weight: float, target: float) -> tuple[Belief, float, float]:
     """The new belief; the precision of the row's prediction, and its squared, standardised error."""
     level, slope, noise, P = belief
     g0, g1, g2 = P[0] + P[2], P[1] + P[4], P[2] + P[5]
@@ -52,7 +53,7 @@ def _later(belief: Belief, stop: int, passes: tuple[Array, ...], work: Array) ->
     P, C = belief[3], covariances[stop - 1]
     apart = (P[0] - C[0], P[1] - C[1], P[2] - C[2], P[3] - C[3], P[4] - C[4], P[5] - C[5])
     gap = belief[0] - states[stop - 1, 0], belief[1] - states[stop - 1, 1], belief[2] - states[stop - 1, 2], apart
-    d0, d1, d2, D = _predicted(gap, moves[stop], 0.0)
+    d0, d1, d2, D = predicted(gap, moves[stop], 0.0)
     total = 0.0
     for i, own in enumerate((d0, d1, d2)):
         n0, n1, n2 = informations[stop, i], informations[stop, ENTRIES[i, 1]], informations[stop, ENTRIES[i, 2]]
@@ -82,8 +83,8 @@ def _log_density(
     (table, index), total, product = steps, 0.0, 1.0
     for t in range(start, stop):
         own = OTHER_WEIGHT if flipped and t == start else WEIGHT
-        predicted = _predicted(belief, table[index[t]], factors[t] if index[t] >= 0 else 1.0)
-        belief, precision, square = _observed(predicted, rows[t, own], rows[t, own + 1])
+        before = predicted(belief, table[index[t]], factors[t] if index[t] >= 0 else 1.0)
+        belief, precision, square = observed(before, rows[t, own], rows[t, own + 1])
         total, product = total - square, product * precision / rows[t, WEIGHT]
         if not 1e-100 < product < 1e100:
             total, product = total + math.log(product), 1.0
@@ -95,7 +96,7 @@ def log_evidence(table: Array, index: Array, factors: Array, weights: Array, y: 
     """Of all the rows, up to a constant."""
     belief, total, product = UNKNOWN, 0.0, 1.0
     for t, line in enumerate(index):
-        belief, precision, square = _observed(_predicted(belief, table[line], factors[t]), weights[t], y[t])
+        belief, precision, square = observed(predicted(belief, table[line], factors[t]), weights[t], y[t])
         total, product = total - square, product * precision
         if not 1e-50 < product < 1e50:
             total, product = total + math.log(product), 1.0
@@ -210,8 +211,8 @@ def scan(
                         rows[t, own], rows[t, own + 2] = rows[t, own + 2], rows[t, own]
                     rows[t, GAIN], rows[t, BAD] = -rows[t, GAIN], not bad
         regime = regime if marks[t] < 0 else marks[t]
-        predicted = _predicted(belief, table[index[t]], factors[t] if index[t] >= 0 else 1.0)
-        belief = _observed(predicted, rows[t, WEIGHT], rows[t, TARGET])[0]
+        before = predicted(belief, table[index[t]], factors[t] if index[t] >= 0 else 1.0)
+        belief = observed(before, rows[t, WEIGHT], rows[t, TARGET])[0]
 
 
 @compiled

@@ -11,9 +11,10 @@ from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
 from bayesreg.linalg.switching import SINGLE
 from bayesreg.model.regimes import LEVELS, Runs
 from bayesreg.noise import Faults
-from bayesreg.posterior.additive import tables_of, walk_evidence
-from bayesreg.posterior.chain import Chain
+from bayesreg.posterior.additive import in_lanes, tables_of, walk_evidence
+from bayesreg.posterior.chain import MANY_ROWS, Chain
 from bayesreg.posterior.evidence import LogDensity
+from bayesreg.posterior.lanes import LANES, chosen, log_evidences
 from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.roughness import exchanged
@@ -31,7 +32,8 @@ FADING = ("memory", "scale")
 FAINT = 4.0  # how far below the one that leads the other log variances begin a climb
 CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
-EXCHANGES, EXCHANGED_ROWS = (16, 150), 40_000  # a sweep, within a budget of rows filtered
+NUTS_TURN, SCAN_TURN, TAIL_TURN, RUN_TURN = 4, 3, 4, 16  # see `Chain.has_turn`
+EXCHANGES, EXCHANGED_ROWS = (3, 24), 12_000  # a sweep, within a budget of rows filtered
 
 
 class WalkMoves:
@@ -44,7 +46,7 @@ class WalkMoves:
         self.alone = StateSpace(fitted.form.X, no_trend, Additive([self.walk]), fitted.form.chain)
         self.names = [name for name in self.walk.learned if name in POWERS]
         self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
-        self.run_period = period_of(chain.target.fit)
+        self.run_period = max(period_of(chain.target.fit), RUN_TURN * (len(self.order) >= MANY_ROWS))
         self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted), careful=True)
 
     @property
@@ -87,16 +89,18 @@ class WalkMoves:
             evidence = walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)
             if chain.sweeps == 1 and len(self.sizes) > 1:
                 self._restart(evidence)
-            if chain.has_turn(1):
+            if chain.has_turn(NUTS_TURN):
                 chain.adopt(self.step(evidence))
             if len(self.sizes) > 1:
                 self._exchange(y)
-            chain.latents = chain.latents.weighing(weigh(chain.x[scales])[0])
+            chain.latents = chain.latents.weighing(1 / weigh(chain.x[scales])[0])
         self._redraw(y)
         if len(self.regimes.prior) and len(self.sizes) >= len(self.names) == len(POWERS):
             self._relabel(y)
-        self._move_tails(y)
-        chain.latents = self.regimes.move(chain.observations, chain.x, self.walk, lam, chain.latents, rest)
+        if chain.has_turn(TAIL_TURN, adapts=False):
+            self._move_tails(y)
+        if len(self.regimes.prior) or chain.has_turn(SCAN_TURN, adapts=False):
+            chain.latents = self.regimes.move(chain.observations, chain.x, self.walk, lam, chain.latents, rest)
 
     def _move_runs(self, runs: Runs, rest: Array) -> None:
         """Draw the runs from the switching filter, which sums over the walk, its regimes and jumps, and single faults.
@@ -154,21 +158,20 @@ class WalkMoves:
         tables = tables_of(self.walk, chain.model.lam, along, dict(zip(self.names, units, strict=True)), count + 1)
         tables[:-1] -= tables[-1]
         weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.x[chain.observations.scale_entries]
-        variances = np.zeros((count + 1, len(y)))
+        variances = np.zeros((len(y), count + 1))
         if size == count:
-            variances[-1] = 1 / weigh(scales)[0][self.order]
+            variances[:, -1] = weigh(scales)[0][self.order]
         else:
             levels = wholes[-1] + np.log([1.0, 2.0, 3.0]) / self.signs[-1]
-            one, two, three = (1 / weigh(np.r_[level, scales[1:]])[0][self.order] for level in levels)
+            one, two, three = (weigh(np.r_[level, scales[1:]])[0][self.order] for level in levels)
             if np.max(np.abs(one + three - 2 * two) / two) > 1e-9:  # a spike in a row with a blank input
                 return
-            variances[size], variances[-1] = two - one, np.maximum(2 * one - two, 0.0)
+            variances[:, size], variances[:, -1] = two - one, np.maximum(2 * one - two, 0.0)
         own = chain.parameters.coordinates[self.sizes]
         now, mean, *limits = (self.signs * (x - wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper))
         prior = np.array([mean, own.precision / self.signs**2, *np.sort(limits, axis=0)])
-        logs = exchanged(
-            now, prior, tables, variances, (along.index, self.regimes.chain_factors, y), self.tries, chain.rng
-        )
+        steps = along.index, self.regimes.chain_factors, y
+        logs = exchanged(now, prior, in_lanes(tables), variances, steps, self.tries, chain.rng)
         x = chain.x.copy()
         x[self.sizes] = np.where(logs == now, x[self.sizes], wholes + logs / self.signs)
         chain.adopt_limited(x)
@@ -179,19 +182,16 @@ class WalkMoves:
         names = [name for name in self.walk.learned if name in FADING]
         if not names:
             return
-        name, x, weights = names[chain.sweeps % len(names)], chain.x.copy(), chain.latents.weights[self.order]
+        name, x = names[rng.integers(len(names))], chain.x.copy()
         entry = self.entries[self.walk.learned.index(name)]
         mean, precision, _, _, lower, upper = chain.parameters.coordinates.table[:, entry]
-        logs = mean + rng.standard_normal(self.tries // 8) / np.sqrt(precision)
-        logs, here = np.r_[x[entry], logs[(lower < logs) & (logs < upper)]], -np.inf
-        for log, table in zip(
-            logs, tables_of(self.walk, chain.model.lam, along, {name: np.exp(logs)}, len(logs)), strict=True
-        ):
-            if (
-                np.log(rng.random())
-                < (there := log_evidence(table, along.index, self.regimes.chain_factors, weights, y)) - here
-            ):
-                x[entry], here = log, there
+        logs = mean + rng.standard_normal(LANES) / np.sqrt(precision)
+        inside = (lower < logs) & (logs < upper)
+        inside[0], logs[0] = True, x[entry]
+        tables = tables_of(self.walk, chain.model.lam, along, {name: np.exp(np.where(inside, logs, logs[0]))}, LANES)
+        variances = np.repeat(1 / chain.latents.weights[self.order, None], LANES, axis=1)
+        found = log_evidences(in_lanes(tables), variances, (along.index, self.regimes.chain_factors, y))
+        x[entry] = logs[chosen(np.where(inside, found, -np.inf), rng)]
         chain.adopt_limited(x)
 
     def _relabel(self, y: Array) -> None:

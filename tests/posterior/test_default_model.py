@@ -157,7 +157,7 @@ def test_the_collapsed_densities_and_their_gradients(name):
             assert_gradient(density, x[entries])
     entries = np.r_[layout.entries(lambda part, _: isinstance(part, Walk)), observations.scale_entries]
     weigh, y = observations.reweighed(x, latents), (latents.targets - here.without_walk()[0])[chain.order]
-    assert weigh(x[observations.scale_entries])[0] == pytest.approx(latents.weights, rel=1e-9)
+    assert 1 / weigh(x[observations.scale_entries])[0] == pytest.approx(latents.weights, rel=1e-9)
     assert_gradient(walk_evidence(model.kernel.walk, model.lam, chain, y, weigh), x[entries])
 
 
