@@ -13,7 +13,8 @@ from bayesreg.posterior.walk_moves import WalkMoves
 from bayesreg.terms import Array
 
 COSTLY_SUMS = 3e7  # rows × features² from which the other parts cost more than all the moves on a walk
-REST = 3  # sweeps in which they are then moved once, as they are among many rows
+REST = 3  # sweeps in which they are then moved once
+BLOCK_TURN, NOISE_TURN = 2, 3  # beside a walk; see `Chain.has_turn`
 
 
 class AdditiveChain(Chain):
@@ -33,12 +34,13 @@ class AdditiveChain(Chain):
                 f"{self.target.size:,} rows are too many to sample the scales of a Joint. Give its scale, as in "
                 "chosen_, or use the fit's own probabilities and intervals."
             )
-        self.block_step = self.nuts("curve", self.block_entries)
-        self.joint_step = self.nuts("joint", self.joint_entries)
+        self.block_step = self.nuts("curve", self.block_entries, in_turns=bool(kernel.walk))
+        self.joint_step = self.nuts("joint", self.joint_entries, in_turns=bool(kernel.walk))
         fitted = self.form.condition(kernel, self.model.lam, fit.weights(), fit.targets)
         if not kernel.walk:
             self.flips = self._flips(fitted.left_out()[1], FEW_ROWS)
         else:
+            self.noise_turn = NOISE_TURN
             self.walk = WalkMoves(self, fitted, layout.entries(lambda part, _: isinstance(part, Walk)))
             if not self.observations.coupled:  # the walk's own scan sees to the rows that it alone can follow
                 self.flips = self._flips(fitted.without_walk()[1], 0)
@@ -62,8 +64,7 @@ class AdditiveChain(Chain):
     def _move_curve(self) -> None:
         if self.walk:
             self.walk.move(self.rest)
-            costly = self.form.width**2 * self.target.size > COSTLY_SUMS and self.sweeps > self.tune
-            if not self.has_turn(REST) or (costly and self.sweeps % REST):
+            if not self._blocks_have_turn():
                 self.f = self.rest + self.walk.draw(self.rest)
                 return
         conditioned, flips = self._move_blocks(), self.flips
@@ -72,6 +73,11 @@ class AdditiveChain(Chain):
             if self._flip(mean[flips.rows], covariance_of(conditioned, flips.rows)) is not None:
                 conditioned = self._conditioned()
         self._draw(conditioned)
+
+    def _blocks_have_turn(self) -> bool:
+        if self.form.width**2 * self.target.size > COSTLY_SUMS and self.sweeps > self.tune:
+            return not self.sweeps % REST
+        return self.has_turn(BLOCK_TURN)
 
     def _move_blocks(self) -> StateSpaceConditioned:
         conditioned = self._conditioned()

@@ -28,7 +28,7 @@ from bayesreg.posterior.trace import Draw
 from bayesreg.terms import Array, Beta
 
 MANY_ROWS = 2000
-NOISE_TURN = 2  # see `Chain.has_turn`
+TUNING_TURN = 2  # see `Chain.has_turn`
 SETTLING = 12  # steps in which the parameters adapt to a chain's first mode before any row may leave it
 
 
@@ -36,16 +36,18 @@ class Chain:
     latents: Latents
     f: Array
     flips: Flips | None = None
+    noise_turn = 2
 
     def __init__(self, target: Target, form: Form, tune: int, target_accept: float, rng: np.random.Generator) -> None:
         self.target, self.form, self.rng, self.tune, self.target_accept = target, form, rng, tune, target_accept
+        self.many_rows = target.size >= MANY_ROWS
         self.parameters = parameters = target.parameters
         self.observations = target.observations
         self.adopt(parameters.coordinates.free(target.start))
         self.stats: dict[str, dict[str, Any]] = {}
         self.steps: dict[str, Nuts] = {}
         self.noise_entries = np.arange(parameters.curve.stop, parameters.size)
-        self.noise_step = self.nuts("noise", self.noise_entries, 0, self.observations.stabiliser())
+        self.noise_step = self.nuts("noise", self.noise_entries, 0, self.observations.stabiliser(), in_turns=True)
         self.sweeps, self.share = 0, None
         for variable in parameters.noise_variables if isinstance(self.model.noise, Mixture) else ():
             if variable.own_name == "eps" and isinstance(variable.prior, Beta):
@@ -58,12 +60,14 @@ class Chain:
         settling: int = SETTLING,
         stabiliser: Stabiliser | None = None,
         careful: bool = False,
+        in_turns: bool = False,
     ) -> Callable[[LogDensity], Array] | None:
         """NUTS on these entries, as a function from their likelihood to the next q; None if there are none."""
         if not len(entries):
             return None
         rate = (self.target_accept + 3) / 4 if careful else self.target_accept
-        nuts = self.steps[name] = Nuts(len(entries), self.tune + settling, rate, self.rng)
+        tune = self.tune // TUNING_TURN if in_turns and self.many_rows else self.tune
+        nuts = self.steps[name] = Nuts(len(entries), tune + settling, rate, self.rng)
         coordinates = self.parameters.coordinates[entries]
 
         def step(likelihood: LogDensity) -> Array:
@@ -110,9 +114,9 @@ class Chain:
         raise NotImplementedError
 
     def has_turn(self, period: int, adapts: bool = True) -> bool:
-        """Among many rows, a move that is dear for what it adds is made once in a ``period`` of sweeps; but one that
-        ``adapts`` is made in every sweep of the tuning."""
-        return self.target.size < MANY_ROWS or (adapts and self.sweeps <= self.tune) or not self.sweeps % period
+        """Among many rows, a move that is dear for what it adds is made once in a ``period`` of sweeps; but while one
+        ``adapts``, it is made once in `TUNING_TURN`."""
+        return not self.many_rows or not self.sweeps % (TUNING_TURN if adapts and self.sweeps <= self.tune else period)
 
     def _along(self) -> dict[str, Array]:
         return {}
@@ -127,7 +131,7 @@ class Chain:
             x[self.noise_entries] = own
             return self.observations.density(x, f)
 
-        if self.noise_step and self.has_turn(NOISE_TURN):
+        if self.noise_step and self.has_turn(self.noise_turn):
             self.adopt(self.noise_step(likelihood))
         if self.target.run_draw:
             self.observations = self.observations.with_runs(self.target.run_draw(self.x, f, self.rng))

@@ -7,8 +7,9 @@ import numpy as np
 from bayesreg.fitting.filtering import cliff_of
 from bayesreg.fitting.result import Fit
 from bayesreg.kernels import Walk
+from bayesreg.linalg import kalman
 from bayesreg.linalg.additive_curve import AdditiveCurve
-from bayesreg.linalg.chain import Chain
+from bayesreg.linalg.chain import NO_STATES, Chain
 from bayesreg.model.regimes import LEVELS, REAL_JUMP, Volatility
 from bayesreg.noise import Faults
 from bayesreg.posterior import scan
@@ -104,6 +105,20 @@ class Regimes:
             self.follow(np.where(rows, story.regimes, self.path()))
         self._settle()
 
+    def _trade(self, passes: Passes, y: Array) -> None:
+        """Between two successive jumps. ``y`` is what the walk has to explain beside the present ones."""
+        places, steps = np.flatnonzero(self.jumps), np.zeros(len(y))
+        first, second = places[self.rng.integers(len(places) - 1) :][:2]
+        steps[first], steps[second] = 1.0, -1.0
+        errors = kalman.innovations(
+            passes.moves, passes.gain, np.column_stack([y, climbed(self.plain, steps)]), NO_STATES
+        )
+        pull, curvature = passes.gain[:, 3] * errors[:, 1] @ errors
+        assert self.jump_prior is not None
+        self.jumps += steps * scan.traded(
+            self.jumps[first], self.jumps[second], pull, curvature, self.jump_prior, self.rng
+        )
+
     def move(
         self, observations: Observations, x: Array, walk: Walk, lam: float, latents: Latents, rest: Array
     ) -> Latents:
@@ -112,8 +127,10 @@ class Regimes:
         if self.jump_prior is not None:
             y = (latents.targets - rest - self.climb)[order]
             passes = Passes(self.chain.moves(walk, lam), latents.weights[order], y)
-            self.jumps = self.jumps.copy()
+            before, self.jumps = self.jumps, self.jumps.copy()
             scan.scan_jumps(self.plain.index, passes.gain, passes.tables, self.jumps, self.jump_prior, rng)
+            if np.count_nonzero(self.jumps) > 1:
+                self._trade(passes, y - climbed(self.plain, self.jumps - before))
             self._settle()
         offered, base = (
             np.flatnonzero(rng.random(len(order)) < self.offers * observations.judged[order]),

@@ -23,6 +23,7 @@ UNKNOWN = (0.0, 0.0, 0.0, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))  # the belief before t
 BIRTHS = 1.5  # marks that a scan proposes, for each that the prior expects
 SPELLS = 0.05  # the chance with which it proposes, at a good row, a short spell in another regime
 ONWARD = 0.7  # such a spell, or a mark's move, reaches one row further with this chance
+TRADES = 20  # proposals for a pair of jumps
 WEIGHT, TARGET, OTHER_WEIGHT, OTHER_TARGET, GAIN, BAD, IF_GOOD, IF_BAD = range(8)
 """The columns of ``rows``. The gain is that of `Observations.opposites`, and the last two are its couplings."""
 
@@ -241,6 +242,22 @@ def scan_jumps(
                 jumps[t], d0 = new, d0 + new - now
         taken = gain[t, 3] * (d0 + d2)
         d0, d1, d2 = d0 - gain[t, 0] * taken, d1 - gain[t, 1] * taken, d2 - gain[t, 2] * taken
+
+
+@compiled
+def traded(first: float, second: float, pull: float, curvature: float, prior: Array, rng: np.random.Generator) -> float:
+    """What to add to one jump and take from another, given the log likelihood's slope and curvature in it.
+
+    Two jumps that undo each other about some faults are each pinned by the other, so that neither can shrink alone.
+    """
+    change, here = 0.0, _jump_odds(first, prior) + _jump_odds(second, prior)
+    for _ in range(TRADES):
+        tried = change + prior[1] * (prior[2] / prior[1]) ** rng.random() * rng.standard_normal()
+        there = _jump_odds(first + tried, prior) + _jump_odds(second - tried, prior)
+        there += tried * (pull - 0.5 * curvature * tried)
+        if math.log(rng.random()) < there - here:
+            change, here = tried, there
+    return change
 
 
 @compiled

@@ -11,13 +11,14 @@ from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
 from bayesreg.linalg.switching import SINGLE
 from bayesreg.model.regimes import LEVELS, Runs
 from bayesreg.noise import Faults
+from bayesreg.posterior import spectrum
 from bayesreg.posterior.additive import in_lanes, tables_of, walk_evidence
-from bayesreg.posterior.chain import MANY_ROWS, Chain
+from bayesreg.posterior.chain import Chain
 from bayesreg.posterior.evidence import LogDensity
 from bayesreg.posterior.lanes import LANES, chosen, log_evidences
+from bayesreg.posterior.observations import Reweighing
 from bayesreg.posterior.recorded import Recorded
 from bayesreg.posterior.regimes import Regimes
-from bayesreg.posterior.roughness import exchanged
 from bayesreg.posterior.runs import Story, period_of
 from bayesreg.posterior.scan import log_evidence
 from bayesreg.posterior.stabiliser import Fading, Stabiliser
@@ -32,8 +33,8 @@ FADING = ("memory", "scale")
 FAINT = 4.0  # how far below the one that leads the other log variances begin a climb
 CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
-NUTS_TURN, SCAN_TURN, TAIL_TURN, RUN_TURN = 4, 3, 4, 16  # see `Chain.has_turn`
-EXCHANGES, EXCHANGED_ROWS = (3, 24), 12_000  # a sweep, within a budget of rows filtered
+NUTS_TURN, SCAN_TURN, TAIL_TURN, RUN_TURN = 8, 3, 4, 16  # see `Chain.has_turn`
+LEAPS = 2  # a sweep
 
 
 class WalkMoves:
@@ -45,9 +46,9 @@ class WalkMoves:
         no_trend = replace(fitted.form.trend, degree=-1, rotation=np.eye(0))
         self.alone = StateSpace(fitted.form.X, no_trend, Additive([self.walk]), fitted.form.chain)
         self.names = [name for name in self.walk.learned if name in POWERS]
-        self.tries = int(np.clip(EXCHANGED_ROWS // len(self.order), *EXCHANGES))
-        self.run_period = max(period_of(chain.target.fit), RUN_TURN * (len(self.order) >= MANY_ROWS))
-        self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted), careful=True)
+        self.bands = spectrum.bands_of(len(self.order), len(self.order) / np.sum(fitted.form.chain.index < 0))
+        self.run_period = max(period_of(chain.target.fit), RUN_TURN * chain.many_rows)
+        self.step = chain.nuts("walk", self.entries, 0, self._stabiliser(fitted), careful=True, in_turns=True)
 
     @property
     def walk(self) -> Walk:
@@ -73,10 +74,10 @@ class WalkMoves:
         information = 0.5 * good.sum() / chain.parameters.coordinates.precision[self.sizes]
         plain = places.astype(np.intp), self.wholes - 0.5 * np.log(information) / powers, powers
         gain = np.clip(np.median((fitted.gain[:, 0] * fitted.precisions)[good]), 1e-4, 1.0)  # of the level
-        self.window = 3.5 / gain - 3  # about the rows that the curve averages
+        window = 3.5 / gain - 3  # about the rows that the curve averages
         if not {"bend", "memory"} <= set(learned := self.walk.learned):
             return Stabiliser(*plain)
-        return Fading(*plain, learned.index("bend"), learned.index("memory"), np.log(self.window))
+        return Fading(*plain, learned.index("bend"), learned.index("memory"), np.log(window))
 
     def move(self, rest: Array) -> None:
         """``rest`` is the curve less its walk."""
@@ -91,10 +92,9 @@ class WalkMoves:
                 self._restart(evidence)
             if chain.has_turn(NUTS_TURN):
                 chain.adopt(self.step(evidence))
-            if len(self.sizes) > 1:
-                self._exchange(y)
+            if self.walk.input is not None:
+                self._leap(y, weigh)
             chain.latents = chain.latents.weighing(1 / weigh(chain.x[scales])[0])
-        self._redraw(y)
         if len(self.regimes.prior) and len(self.sizes) >= len(self.names) == len(POWERS):
             self._relabel(y)
         if chain.has_turn(TAIL_TURN, adapts=False):
@@ -147,51 +147,44 @@ class WalkMoves:
         form, y = self.alone.on(self.regimes.chain), chain.latents.targets - rest - climb
         return form.condition(Additive([self.walk]), chain.model.lam, chain.latents.weights, y).draw(chain.rng) + climb
 
-    def _exchange(self, y: Array) -> None:
-        chain, count, along, size = self.chain, len(self.sizes), self.regimes.chain, len(self.names)
-        wholes = self.wholes.copy()
-        if "bend" in self.names:  # so that a unit of it stands in for a unit of drift
-            wholes[self.names.index("bend")] += 2 * np.log(1 / self.walk.memory[0] + 1 / self.window)
-        if "noise" in self.names and chain.sweeps % 2:  # and so, in turn, does one of the noise that fades slowly
-            wholes[self.names.index("noise")] += np.log(0.5 * (self.walk.scale[0] + self.window))
-        units = np.exp(wholes[:size, None]) * np.eye(size, count + 1)
-        tables = tables_of(self.walk, chain.model.lam, along, dict(zip(self.names, units, strict=True)), count + 1)
-        tables[:-1] -= tables[-1]
-        weigh, scales = chain.observations.reweighed(chain.x, chain.latents), chain.x[chain.observations.scale_entries]
-        variances = np.zeros((len(y), count + 1))
-        if size == count:
-            variances[:, -1] = weigh(scales)[0][self.order]
-        else:
-            levels = wholes[-1] + np.log([1.0, 2.0, 3.0]) / self.signs[-1]
+    def _white(self, weigh: Reweighing) -> tuple[Array, Array | None]:
+        """Two lines: what a unit of the noise's variance adds to each row's, and the rest. And the rows' variances at
+        one fixed value of it; None if it cannot move here."""
+        scales = self.chain.x[self.chain.observations.scale_entries]
+        if len(self.sizes) > len(self.names):
+            levels = self.wholes[-1] + np.log([1.0, 2.0, 3.0]) / self.signs[-1]
             one, two, three = (weigh(np.r_[level, scales[1:]])[0][self.order] for level in levels)
-            if np.max(np.abs(one + three - 2 * two) / two) > 1e-9:  # a spike in a row with a blank input
-                return
-            variances[:, size], variances[:, -1] = two - one, np.maximum(2 * one - two, 0.0)
-        own = chain.parameters.coordinates[self.sizes]
-        now, mean, *limits = (self.signs * (x - wholes) for x in (chain.x[self.sizes], own.mean, own.lower, own.upper))
-        prior = np.array([mean, own.precision / self.signs**2, *np.sort(limits, axis=0)])
-        steps = along.index, self.regimes.chain_factors, y
-        logs = exchanged(now, prior, in_lanes(tables), variances, steps, self.tries, chain.rng)
-        x = chain.x.copy()
-        x[self.sizes] = np.where(logs == now, x[self.sizes], wholes + logs / self.signs)
-        chain.adopt_limited(x)
+            if np.max(np.abs(one + three - 2 * two) / two) < 1e-9:  # unless a spike is in a row with a blank input
+                unit = np.exp(-self.signs[-1] * self.wholes[-1])
+                return np.array([(two - one) * unit, np.maximum(2 * one - two, 0.0)]), one
+        return np.outer([0.0, 1.0], weigh(scales)[0][self.order]), None
 
-    def _redraw(self, y: Array) -> None:
-        """Propose the times over which the state fades from their priors, which is all they have where it is small."""
-        chain, along, rng = self.chain, self.regimes.chain, self.chain.rng
-        names = [name for name in self.walk.learned if name in FADING]
-        if not names:
+    def _leap(self, y: Array, weigh: Reweighing) -> None:
+        """Choose among values that give the rows a like spectrum. The tie must not depend on the values that move."""
+        chain, along, walk, (noise, typical) = self.chain, self.regimes.chain, self.walk, self._white(weigh)
+        moving = {name: own for name, own in zip(walk.learned, self.entries, strict=False) if name in spectrum.NAMES}
+        moving |= {} if typical is None else {"white": self.sizes[-1]}
+        if not moving:
             return
-        name, x = names[rng.integers(len(names))], chain.x.copy()
-        entry = self.entries[self.walk.learned.index(name)]
-        mean, precision, _, _, lower, upper = chain.parameters.coordinates.table[:, entry]
-        logs = mean + rng.standard_normal(LANES) / np.sqrt(precision)
-        inside = (lower < logs) & (logs < upper)
-        inside[0], logs[0] = True, x[entry]
-        tables = tables_of(self.walk, chain.model.lam, along, {name: np.exp(np.where(inside, logs, logs[0]))}, LANES)
-        variances = np.repeat(1 / chain.latents.weights[self.order, None], LANES, axis=1)
-        found = log_evidences(in_lanes(tables), variances, (along.index, self.regimes.chain_factors, y))
-        x[entry] = logs[chosen(np.where(inside, found, -np.inf), rng)]
+        free, entries = np.array([spectrum.NAMES.index(name) for name in moving]), list(moving.values())
+        signs = np.array([self.signs[-1] if name == "white" else 1.0 for name in moving])
+        logs, prior = np.log([np.ravel(getattr(walk, name, 1.0))[0] for name in spectrum.NAMES]), np.zeros((4, 6))
+        logs[free], own = signs * chain.x[entries], chain.parameters.coordinates[entries]
+        prior[:2, free] = signs * own.mean, own.precision / signs**2
+        prior[2:, free] = np.sort([signs * own.lower, signs * own.upper], axis=0)
+        weights, start = 1 / (noise[1] if typical is None else typical), logs[free]
+        usual = 0.5 / chain.model.lam * np.exp(np.log(self.regimes.factors).mean())
+        units = np.r_[[usual] * 3, noise @ (weights / weights.sum()) ** 2 * len(y)]
+        for _ in range(LEAPS):
+            tried = spectrum.alike(logs, free, prior, units, self.bands, chain.rng)
+            values = dict(zip(spectrum.NAMES, np.exp(tried.T), strict=True))
+            tables = in_lanes(tables_of(walk, chain.model.lam, along, values, LANES))
+            variances = noise.T @ [values["white"], np.ones(LANES)]
+            logs = tried[
+                chosen(log_evidences(tables, variances, (along.index, self.regimes.chain_factors, y)), chain.rng)
+            ]
+        x = chain.x.copy()
+        x[entries] = np.where(logs[free] == start, x[entries], logs[free] / signs)
         chain.adopt_limited(x)
 
     def _relabel(self, y: Array) -> None:

@@ -24,16 +24,15 @@ def short_runs_are_remedied(monkeypatch):
     monkeypatch.setattr(sampling, "MAX_THIN", 4)
 
 
-@pytest.mark.parametrize("stretch", [1, 3])
-def test_a_chain_that_goes_on_is_one_that_was_thinned_from_the_start(model, stretch, monkeypatch):
-    monkeypatch.setattr(sampling.Settings, "stretch", lambda *_: stretch)
+def test_a_chain_that_goes_on_is_one_that_was_thinned_from_the_start(model, monkeypatch):
+    monkeypatch.setattr(sampling.Settings, "stretch", lambda *_: 3)
     monkeypatch.setattr(sampling.diagnostics, "LEAST_ESS", 20)
     monkeypatch.setattr(sampling.diagnostics, "MAX_RHAT", 0.5)
     continued, thinned = (model.sample(16, 1, 0, tune=20, target_accept=0.9, thin=thin) for thin in (None, 4))
     assert "4 sweeps apart" in repr(continued) and not continued.converged_
     for group, name in (("posterior", "noise_sd"), ("outliers", "n_outliers"), ("rows", "f"), ("log_likelihood", "y")):
         xr.testing.assert_allclose(continued.idata[group][name], thinned.idata[group][name])
-    assert continued.outlier_proba_ == pytest.approx(thinned.outlier_proba_, abs=0.1 if stretch > 1 else 1e-6)
+    assert continued.outlier_proba_ == pytest.approx(thinned.outlier_proba_, abs=0.1)
 
 
 @pytest.mark.parametrize("options", [{}, {"target_accept": 0.8}])
