@@ -88,11 +88,14 @@ class Recorded(Observations):
         other._hold(held)
         return other
 
-    def told(self, x: Array, rows: Array, bad: Array, rng: np.random.Generator) -> Latents:
-        """Latent values for rows that have joined or left a run, of which these are ``bad`` all the same."""
+    def told(self, x: Array, rows: Array, bad: Array, rippled: Array, rng: np.random.Generator) -> Latents:
+        """Latent values for rows that have joined or left a run, of which these are ``bad`` all the same.
+
+        A bad one begins as wild, which suits any curve, until the next draw of the kinds. A spike or a slip that was
+        picked without the curve could be far from it, and would then be taken for a jump.
+        """
         bad = bad | self.held[rows] | ~self.possible[rows]
-        ways = np.where(self.held[rows], WILD, kinds.picked(self.proposal, rows, bad, rng.random(len(rows))))
-        weights, targets, width = self._sites(x, rows, ways := np.where(bad, ways, 0), rng)
+        weights, targets, width = self._sites(x, rows, ways := np.where(bad, WILD, RIPPLE * rippled), rng)
         return Latents(weights, np.where(width < np.inf, targets, self.y[rows]), bad, ways)
 
     def variances(self, x: Array, noise: Faults) -> Array:

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from bayesreg.fitting.filtering import run_filter
 from bayesreg.kernels import Additive, Walk
 from bayesreg.linalg.statespace import StateSpace, StateSpaceConditioned
-from bayesreg.linalg.switching import SINGLE
+from bayesreg.linalg.switching import RIPPLED, SINGLE
 from bayesreg.model.regimes import LEVELS, Runs
 from bayesreg.noise import Faults
 from bayesreg.posterior import spectrum
@@ -97,9 +97,10 @@ class WalkMoves:
             chain.latents = chain.latents.weighing(1 / weigh(chain.x[scales])[0])
         if len(self.regimes.prior) and len(self.sizes) >= len(self.names) == len(POWERS):
             self._relabel(y)
-        if chain.has_turn(TAIL_TURN, adapts=False):
+        restless = len(self.regimes.prior) > 0  # the regimes are then the slowest to mix, and the tails with them
+        if restless or chain.has_turn(TAIL_TURN, adapts=False):
             self._move_tails(y)
-        if len(self.regimes.prior) or chain.has_turn(SCAN_TURN, adapts=False):
+        if restless or chain.has_turn(SCAN_TURN, adapts=False):
             chain.latents = self.regimes.move(chain.observations, chain.x, self.walk, lam, chain.latents, rest)
 
     def _move_runs(self, runs: Runs, rest: Array) -> None:
@@ -116,8 +117,9 @@ class WalkMoves:
         if (changed := (after.held != before.held)[self.order]).any():
             changed[1:] |= changed[:-1] & (along.index[1:] >= 0)
             self.regimes.retold(changed, story)
-            rows, single = self.order[changed], story.kinds[changed] == SINGLE
-            chain.latents = chain.latents.changed(rows, after.told(chain.x, rows, single, chain.rng))
+            rows, kinds = self.order[changed], story.kinds[changed]
+            told = after.told(chain.x, rows, kinds == SINGLE, kinds == RIPPLED, chain.rng)
+            chain.latents = chain.latents.changed(rows, told)
 
     def _restart(self, evidence: LogDensity) -> None:
         """Climb from where each variance is the whole roughness, and begin at the top if it is far above the fit.

@@ -161,6 +161,13 @@ def test_the_collapsed_densities_and_their_gradients(name):
     assert_gradient(walk_evidence(model.kernel.walk, model.lam, chain, y, weigh), x[entries])
 
 
+def test_a_single_fault_that_leaves_a_run_does_not_pull_on_the_curve():
+    target, rng = Target(fitted("series").fit_), np.random.default_rng(0)
+    rows, bad = np.arange(120), np.arange(120) % 2 > 0
+    latents = target.free.told(target.start, rows, bad, np.zeros(120, dtype=bool), rng)
+    assert np.array_equal(latents.bad, bad) and latents.weights[bad].max() < 1e-6 * latents.weights[~bad].min()
+
+
 def test_the_stabiliser_keeps_the_density():
     stabiliser = Stabiliser(np.array([0, 2]), np.array([-1.0, 2.0]), np.array([0.5, -1.0]))
     q = np.array([3.0, 0.2, -4.0])
