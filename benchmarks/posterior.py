@@ -181,13 +181,13 @@ def run_real(options):
 
 
 def run_field(options):
-    """Each development set of up to 1,000 rows, spoiled as in `benchmarks.field`, without the sampler's second run."""
+    """Each development set of up to 1,000 rows, spoiled as in `benchmarks.field`."""
     for entry in entries():
         if entry.origin == "development" and (not options.only or entry.name in options.only):
             trial = planted(entry, options.seed)
             if len(trial.inputs) <= 1000:
                 model = RobustRegressor(progress=False).fit(trial.inputs[trial.kept], trial.y)
-                show(sampled_line(entry.name, model, options, thin=1, target_accept=0.8))
+                show(sampled_line(entry.name, model, options))
 
 
 def run_hourly(options):

@@ -85,7 +85,10 @@ class AdditiveChain(Chain):
             self.adopt(self.joint_step(self.layout.evidence(conditioned, self.x, self.joint_entries, True)))
             conditioned = self._conditioned()
         if self.block_step:
-            self.adopt(self.block_step(self.layout.evidence(conditioned, self.x, self.block_entries, False)))
+            evidence = self.layout.evidence(conditioned, self.x, self.block_entries, False)
+            # This step reads no rows, so it makes up for the turns that the sums have missed.
+            for _ in range(BLOCK_TURN if self.walk and self.many_rows and self.sweeps > self.tune else 1):
+                self.adopt(self.block_step(evidence))
             conditioned = conditioned.with_variances(self.layout.at(self.x))
         return conditioned
 

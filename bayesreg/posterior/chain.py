@@ -73,10 +73,12 @@ class Chain:
         def step(likelihood: LogDensity) -> Array:
             q, density = self.q.copy(), partial(coordinates.log_density, likelihood=likelihood)
             if stabiliser:
-                u, self.stats[name] = nuts(stabiliser.pulled_back(density), stabiliser.forward(q[entries]))
+                u, stats = nuts(stabiliser.pulled_back(density), stabiliser.forward(q[entries]))
                 q[entries] = stabiliser.inverse(u)[0]
             else:
-                q[entries], self.stats[name] = nuts(density, q[entries])
+                q[entries], stats = nuts(density, q[entries])
+            stats["diverging"] |= self.stats.get(name, stats)["diverging"]  # a sweep may take the step twice
+            self.stats[name] = stats
             return q
 
         return step

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from bayesreg.compiled import compiled
 from bayesreg.fitting.level import NoiseLevel
 from bayesreg.fitting.model import Model
 from bayesreg.noise import NoiseModel
@@ -25,10 +26,8 @@ class Coordinates:
 
     def __init__(self, table: Array) -> None:
         """Each column of ``table``: a normal prior's mean and precision, a Beta's a and b, and the limits."""
-        self.table = table
-        self.mean, self.precision, self.a, b, self.lower, self.upper = table
-        self.total = self.a + b
-        self.any_shares = bool(self.total.any())
+        self.table = np.ascontiguousarray(table)
+        self.mean, self.precision, _, _, self.lower, self.upper = self.table
 
     def __getitem__(self, entries: Array | list[int]) -> "Coordinates":
         return Coordinates(self.table[:, entries])
@@ -40,24 +39,35 @@ class Coordinates:
         return np.clip(x, self.lower + INSIDE, self.upper - INSIDE)
 
     def limited(self, q: Array) -> Array:
-        return q - np.logaddexp(0.0, q - self.upper) + np.logaddexp(0.0, self.lower - q)
+        return _limited(q, self.lower, self.upper)[0]
 
     def log_prior(self, x: Array) -> tuple[float, Array]:
         """Up to a constant, and its gradient."""
-        distance = x - self.mean
-        gradient = -self.precision * distance
-        value = 0.5 * (distance @ gradient)
-        if not self.any_shares:
-            return value, gradient
-        return value + self.a @ x - self.total @ np.logaddexp(0.0, x), gradient + self.a - self.total * expit(x)
+        return _log_prior(x, self.table)
 
     def log_density(self, q: Array, likelihood: Any) -> tuple[float, Array]:
         """The log posterior of q and its gradient, given the function that returns those of the likelihood in x."""
-        above, below = np.logaddexp(0.0, q - self.upper), np.logaddexp(0.0, self.lower - q)
-        x = q - above + below
+        x, log_volume, slopes, pulls = _limited(q, self.lower, self.upper)
         (value, gradient), (prior, pull) = likelihood(x), self.log_prior(x)
-        under, over = np.exp(-above), np.exp(-below)
-        return value + prior - (above + below).sum(), (gradient + pull) * (under + over - 1) + under - over
+        return value + prior + log_volume, (gradient + pull) * slopes + pulls
+
+
+@compiled
+def _limited(q: Array, lower: Array, upper: Array) -> tuple[Array, float, Array, Array]:
+    """x; the log of the Jacobian, up to a constant; dx/dq; and that log's gradient."""
+    above, below = np.logaddexp(0.0, q - upper), np.logaddexp(0.0, lower - q)
+    under, over = np.exp(-above), np.exp(-below)
+    return q - above + below, -(above + below).sum(), under + over - 1, under - over
+
+
+@compiled
+def _log_prior(x: Array, table: Array) -> tuple[float, Array]:
+    value, gradient = 0.0, np.empty(len(x))
+    for entry, own in enumerate(x):
+        mean, precision, a, b = table[:4, entry]
+        value += a * own - (a + b) * np.logaddexp(0.0, own) - 0.5 * precision * (own - mean) ** 2
+        gradient[entry] = a - (a + b) / (1 + np.exp(-own)) - precision * (own - mean)
+    return value, gradient
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ FADING = ("memory", "scale")
 FAINT = 4.0  # how far below the one that leads the other log variances begin a climb
 CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
-NUTS_TURN, SCAN_TURN, TAIL_TURN, RUN_TURN = 8, 3, 4, 16  # see `Chain.has_turn`
+NUTS_TURN, SCAN_TURN, TAIL_TURN, RUN_TURN = 12, 3, 4, 16  # see `Chain.has_turn`
 LEAPS = 2  # a sweep
 
 
