@@ -28,11 +28,12 @@ def test_a_chain_that_goes_on_is_one_that_was_thinned_from_the_start(model, monk
     monkeypatch.setattr(sampling.Settings, "stretch", lambda *_: 3)
     monkeypatch.setattr(sampling.diagnostics, "LEAST_ESS", 20)
     monkeypatch.setattr(sampling.diagnostics, "MAX_RHAT", 0.5)
-    continued, thinned = (model.sample(16, 1, 0, tune=20, target_accept=0.9, thin=thin) for thin in (None, 4))
+    continued, thinned, first = (model.sample(16, 1, 0, tune=20, target_accept=0.9, thin=own) for own in (None, 4, 1))
     assert "4 sweeps apart" in repr(continued) and not continued.converged_
     for group, name in (("posterior", "noise_sd"), ("outliers", "n_outliers"), ("rows", "f"), ("log_likelihood", "y")):
         xr.testing.assert_allclose(continued.idata[group][name], thinned.idata[group][name])
-    assert continued.outlier_proba_ == pytest.approx(thinned.outlier_proba_, abs=0.1)
+    ours, late, early = (one.idata["rows"]["outlier_proba"].values[0] for one in (continued, thinned, first))
+    assert ours[-1] == pytest.approx(late[-1], abs=1e-6) and ours[0] == pytest.approx(early[:4].mean(axis=0), abs=1e-6)
 
 
 @pytest.mark.parametrize("options", [{}, {"target_accept": 0.8}])
