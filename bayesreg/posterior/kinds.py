@@ -115,14 +115,8 @@ def weighed(
     for way in range(WAYS):
         own, line, mass, slope = min(way, DECIMAL), 0 if way < WILD else way, masses[way], slopes[way]
         share, ratio, sign_share, sign_ratio = model[0, own], model[1, own], model[0, SIGN], model[1, SIGN]
-        kinds, factors, lows, highs, spans, flickers = (
-            kind[line],
-            factor[line],
-            low[line],
-            high[line],
-            width[line],
-            flicker[line],
-        )
+        kinds, factors, lows, highs = kind[line], factor[line], low[line], high[line]
+        spans, flickers = width[line], flicker[line]
         reach, wide = REACH**2 if way >= DECIMAL else math.inf, 0
         if way in (WILD, CODE) or (way < WILD and share == 0):
             for i in range(size):

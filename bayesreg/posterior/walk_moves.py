@@ -177,14 +177,13 @@ class WalkMoves:
         weights, start = 1 / (noise[1] if typical is None else typical), logs[free]
         usual = 0.5 / chain.model.lam * np.exp(np.log(self.regimes.factors).mean())
         units = np.r_[[usual] * 3, noise @ (weights / weights.sum()) ** 2 * len(y)]
+        steps = along.index, self.regimes.chain_factors, y
         for _ in range(LEAPS):
             tried = spectrum.alike(logs, free, prior, units, self.bands, chain.rng)
             values = dict(zip(spectrum.NAMES, np.exp(tried.T), strict=True))
             tables = in_lanes(tables_of(walk, chain.model.lam, along, values, LANES))
             variances = noise.T @ [values["white"], np.ones(LANES)]
-            logs = tried[
-                chosen(log_evidences(tables, variances, (along.index, self.regimes.chain_factors, y)), chain.rng)
-            ]
+            logs = tried[chosen(log_evidences(tables, variances, steps), chain.rng)]
         x = chain.x.copy()
         x[entries] = np.where(logs[free] == start, x[entries], logs[free] / signs)
         chain.adopt_limited(x)
