@@ -139,10 +139,10 @@ class Recorded(Observations):
         return total + peaks[self.sure].sum(), np.concatenate([gradient, 2 * of_rows @ self.ramps])
 
     def draw(self, x: Array, f: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
-        (masses, _, _, sums), rows = self._weighed(x, f), np.arange(len(f))
-        _, proba, _, bad = kinds.smoothed(sums, self.order, self._chances(x), self.places, rng.random(len(self.order)))
-        ways = kinds.picked(masses, rows, bad, rng.random(len(f)))
-        ways[self.held] = WILD
+        (masses, _, _, sums), order, rows = self._weighed(x, f), self.order, np.arange(len(f))
+        _, proba, _, bad = kinds.smoothed(sums, order, self._chances(x), self.places, rng.random(len(order)))
+        ways = np.full(len(f), WILD)
+        ways[order] = kinds.picked(masses, order, bad[order], rng.random(len(order)))
         weights, targets, width = self._sites(x, rows, ways, rng)
         wide = np.flatnonzero(width**2 * weights > FLAT)
         low, high, sds = self.ways.low[ways[wide], wide], self.ways.high[ways[wide], wide], weights[wide] ** -0.5
