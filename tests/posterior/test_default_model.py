@@ -157,8 +157,15 @@ def test_the_collapsed_densities_and_their_gradients(name):
             assert_gradient(density, x[entries])
     entries = np.r_[layout.entries(lambda part, _: isinstance(part, Walk)), observations.scale_entries]
     weigh, y = observations.reweighed(x, latents), (latents.targets - here.without_walk()[0])[chain.order]
-    assert weigh(x[observations.scale_entries])[0] == pytest.approx(latents.weights, rel=1e-9)
+    assert 1 / weigh(x[observations.scale_entries])[0] == pytest.approx(latents.weights, rel=1e-9)
     assert_gradient(walk_evidence(model.kernel.walk, model.lam, chain, y, weigh), x[entries])
+
+
+def test_a_single_fault_that_leaves_a_run_does_not_pull_on_the_curve():
+    target, rng = Target(fitted("series").fit_), np.random.default_rng(0)
+    rows, bad = np.arange(120), np.arange(120) % 2 > 0
+    latents = target.free.told(target.start, rows, bad, np.zeros(120, dtype=bool), rng)
+    assert np.array_equal(latents.bad, bad) and latents.weights[bad].max() < 1e-6 * latents.weights[~bad].min()
 
 
 def test_the_stabiliser_keeps_the_density():
