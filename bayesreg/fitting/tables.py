@@ -10,9 +10,10 @@ from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.starts import FEW_ROWS, MILD
 from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of, with_parts
-from bayesreg.kernels import Levels, Slope, Walk
+from bayesreg.kernels import Joint, Levels, Slope, Walk
 
 SMALL_CLUMP = 0.02  # the share of the rows up to which a clump cannot have misled the fit of the others
+MANY_FLAGS = 0.05  # of the rows
 RACE_ROWS = 700  # on which the response's scales are compared
 
 
@@ -88,7 +89,18 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
             found = structure.tried(found, [walk, *parts], 3 * AGAINST_PART, SEARCH)
     found = search.rescaled(found if joint_first else _with_interactions(structure, found))
     structure = search.structure(found.problem)
-    return structure.with_level(structure.starts.sided(found) if found.flagged.mean() > CROWD else found)
+    found = structure.with_level(structure.starts.sided(found) if found.flagged.mean() > CROWD else found)
+    return _reheard(structure, found)
+
+
+def _reheard(structure: Structure, found: Attempt) -> Attempt:
+    """A surface that was learned without many rows is too stiff for them. It is learned again with the milder half."""
+    starts, parts, sizes = structure.starts, kernel_of(found).parts, np.abs(found.residual / found.sds)
+    if starts.large or found.flagged.mean() < MANY_FLAGS or not (parts and isinstance(parts[-1], Joint)):
+        return found
+    gross = starts.impossible | found.flagged & (sizes > 2 * np.median(sizes[found.flagged]))
+    other = starts.resume(starts.lenient(found.model, 6, gross), WEIGH)
+    return starts.best(found, structure.with_knots(other))
 
 
 def _with_interactions(structure: Structure, found: Attempt) -> Attempt:
