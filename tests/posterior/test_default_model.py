@@ -10,7 +10,7 @@ import pytest
 
 from bayesreg import RobustRegressor
 from bayesreg.fitting.sites import chances
-from bayesreg.kernels import Additive, Blank, Joint, Levels, Season, Slope, Smooth, Walk
+from bayesreg.kernels import Additive, Blank, Holidays, Joint, Lag, Levels, Modulation, Season, Slope, Smooth, Walk
 from bayesreg.model import likelihood
 from bayesreg.model.regimes import Runs, Volatility
 from bayesreg.noise import Faults, Mixture, StudentT
@@ -67,7 +67,15 @@ def panel(rng):
     )
 
 
-MODELS = {"table": table, "series": series, "panel": panel, "mixture": lambda rng: table(rng, Mixture())}
+def load(rng):
+    """Days with a holiday, a lagged input that also changes the week's shape, and an erratic spell."""
+    X = pd.DataFrame({"t": pd.date_range("2024-03-01", periods=60), "x": rng.normal(size=60)})
+    y = X["x"].ewm(halflife=2).mean() + rng.normal(0, 0.05, 60) + rng.normal(0, 4, 60) * (np.arange(60) // 10 == 4)
+    parts = [Walk("t"), Lag("x", "t", 3.0, size=4), Modulation("x", "t", 7.0, 1), Holidays("t", ["Easter-2"])]
+    return RobustRegressor(Additive(parts), Faults(level=False)).fit(X, y)
+
+
+MODELS = {"table": table, "series": series, "panel": panel, "load": load, "mixture": lambda rng: table(rng, Mixture())}
 
 
 @cache

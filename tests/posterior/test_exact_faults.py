@@ -14,7 +14,7 @@ from bayesreg.kernels import Additive, Linear, Slope, Walk
 from bayesreg.linalg.lattice import traced
 from bayesreg.model.readings import FLICKER
 from bayesreg.model.recording import Recording
-from bayesreg.model.regimes import CLUMP, LASTING, LEVELS, Runs, Volatility, levy
+from bayesreg.model.regimes import BRIEF, CLUMP, ERRATIC, LASTING, LEAST_SPELL, LEVELS, Runs, Volatility, levy
 from bayesreg.noise import Faults
 from bayesreg.noise.faults import CODE, DECIMAL, POWER_SHARES, SIGN, SPIKE, TAIL_SDS, WILD
 from bayesreg.posterior.regimes import jump_prior
@@ -217,6 +217,30 @@ def test_stuck_runs_match_enumeration(monkeypatch):
     exact = special.softmax(logs) @ stuck
     assert 0.1 < exact < 0.9 and filtered(fit, runs, volatility).stuck[3:5] == pytest.approx(exact, abs=0.03)
     assert_mean(model.sample(1000, 1, 0, tune=20).idata["rows"]["in_run"][..., 3], exact, 0.03)
+
+
+def test_an_erratic_spell_matches_enumeration():
+    y = np.array([0.1, -0.1, 0.0, 0.1, 6.1, -7.3, 4.4, -2.2, 8.0, -5.1, 3.3, -6.6, 0.6, 0.1, -0.2, 0.0, 0.1])
+    rows, runs, volatility = np.arange(len(y)), Runs(0.0, 0.0, 0.0, 0.01), Volatility.steady(0.0)
+    model = walk_fit(y, volatility, runs, {"eps": 1e-3}, drift=1e-6, bend=1e-9, noise=1e-6)
+    fit, logs, spells = model.fit_, [], []
+    whole, least = (
+        walk_covariance(fit.model.kernel.walk, np.ones((1, len(y) - 1))),
+        ERRATIC * jump_prior(fit, volatility)[1],
+    )
+    for stop in range(4 + LEAST_SPELL, len(y)):
+        inside, own, length = (rows >= 4) & (rows < stop), fit.problem.y[4:stop], stop - 4
+        sds = np.maximum(np.sqrt(np.r_[0.0, np.cumsum(own**2)[:-1]] / np.maximum(np.arange(length), 1)), least)
+        lasting = [(n / (n + 1)) ** LASTING * (1 - 1 / BRIEF) for n in range(LEAST_SPELL, length + 1)]
+        logs.append(log_rows(fit, whole, 3 * inside)[0] + np.log([*lasting[:-1], 1 - lasting[-1]]).sum())
+        logs[-1] += np.sum(
+            stats.t.logpdf(own, 1 + np.arange(length), scale=sds) + np.log(fit.problem.readings.width[inside])
+        )
+        spells.append(inside)
+    exact = special.softmax(logs) @ np.array(spells)
+    assert 0.1 < exact[12] < 0.9 and filtered(fit, runs, volatility).erratic == pytest.approx(exact, abs=0.05)
+    drawn = model.sample(600, 1, 0, tune=20).idata["rows"]["in_run"]
+    assert drawn.mean("draw")[0].values == pytest.approx(exact, abs=0.15)
 
 
 @pytest.mark.parametrize("height", [1.1, 3.0])
