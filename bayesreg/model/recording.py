@@ -98,7 +98,8 @@ class Recording:
             values[ends & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]
             for beyond in (below, np.sum(counts * ~coded) - below - counts)
         ]
-        widths = np.where(piled, np.minimum(counts / density, spread), 0.0)
+        sides = 2 - np.isin(values, np.concatenate(limits))  # from which a heap gathers its rows
+        widths = np.where(piled, np.minimum(counts / density, sides * spread / 2), 0.0)
         widths = np.maximum(widths, _coarser(values, finest, spread) * ~coded)
         # Any code but 0 was first a wild value, whose probability its rows share. Or two readings that agree by chance
         # would vouch for their own code.

@@ -276,7 +276,7 @@ def test_draws_from_the_lattice_have_its_probabilities():
     runs, volatility, rng = Runs(0.02, 0.02, 0.2, 0.0), Volatility(jumps=0.02), np.random.default_rng(0)
     found = filtered(walk_fit(y, volatility, runs).fit_, runs, volatility)
     kinds, regimes, _ = np.moveaxis([traced(found.lattice, rng) for _ in range(4000)], 1, 0)
-    assert np.mean(kinds[..., None] == np.arange(8), axis=0) == pytest.approx(found.kinds, abs=0.03)
+    assert np.mean(kinds[..., None] == np.arange(found.kinds.shape[1]), axis=0) == pytest.approx(found.kinds, abs=0.03)
     outside = (kinds <= tracking.switching.JUMP)[..., None]
     assert np.mean(outside & (regimes[..., None] == np.arange(len(LEVELS))), axis=0) == pytest.approx(
         found.regimes, abs=0.03
