@@ -11,6 +11,7 @@ from bayesreg.terms import Array
 MISFIT = "The model may not fit"
 LEAST_FLAGS = 8
 MOSTLY = 0.5  # of a level's or a weekday's rows flagged
+MANY = 0.25  # of the rows flagged
 CONTRAST = 5.0  # times the share that is flagged among the other rows
 
 
@@ -26,6 +27,14 @@ def misfits(fit: Fit, table: Table, proba: Array) -> list[str]:
     flagged = (proba > 0.5)[judged]
     if flagged.sum() < LEAST_FLAGS or (fit.events and fit.events.in_run.sum() > 0.5 * flagged.sum()):
         return found
+    if (
+        flagged.mean() > MANY
+        and (kept := pd.Series(table.y[judged][~flagged]).value_counts(normalize=True)).max() > MOSTLY
+    ):
+        found.append(
+            f"{MISFIT}: it flags {flagged.mean():.0%} of the rows, and most of the others have the one value "
+            f"{kept.idxmax():g}. If that is a customary value and not the only right one, fit the other rows alone."
+        )
     for name, values in _groupings(table):
         codes, labels = pd.factorize(values[judged], use_na_sentinel=False)
         counts, sizes = np.bincount(codes, flagged), np.bincount(codes)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg.compiled import compiled
-from bayesreg.linalg.switching import JUMP, REGIME, STICKS, STUCK, TRACKS, WEIGHT
+from bayesreg.linalg.switching import JUMP, STICKS, STUCK, TRACKS
+from bayesreg.linalg.tracks import REGIME, WEIGHT
 from bayesreg.model.regimes import LEVELS
 from bayesreg.terms import Array
 

@@ -10,8 +10,42 @@ import math
 import numpy as np
 
 from bayesreg.compiled import compiled, inlined
-from bayesreg.linalg.kalman import Symmetric, advanced
-from bayesreg.model.likelihood import interval
+from bayesreg.linalg.tracks import (
+    BELIEF,
+    CLOSE,
+    FLICKER,
+    HELD,
+    HIGH,
+    HOLD,
+    LOW,
+    NOISE,
+    OPENED,
+    PRIOR,
+    REGIME,
+    REST,
+    RIPPLE,
+    SCATTER,
+    SHADOW,
+    SHIFT,
+    SHIFT_VARIANCE,
+    SIZE,
+    SPELL,
+    SPIKE,
+    WAS_BAD,
+    WEIGHT,
+    WIDTH,
+    WILD,
+    advance,
+    alike,
+    copy,
+    drift,
+    mass_of,
+    observe,
+    put,
+    scatter,
+    spread_of,
+    unfinished,
+)
 from bayesreg.model.regimes import (
     BEYOND_STATES,
     BRIEF,
@@ -25,7 +59,6 @@ from bayesreg.model.regimes import (
     WITHIN_SHIFT,
     levy,
 )
-from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
 TRACKS = 28  # that are kept
@@ -38,150 +71,14 @@ RIPPLE_BEAM, SINGLE_BEAM, CLIFF_BEAM = math.exp(-4.0), math.exp(-6.5), math.exp(
 UNDER_WAY = 1e-3  # the weight of a shift at the first row, until its end shows that it was one
 RESERVED = 25_000_000  # nodes and edges, beyond which the lattice is copied as it grows
 ROOTS = np.sqrt(LEVELS)
-ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
-
-# A track's entries. A belief is three means and a `Symmetric`. SHADOW is the belief about the curve behind a shift.
-WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD = 0, 1, 10, 19, 20, 21, 22, 23
-SPELL, SCATTER, REGIME = 24, 25, 26  # the rows for which the sensor has been erratic, and the sum of their squares
-SIZE = REGIME + len(LEVELS)
 GOOD, RIPPLED, SINGLE, JUMP, OPENS, SHIFTED, SCATTERED, STICKS, STUCK = range(9)  # what a branch takes its row for
-# The columns of ``rows``.
-LOW, HIGH, WIDTH, FLICKER, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE = range(12)
-
-
-@inlined
-def _covariance(track: Array, at: int) -> Symmetric:
-    return track[at + 3], track[at + 4], track[at + 5], track[at + 6], track[at + 7], track[at + 8]
-
-
-@inlined
-def _advance(track: Array, at: int, move: Array, factor: float) -> None:
-    P = advanced(_covariance(track, at), move, factor)
-    track[at] = move[0] * track[at] + move[1] * track[at + 1]
-    track[at + 1], track[at + 2] = move[2] * track[at + 1], move[3] * track[at + 2]
-    for entry in range(6):
-        track[at + 3 + entry] = P[entry]
-
-
-@inlined
-def _spread(track: Array) -> float:
-    return max(track[BELIEF + 3] + 2 * track[BELIEF + 5] + track[BELIEF + 8], 0.0)
-
-
-@inlined
-def _drift(track: Array, move: Array, factor: float) -> None:
-    """Add a step's covariance, with no reading."""
-    for entry, column in ((3, 4), (4, 5), (6, 6), (8, 7)):
-        track[BELIEF + entry] += factor * move[column]
-
-
-@inlined
-def _observe(track: Array, move: Array, row: Array, tails: Array) -> float:
-    """Take the row for good: add the step's covariance under each regime, update, and collapse to one Gaussian."""
-    if row[WIDTH] == 0:
-        return 0.0
-    P, mean, known = _covariance(track, BELIEF), track[BELIEF] + track[BELIEF + 2], _spread(track) + row[FLICKER]
-    low, high = row[LOW] - mean, row[HIGH] - mean
-    total = s1 = p0 = p1 = c0 = c1 = c2 = 0.0
-    for k in range(len(LEVELS)):
-        if track[REGIME + k] > 0:
-            s = LEVELS[k]
-            variance, own, pull, curl = known + s * (move[4] + move[7]), 0.0, 0.0, 0.0
-            lost = row[NOISE] * TAIL_SDS[2] ** 2 < 0.3 * variance  # the tails of the noise then make no difference
-            for c in range(1 if lost else len(TAIL_SDS)):
-                factor, exponent, slope, bend = interval(
-                    low, high, row[WIDTH], variance + row[NOISE] * TAIL_SDS[c] ** 2
-                )
-                if exponent > -300:
-                    mass = track[REGIME + k] * (1 - tails[3] if lost else tails[c]) * factor * math.exp(exponent)
-                    own, pull, curl = own + mass, pull + mass * slope, curl + mass * (slope * slope - bend)
-            track[REGIME + k] = own
-            total, s1, p0, p1 = total + own, s1 + s * own, p0 + pull, p1 + s * pull
-            c0, c1, c2 = c0 + curl, c1 + s * curl, c2 + s * s * curl
-    if not total > 1e-250:
-        return 0.0
-    for k in range(len(LEVELS)):
-        track[REGIME + k] /= total
-    p0, p1 = p0 / total, p1 / total
-    c0, c1, c2 = c0 / total - p0 * p0, c1 / total - p0 * p1, c2 / total - p1 * p1
-    g, q, entry = (P[0] + P[2], P[1] + P[4], P[2] + P[5]), (move[4], move[5], move[7]), BELIEF + 3
-    _drift(track, move, s1 / total)
-    for i in range(3):
-        track[BELIEF + i] += g[i] * p0 + q[i] * p1
-        for j in range(i, 3):
-            track[entry] += c0 * g[i] * g[j] + c1 * (g[i] * q[j] + q[i] * g[j]) + c2 * q[i] * q[j]
-            if i == j:
-                track[entry] = max(track[entry], 0.0)
-            entry += 1
-    return total
-
-
-@inlined
-def _mass(row: Array, mean: float, variance: float) -> float:
-    if row[WIDTH] == 0:
-        return 0.0
-    factor, exponent, _, _ = interval(row[LOW] - mean, row[HIGH] - mean, row[WIDTH], variance + row[FLICKER])
-    return factor * math.exp(exponent) if exponent > -300 else 0.0
-
-
-@inlined
-def _alike(a: Array, b: Array) -> bool:
-    if a[OPENED] != b[OPENED] or a[HELD] != b[HELD] or a[WAS_BAD] != b[WAS_BAD] or a[SPELL] != b[SPELL]:
-        return False
-    distance = 0.0
-    for mean, variance in ((0, 3), (1, 6), (2, 8)):
-        one, other = a[BELIEF + variance], b[BELIEF + variance]
-        distance += ((a[BELIEF + mean] - b[BELIEF + mean]) ** 2 + 0.2 * (one - other) ** 2 / (one + other + 1e-300)) / (
-            min(one, other) + 1e-300
-        )
-    gap = a[BELIEF] + a[BELIEF + 2] - b[BELIEF] - b[BELIEF + 2]
-    return (
-        distance < 3 * ALIKE and gap * gap <= ALIKE * _spread(a) and abs(a[SHIFT] - b[SHIFT]) ** 2 <= a[SHIFT_VARIANCE]
-    )
-
-
-@inlined
-def _put(source: Array, target: Array, begin: int, at: int, size: int) -> None:
-    for entry in range(size):
-        target[at + entry] = source[begin + entry]
-
-
-@inlined
-def _copy(source: Array, target: Array) -> None:
-    _put(source, target, 0, 0, SIZE)
-
-
-@inlined
-def _unfinished(track: Array, t: int) -> float:
-    """The factor on a track whose shift has not ended when the rows do: a change that has lasted long is a real one."""
-    return 1 / (1 + ((track[SPELL] if track[OPENED] < 0 else t - track[OPENED]) / BRIEF) ** 2)
-
-
-@inlined
-def _scatter(track: Array, row: Array, least: float) -> float:
-    """Take the row for erratic, and return its probability. The sd is learned within the spell, from ``least`` on."""
-    rows, gap = track[SPELL], 0.5 * (row[LOW] + row[HIGH]) - track[BELIEF] - track[BELIEF + 2]
-    variance, freedom = max(track[SCATTER] / max(rows, 1), least * least) + _spread(track), rows + 1
-    if not 0 < row[WIDTH] < math.inf:
-        return 0.0
-    density = math.lgamma(0.5 * freedom + 0.5) - math.lgamma(0.5 * freedom)  # Student's
-    density -= 0.5 * math.log(math.pi * freedom * variance)
-    density -= (0.5 * freedom + 0.5) * math.log1p(gap * gap / variance / freedom)
-    track[SPELL], track[SCATTER] = rows + 1, track[SCATTER] + gap * gap
-    P, variance, entry = _covariance(track, BELIEF), max(variance, gap * gap / freedom), BELIEF + 3
-    g = (P[0] + P[2], P[1] + P[4], P[2] + P[5])
-    for i in range(3):
-        track[BELIEF + i] += g[i] * gap / variance
-        for j in range(i, 3):
-            track[entry], entry = track[entry] - g[i] * g[j] / variance, entry + 1
-    return row[WIDTH] * math.exp(density)
 
 
 @compiled
 def closed(tracks: Array, size: int) -> float:
     """Weigh the last tracks as the end of the rows calls for, and return the factor on the rows' probability."""
     for track in tracks:
-        track[WEIGHT] *= _unfinished(track, size)
+        track[WEIGHT] *= unfinished(track, size)
     total = tracks[:, WEIGHT].sum()
     tracks[:, WEIGHT] /= total
     return total
@@ -206,9 +103,9 @@ def _branch(
     """Write the track's branches into ``out`` from ``count`` on, and what each takes the row for into ``notes``."""
     shifts, stuck, again, erratic, states, jumps, switching, usual, cliff, least_shift, plain_shift, spread = rates
     weight, typical = track[WEIGHT], 0.0
-    _advance(track, BELIEF, start_move, 1.0 if first else 0.0)
+    advance(track, BELIEF, start_move, 1.0 if first else 0.0)
     if first:
-        weight *= _unfinished(track, t)
+        weight *= unfinished(track, t)
         track[OPENED] = track[HELD] = -1.0
         track[SHIFT] = track[SHIFT_VARIANCE] = track[WAS_BAD] = track[SPELL] = track[SCATTER] = 0.0
     for k in range(len(LEVELS)):
@@ -217,32 +114,32 @@ def _branch(
     typical, inside, prior = typical * typical, track[OPENED] >= 0, row[PRIOR]
     early = inside and track[SHIFT] == 0  # a shift that was under way before the first row
     if inside:
-        _advance(track, SHADOW, move, usual)
+        advance(track, SHADOW, move, usual)
     if track[WAS_BAD] and 0 < prior < again:
         prior = again
     adrift, track[WAS_BAD] = track[WAS_BAD] > 0 and not inside, 0.0
     spell, least = track[SPELL], max(ERRATIC * max(cliff, CLIFF * math.sqrt(row[NOISE])), 2 * least_shift)
     if spell:
         lasting = 1.0 if spell < LEAST_SPELL else (spell / (spell + 1)) ** LASTING * (1 - 1 / BRIEF)
-        _copy(track, out[count])
-        _drift(out[count], move, min(typical, usual))
-        out[count, WEIGHT] = weight * lasting * (prior > 0) * _scatter(out[count], row, least)
+        copy(track, out[count])
+        drift(out[count], move, min(typical, usual))
+        out[count, WEIGHT] = weight * lasting * (prior > 0) * scatter(out[count], row, least)
         notes[count, 0], count = SCATTERED, count + 1
         if lasting == 1:
             return count
         weight, track[SPELL], track[SCATTER] = weight * (1 - lasting), 0.0, 0.0
     staying = 0.0 if track[HELD] < 0 else ((t - track[HELD]) / (t - track[HELD] + 1)) ** LASTING
     if repeats and prior > 0 and (track[HELD] >= 0 or (repeats == 1 and stuck > 0 and not first)):
-        _copy(track, out[count])
-        _drift(out[count], move, usual)
+        copy(track, out[count])
+        drift(out[count], move, usual)
         out[count, WEIGHT] *= staying or stuck
         out[count, HELD] = track[HELD] if staying else t
-        _put(shares, out[count], 0, REGIME, len(LEVELS))
+        put(shares, out[count], 0, REGIME, len(LEVELS))
         notes[count, 0], count = STUCK if staying else STICKS, count + 1
         if staying:
             return count
     weight, track[HELD] = weight * (1 - staying), -1.0
-    mean, variance = track[BELIEF] + track[BELIEF + 2], _spread(track) + typical * (move[4] + move[7])
+    mean, variance = track[BELIEF] + track[BELIEF + 2], spread_of(track) + typical * (move[4] + move[7])
     if inside:
         lasting = ((t - track[OPENED]) / (t - track[OPENED] + 1)) ** LASTING if t - track[OPENED] > 1 else 1.0
         # A shift lingers only while its readings stay away from where the curve was last seen.
@@ -255,10 +152,10 @@ def _branch(
         )  # readings within y's range have kept following the curve
         for strayed in range(2 if lasting < 1 and not early else 0):
             own = out[count]
-            _copy(track, own)
+            copy(track, own)
             if strayed:
-                _put(track, own, SHADOW, BELIEF, 9)
-                _put(shares, own, 0, REGIME, len(LEVELS))
+                put(track, own, SHADOW, BELIEF, 9)
+                put(shares, own, 0, REGIME, len(LEVELS))
             else:
                 own[BELIEF] -= track[SHIFT]
                 own[BELIEF + 3] += track[SHIFT_VARIANCE]
@@ -271,36 +168,36 @@ def _branch(
                     * (astray if strayed else 1 - astray)
                     * (1 - lasting)
                     * (1 - prior)
-                    * _observe(own, move, row, tails)
+                    * observe(own, move, row, tails)
                 )
                 notes[count, 0], count = GOOD, count + 1
         weight *= lasting * (1 - 1 / (BRIEF + LINGERING * (apart * spread / plain_shift) ** 2)) * (prior > 0)
-    _copy(track, out[count])
-    good = weight * (1 - prior) * (1 - jumps - shifts * (not inside)) * _observe(out[count], move, row, tails)
+    copy(track, out[count])
+    good = weight * (1 - prior) * (1 - jumps - shifts * (not inside)) * observe(out[count], move, row, tails)
     out[count, WEIGHT], notes[count, 0], count = good, SHIFTED if inside else GOOD, count + 1
     if first and shifts > 0 and prior > 0 and not states:
-        _copy(out[count - 1], out[count])
+        copy(out[count - 1], out[count])
         out[count, WEIGHT], out[count, OPENED] = UNDER_WAY * good, t
         notes[count, 0], count = SHIFTED, count + 1
-    single = weight * prior * (row[WILD] + tails[4] * _mass(row, mean, variance + row[SPIKE]))
+    single = weight * prior * (row[WILD] + tails[4] * mass_of(row, mean, variance + row[SPIKE]))
     single *= WITHIN_SHIFT if inside else 1.0
     between = 0.0
     # Good rows come between shifted ones only in a short clump, or spikes of one size would pass for the good rows.
     if inside and not early and row[CLOSE]:
         between = 0.5 * weight * prior / (1 + ((t - track[OPENED]) / (2 * BRIEF)) ** 4)
-        between *= _mass(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
-    ripple = weight * (1 - prior) * tails[3] * _mass(row, mean, variance + row[RIPPLE]) if tails[3] else 0.0
+        between *= mass_of(row, mean - track[SHIFT], variance + track[SHIFT_VARIANCE] + row[NOISE])
+    ripple = weight * (1 - prior) * tails[3] * mass_of(row, mean, variance + row[RIPPLE]) if tails[3] else 0.0
     for kind, own_weight in ((SINGLE, single), (GOOD, between), (RIPPLED, ripple)):
         if own_weight > (RIPPLE_BEAM if kind == RIPPLED else SINGLE_BEAM) * good:
-            _copy(track, out[count])
-            _drift(out[count], move, typical)
+            copy(track, out[count])
+            drift(out[count], move, typical)
             out[count, WEIGHT], out[count, WAS_BAD] = own_weight, kind == SINGLE
             notes[count, 0], count = SHIFTED if inside and kind != GOOD else kind, count + 1
     step = 0.5 * (row[LOW] + row[HIGH]) - mean
     if erratic > 0 and prior > 0 and not (inside or spell) and step * step > 9 * (variance + row[NOISE]):
-        _copy(track, out[count])
-        _drift(out[count], move, min(typical, usual))
-        out[count, WEIGHT] = weight * erratic * _scatter(out[count], row, least)
+        copy(track, out[count])
+        drift(out[count], move, min(typical, usual))
+        out[count, WEIGHT] = weight * erratic * scatter(out[count], row, least)
         notes[count, 0] = SCATTERED
         count += out[count, WEIGHT] > CLIFF_BEAM * max(good, single)
     cliff = max(cliff, CLIFF * math.sqrt(variance))
@@ -311,10 +208,10 @@ def _branch(
             mass = row[WIDTH] * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
             if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single * (not adrift)):
                 own = out[count]
-                _copy(track, own)
-                _drift(own, move, typical)
+                copy(track, own)
+                drift(own, move, typical)
                 if kind == OPENS:
-                    _put(own, own, BELIEF, SHADOW, 9)
+                    put(own, own, BELIEF, SHADOW, 9)
                     own[OPENED] = t
                 if early:
                     own[OPENED] = -1.0
@@ -385,7 +282,7 @@ def forward(
                 notes[b, 2] = parent
                 kept += branches[b, WEIGHT] * (not held and notes[b, 0] != STICKS)
             free += weight * (not held)
-        ratios[t] = (_spread(tracks[0]) + row[NOISE] + row[FLICKER]) / (move[4] + move[7] + 1e-300)
+        ratios[t] = (spread_of(tracks[0]) + row[NOISE] + row[FLICKER]) / (move[4] + move[7] + 1e-300)
         best = 0.0
         for b in range(count):
             # Good rows repeat at least as often as they do elsewhere in the table, whatever the curve says.
@@ -394,7 +291,7 @@ def forward(
             best = max(best, branches[b, WEIGHT])
         if not best > 0:  # a row that is known to be good, and that nothing explains: the curve starts afresh there
             tracks[0, WEIGHT], count = 1.0, 1
-            _copy(tracks[0], branches[0])
+            copy(tracks[0], branches[0])
             branches[0, WEIGHT] = best = 1e-250
             branches[0, OPENED], branches[0, SPELL], notes[0, 0], notes[0, 2] = -1.0, 0.0, GOOD, 0
             branches[0, BELIEF + 3] += rates[-1] ** 2
@@ -426,7 +323,7 @@ def forward(
             weight, node = branches[b, WEIGHT], 0
             if not weight > STUCK_BEAM * best:
                 break
-            while node < alive and not _alike(tracks[node], branches[b]):
+            while node < alive and not alike(tracks[node], branches[b]):
                 node += 1
             if node == alive and alive >= TRACKS - FOR_STUCK and branches[b, HELD] < 0 and b not in (closed, anchored):
                 node = TRACKS
@@ -441,7 +338,7 @@ def forward(
                 for k in range(REGIME, SIZE):
                     tracks[node, k] += (branches[b, k] - tracks[node, k]) * weight / tracks[node, WEIGHT]
             elif node < TRACKS:
-                _copy(branches[b], tracks[node])
+                copy(branches[b], tracks[node])
                 alive += 1
             if node < TRACKS:
                 edges[edge, 0], edges[edge, 1], weights[edge - ends[t, 1]] = notes[b, 2], node, weight
