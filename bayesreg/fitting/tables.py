@@ -9,7 +9,7 @@ from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.starts import FEW_ROWS, MILD
-from bayesreg.fitting.structure import AGAINST_PART, WEIGH, Structure, kernel_of, with_parts
+from bayesreg.fitting.structure import AGAINST_PART, JOINT_ROWS, WEIGH, Structure, kernel_of, with_parts
 from bayesreg.kernels import Joint, Levels, Slope, Walk
 
 SMALL_CLUMP = 0.02  # the share of the rows up to which a clump cannot have misled the fit of the others
@@ -96,7 +96,7 @@ def completed(search: Search, found: Attempt, along: tuple[int, int | None] | No
 def _reheard(structure: Structure, found: Attempt) -> Attempt:
     """A surface that was learned without many rows is too stiff for them. It is learned again with the milder half."""
     starts, parts, sizes = structure.starts, kernel_of(found).parts, np.abs(found.residual / found.sds)
-    if starts.large or found.flagged.mean() < MANY_FLAGS or not (parts and isinstance(parts[-1], Joint)):
+    if len(sizes) > JOINT_ROWS or found.flagged.mean() < MANY_FLAGS or not (parts and isinstance(parts[-1], Joint)):
         return found
     gross = starts.impossible | found.flagged & (sizes > 2 * np.median(sizes[found.flagged]))
     other = starts.resume(starts.lenient(found.model, 6, gross), WEIGH)
