@@ -107,9 +107,10 @@ def _parts(kernel: Additive, encoder: Encoder) -> str:
         elif isinstance(part, Modulation):
             period = period_in_words(part.names[1], part.period, encoder)
             texts.append(f"an effect of {part.names[0]} that changes in the course of {period}")
-        elif isinstance(part, Lag):
-            delay = period_in_words(part.names[1], part.delay, encoder)
-            texts.append(f"an effect of {part.names[0]} that builds up over about {delay}")
+    for name in names(Lag):
+        lags = [part for part in kernel.blocks if isinstance(part, Lag) and part.names[0] == name]
+        delays = " to ".join(period_in_words(lag.names[1], lag.delay, encoder) for lag in lags)
+        texts.append(f"an effect of {name} that builds up over {delays}")
     groups = {
         "smooth in {}": names(Smooth),
         "linear in {}": [name for name in names(Slope) if name not in names(Smooth)],

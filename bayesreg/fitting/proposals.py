@@ -15,7 +15,7 @@ from bayesreg.terms import Array, robust_spread
 MANY_LEVELS = 40  # from here on, the largest category is cheaper in the Kalman filter than as columns
 MAX_LEVELS = 2000  # of any other category, since each is a column
 JOINT_INPUTS = 6
-DELAYS = (1.5, 4, 10, 25, 60, 150, 400)  # in steps
+DELAYS = (1.5, 3, 6, 12, 24, 48, 100, 200, 400)  # in steps
 DELAYS_IN_SPAN = 15  # with fewer, a running mean is one more trend
 SERIAL = 3.0  # sds by which neighbouring residuals must agree for a walk to be tried
 CLIP = 2.5  # sds beyond which a residual counts no further in a screen

@@ -13,11 +13,9 @@ from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.seasons import CALENDAR, HARMONICS, LEAST_CYCLES, Seasons
 from bayesreg.fitting.starts import Starts
 from bayesreg.kernels import Additive, Joint, Levels, Part, Season, Slope, Smooth, Walk
-from bayesreg.kernels.additive import timed_walk
 from bayesreg.linalg.statespace import StateSpaceConditioned
 
 WEIGH = Effort(0.25, 0.5, 8)  # enough to tell whether a part earns its place
-DEAR, DEAR_PASSES = 1e8, 3  # rows × columns² from which a series gets only so many: the filter's rounds go on learning
 AGAINST_PART = 1.0  # prior log odds against each part beyond the inputs' slopes and levels
 AGAINST_PERIOD = 3.0  # more, on top of the log of the number of periods that could have been proposed
 AGAINST_LAG = 5.0  # which allows for the choice of its delay
@@ -26,6 +24,7 @@ SCREENS = 4
 UNSEEN = 0.01  # a weight's prior variance over the variance of its estimate
 JOINT_ROWS = 600
 FREE_SEASONS = 2
+MANY_COLUMNS = 250
 DETAIL = (16, 48)  # harmonics that a season may grow to in the search. At its end they may be four times as many
 CHANGES = 10  # cosines over the range, for a season's slow change
 
@@ -44,6 +43,11 @@ def _seasons_of(attempt: Attempt) -> list[Season]:
     return [part for part in kernel_of(attempt).parts if isinstance(part, Season)]
 
 
+def _beside_many(attempt: Attempt) -> Effort:
+    """For a few more columns. Beside very many they hardly move the other parts, and each pass is dear."""
+    return replace(WEIGH, passes=2) if kernel_of(attempt).width > MANY_COLUMNS else WEIGH
+
+
 def with_parts(model: Model, parts: Sequence[Part | Walk]) -> Model:
     return replace(model, kernel=model.kernel.replace(parts=list(parts)))
 
@@ -56,10 +60,7 @@ class Structure:
 
     def tried(self, found: Attempt, parts: Sequence[Part | Walk], odds: float, effort: Effort = WEIGH) -> Attempt:
         """The attempt with these parts instead, if the evidence overcomes these log ``odds`` against them."""
-        model = with_parts(found.model, parts)
-        if timed_walk(model.kernel) and len(found.weights) * model.kernel.width**2 > DEAR:  # type: ignore[attr-defined]
-            effort = replace(effort, passes=min(effort.passes, DEAR_PASSES))
-        other = self.starts.resume(found, effort, model=model)
+        other = self.starts.resume(found, effort, model=with_parts(found.model, parts))
         return other if other.log_evidence > found.log_evidence + odds else found
 
     def factors(self, found: Attempt) -> list[tuple[Part, float]]:
@@ -104,14 +105,17 @@ class Structure:
         return found
 
     def with_lags(self, found: Attempt) -> Attempt:
-        """With each input's effect building up along time, at its most promising delay, if that earns its place."""
-        walk, added = kernel_of(found).walk, []
+        """With each input's effect building up along time, if that earns its place. It gets the most promising delay
+        and the better of its neighbours, whose mixture stands for those between them."""
+        walk, added = kernel_of(found).walk, list[Part]()
         assert walk
         for column in proposals.used(kernel_of(found)):
-            if lags := [self._promising(found, lag) for lag in self.inputs.lags(column, walk)]:
-                gain, lag = max(lags, key=lambda pair: pair[0])
-                added += [lag] * (gain > AGAINST_LAG)
-        return self.tried(found, [*kernel_of(found).parts, *added], AGAINST_LAG * len(added)) if added else found
+            lags = [self._promising(found, lag) for lag in self.inputs.lags(column, walk)]
+            if lags and (gains := np.array([gain for gain, _ in lags])).max() > AGAINST_LAG:
+                near = [at for at in np.argsort(-gains) if abs(at - gains.argmax()) <= 1]
+                added += [lags[at][1] for at in sorted(near[:2])]
+        odds = AGAINST_LAG * len({part.names for part in added})
+        return self.tried(found, [*kernel_of(found).parts, *added], odds) if added else found
 
     def with_interactions(self, found: Attempt) -> Attempt:
         if not (joint := proposals.interactions(self.inputs, found)):
@@ -236,7 +240,9 @@ class Structure:
         periods = [p for p in seasons.peaks(pulls) if not any(seasons.related(p, part.period) for part in have)]
         added = [self._promising(found, seasons.season(period, 2 * HARMONICS)) for period in periods]
         gain, part = max(added, key=lambda pair: pair[0], default=(0.0, None))
-        if part is None or gain < odds or (other := self.tried(found, [*kernel_of(found).parts, part], odds)) is found:
+        if part is None or gain < odds:
+            return found
+        if (other := self.tried(found, [*kernel_of(found).parts, part], odds, _beside_many(found))) is found:
             return found
         # The strongest peak may be a harmonic, and a sharp season fixes its period better than the periodogram does.
         other = self._retimed(other, seasons)
@@ -259,7 +265,8 @@ class Structure:
         moves = (part.features(nudged) - part.features(X)) @ weights / 1e-4 * times / part.period
         information, pull = (value.item() for value in conditioned.projected(moves[:, None]))
         if pull**2 > 2 * information > 0:
-            found = self.tried(found, [*parts, part.replace(period=part.period / (1 + pull / information))], 0.0)
+            part = part.replace(period=part.period / (1 + pull / information))
+            found = self.tried(found, [*parts, part], 0.0, _beside_many(found))
         return self._rounded(found, _seasons_of(found)[-1].period, seasons)
 
     def _rounded(self, found: Attempt, period: float, seasons: Seasons) -> Attempt:

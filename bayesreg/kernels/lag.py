@@ -57,7 +57,7 @@ class Lag(Smooth):
 
     @property
     def label(self) -> str:
-        return f"lag({self.names[0]})"
+        return f"lag({self.names[0]}, {self.delay:.3g})"
 
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         return super().defaults(space.select([0, 1])[1])

@@ -270,7 +270,7 @@ def test_an_effect_that_builds_up_is_measured_whole_and_carried_into_new_rows(rn
     y[[200, 1150]] += 3
     model = RobustRegressor().fit(X[:1100], y[:1100])
     assert flags(model) == {200} and "builds up" in model.summary()
-    assert model.effect("outside", [13, 15, 17])["slope"].to_numpy() == pytest.approx(2, abs=0.2)
+    assert model.effect("outside", [13, 15, 17])["slope"].to_numpy() == pytest.approx(2, abs=0.15)
     assert model.predict(X[1100:])[0] == pytest.approx(y[1100], abs=0.6)
     assert model.predict(X[1100:])[7] == pytest.approx(model.predict(X[1107:1108])[0])
     assert np.flatnonzero(model.predict_outlier_proba(X[1100:], y[1100:]) > 0.5).tolist() == [50]
