@@ -53,6 +53,7 @@ class Readings:
             width = np.where(half > 1e-6 * np.abs(y), high - low, widths * np.exp(response.log_slope(y)))
         width[np.isinf(low) | np.isinf(high)] = np.inf
         possible = ~np.isnan(centre) & (np.isfinite(low) | np.isfinite(high)) & (high > -np.inf) & (low < np.inf)
+        possible &= (side != 0) | recording.allows(y)
         width[~possible] = 0.0
         # A row at a limit flickers as the next value inside does, or a curve on their edge would be credited for both.
         with np.errstate(invalid="ignore"):

@@ -1,7 +1,7 @@
 """How y was written down: its rounding step, floors and ceilings, heaped values and codes. These are facts about the
 table, and the same under every model of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from bayesreg.terms import Array, robust_spread
 
 PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
 HEAPED = 3.0  # how many times its share of the rows a value must hold to stand for more than one step
-BEYOND = 0.025  # the share of the rows that may lie past a floor or a ceiling: they can be faults
+BEYOND = 0.025  # the share of the rows that may stray a little past a floor or a ceiling
 MIXED = 0.1  # the least share of the distinct values that shows a second, coarser rounding
 ROWS_A_STRAY = 2000  # a long table may have one wild value near a code for this many rows
 COMMON_ZERO = 5.0  # how fast the space that 0 needs in order to be a code grows with its share of the rows
@@ -58,6 +58,9 @@ class Recording:
     """The width that a value stands for if it is not."""
     floor: float = -np.inf
     ceiling: float = np.inf
+    least: float = -np.inf
+    most: float = np.inf
+    """Between which every good reading lies. They leave room for those that stray a little past a limit."""
     heaps: dict[float, float] = field(default_factory=dict)
     """Values that are written far more often than their neighbours, or with fewer digits; and each one's width."""
     codes: dict[float, float] = field(default_factory=dict)
@@ -86,19 +89,16 @@ class Recording:
         finest = step or max(float(np.diff(values).min(initial=spread)) if len(values) > PILE else 0.0, 1e-9 * spread)
         piled = ~coded & (counts >= PILE) & (counts > HEAPED * density * finest) & (len(values) > PILE)
         if piled.any():
-            most = counts > len(y) / 2  # too many to be faults, even if they all come together
+            majority = counts > len(y) / 2  # too many to be faults, even if they all come together
             apart = counts - _longest_holds(y, values) + 1
-            piled &= most | (apart >= PILE) & (apart > HEAPED * density * finest)
-            counts = counts if most.any() else apart
-        below = np.cumsum(counts * ~coded) - counts
+            piled &= majority | (apart >= PILE) & (apart > HEAPED * density * finest)
+            counts = counts if majority.any() else apart
         # Small counts pile up at 0 only mildly, but nothing lies below it.
         commonest = (counts == counts.max()) & (counts >= PILE) & ~coded
         ends = piled | commonest & (values == 0) & (values[0] == 0 and len(values) > PILE)
-        limits = [
-            values[ends & (beyond <= np.minimum(BEYOND * len(y), counts / HEAPED)) & (counts > BEYOND * len(y))]
-            for beyond in (below, np.sum(counts * ~coded) - below - counts)
-        ]
-        sides = 2 - np.isin(values, np.concatenate(limits))  # from which a heap gathers its rows
+        floor, least = _limit(values, counts * ~coded, ends, len(y))
+        ceiling, most = -np.array(_limit(-values[::-1], (counts * ~coded)[::-1], ends[::-1], len(y)))
+        sides = 2 - np.isin(values, [floor, ceiling])  # from which a heap gathers its rows
         widths = np.where(piled, np.minimum(counts / density, sides * spread / 2), 0.0)
         widths = np.maximum(widths, _coarser(values, finest, spread) * ~coded)
         # Any code but 0 was first a wild value, whose probability its rows share. Or two readings that agree by chance
@@ -111,11 +111,20 @@ class Recording:
             spread=spread,
             step=step,
             finest=finest,
-            floor=float(limits[0].max(initial=-np.inf)),
-            ceiling=float(limits[1].min(initial=np.inf)),
+            floor=floor,
+            ceiling=float(ceiling),
+            least=least,
+            most=float(most),
             heaps=dict(zip(values[widths > 0].tolist(), widths[widths > 0].tolist(), strict=True)),
             codes=dict(zip(codes.tolist(), shares.tolist(), strict=True)),
         )
+
+    def admitting(self, good: Array) -> "Recording":
+        """With room for these readings, which are known to be good."""
+        return replace(self, least=float(good.min(initial=self.least)), most=float(good.max(initial=self.most)))
+
+    def allows(self, y: Array) -> Array:
+        return (self.least <= y) & (y <= self.most)
 
     def widths(self, y: Array) -> Array:
         """The width of the interval that each value stands for."""
@@ -128,6 +137,21 @@ class Recording:
         """−1 where the value may be anywhere below the reading, 1 where above it, and 0 where it was measured."""
         piles = (y == self.ceiling).astype(np.int8) - (y == self.floor)
         return piles if censored is None else np.where(censored != 0, censored, piles).astype(np.int8)
+
+
+def _limit(values: Array, counts: Array, piles: Array, rows: int) -> tuple[float, float]:
+    """The highest of the ``piles`` that is a floor, and the least that a good reading can then be; or −∞ for both.
+
+    Rows that empty space parts from a pile do not count against it, if that is as wide as the median row is high.
+    """
+    below = np.cumsum(counts) - counts
+    for at in np.flatnonzero(piles & (counts > BEYOND * rows) & (below <= counts / HEAPED))[::-1]:
+        middle = np.searchsorted(below, (counts.sum() + below[at] + counts[at]) / 2, side="right") - 1
+        room = values[middle] - values[at] or np.inf
+        tail = int(np.flatnonzero(np.r_[True, np.diff(values[: at + 1]) > room])[-1])
+        if below[at] - below[tail] <= BEYOND * rows:
+            return float(values[at]), float(values[tail] - room)
+    return -np.inf, -np.inf
 
 
 def _coarser(values: Array, finest: float, spread: float) -> Array:

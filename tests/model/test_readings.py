@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from bayesreg import RobustRegressor
 from bayesreg.model.readings import Readings
 from bayesreg.model.recording import Recording, resolution_of
 from bayesreg.model.response import NAMES, Response
@@ -38,6 +39,20 @@ def test_a_pile_at_either_end_is_a_limit_and_one_inside_is_a_heap(rng):
     assert (found.floor, found.ceiling) == (50, 100)
     assert found.widths(np.array([75.0]))[0] > 20 * found.widths(np.array([75.1]))[0]
     assert found.sides(np.array([50.0, 75.0, 100.0]), None).tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("share", [0.01, 0.06])
+def test_readings_far_past_a_limit_are_faults_and_do_not_hide_it(rng, sign, share):
+    x = rng.normal(size=500)
+    y, bad = np.maximum(x + rng.normal(0, 2, 500), 0).round(2), np.arange(500) < 500 * share
+    y[bad], y[-3:] = -rng.uniform(3, 7, bad.sum()), [-0.05, -0.1, -0.3]
+    found = Recording.of(sign * y)
+    assert (found.floor if sign > 0 else found.ceiling) == 0
+    flagged = RobustRegressor().fit(x[:, None], sign * y).outliers_
+    assert flagged[bad].all() and not flagged[-3:].any() and flagged[~bad].mean() < 0.01
+    known = np.where(np.arange(500) == 0, 0.0, np.nan)
+    assert not RobustRegressor().fit(x[:, None], sign * y, known=known).outliers_[0]
 
 
 def test_a_value_that_is_held_once_is_no_heap(rng):
