@@ -157,10 +157,11 @@ def posed(
         X, encoder.names, encoder.owners, centred=centred, scaled=scaled, levels=levels, zones=encoder.zones
     )
     _require_squarable(table.y_name, robust_spread(y[:: 1 + len(y) // 1000]) or 1.0)
-    recording = None if papers else Recording.of(y).admitting(y[:0] if known is None else y[known == 0])
+    recording = None if papers else Recording.of(y)
     far = far_rows(X, space) if specification.faults else None
-    usual = y if recording is None else y[(recording.code_shares(y) == 0) & recording.allows(y)]
-    responses = _responses(estimator, usual, sigma is None and not negative)
+    responses = _responses(
+        estimator, y if recording is None else y[recording.code_shares(y) == 0], sigma is None and not negative
+    )
     rows = Rows(X, y, sigma, censored, known, space, dates, springs, recording, far)
     return rows, replace(specification, responses=responses), positions
 

@@ -40,8 +40,9 @@ class Readings:
         y = np.clip(y, recording.centre - reach, recording.centre + reach)
         if response.name == "count":
             widths = np.maximum(widths, 1.0)
+        passed = widths * recording.passing(y)  # an interval's probability is in proportion to its width
         # A limit that the user states is exact. A pile at a limit, like any rounded value, reaches half a step inside.
-        half = np.where(side == 0, widths, max(recording.finest, response.name == "count")) / 2
+        half = np.where(side == 0, passed, max(recording.finest, response.name == "count")) / 2
         half = half if censored is None else half * (censored == 0)
         side = np.where((y == response.low) & (side == 0) & (code == 0), -1, side)
         low, high, centre = response.forward(y - half), response.forward(y + half), response.forward(y)
@@ -50,10 +51,9 @@ class Readings:
             np.where((side > 0) | np.isnan(high), np.inf, high),
         )
         with np.errstate(invalid="ignore"):
-            width = np.where(half > 1e-6 * np.abs(y), high - low, widths * np.exp(response.log_slope(y)))
+            width = np.where(half > 1e-6 * np.abs(y), high - low, passed * np.exp(response.log_slope(y)))
         width[np.isinf(low) | np.isinf(high)] = np.inf
         possible = ~np.isnan(centre) & (np.isfinite(low) | np.isfinite(high)) & (high > -np.inf) & (low < np.inf)
-        possible &= (side != 0) | recording.allows(y)
         width[~possible] = 0.0
         # A row at a limit flickers as the next value inside does, or a curve on their edge would be credited for both.
         with np.errstate(invalid="ignore"):

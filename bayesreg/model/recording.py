@@ -1,7 +1,7 @@
 """How y was written down: its rounding step, floors and ceilings, heaped values and codes. These are facts about the
 table, and the same under every model of it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from bayesreg.terms import Array, robust_spread
 PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
 HEAPED = 3.0  # how many times its share of the rows a value must hold to stand for more than one step
 BEYOND = 0.025  # the share of the rows that may stray a little past a floor or a ceiling
+FAR_BEYOND = 0.075  # the same for all the rows past it, most of which are then faults
+LEAKY = 0.05  # the good rows that are expected past it before any is seen
 MIXED = 0.1  # the least share of the distinct values that shows a second, coarser rounding
 ROWS_A_STRAY = 2000  # a long table may have one wild value near a code for this many rows
 COMMON_ZERO = 5.0  # how fast the space that 0 needs in order to be a code grows with its share of the rows
@@ -58,9 +60,8 @@ class Recording:
     """The width that a value stands for if it is not."""
     floor: float = -np.inf
     ceiling: float = np.inf
-    least: float = -np.inf
-    most: float = np.inf
-    """Between which every good reading lies. They leave room for those that stray a little past a limit."""
+    leaks: tuple[float, float] = (1.0, 1.0)
+    """See `passing`: the chance past the floor, and past the ceiling."""
     heaps: dict[float, float] = field(default_factory=dict)
     """Values that are written far more often than their neighbours, or with fewer digits; and each one's width."""
     codes: dict[float, float] = field(default_factory=dict)
@@ -96,9 +97,9 @@ class Recording:
         # Small counts pile up at 0 only mildly, but nothing lies below it.
         commonest = (counts == counts.max()) & (counts >= PILE) & ~coded
         ends = piled | commonest & (values == 0) & (values[0] == 0 and len(values) > PILE)
-        floor, least = _limit(values, counts * ~coded, ends, len(y))
-        ceiling, most = -np.array(_limit(-values[::-1], (counts * ~coded)[::-1], ends[::-1], len(y)))
-        sides = 2 - np.isin(values, [floor, ceiling])  # from which a heap gathers its rows
+        floor, under = _limit(values, counts * ~coded, ends, len(y))
+        ceiling, over = _limit(-values[::-1], (counts * ~coded)[::-1], ends[::-1], len(y))
+        sides = 2 - np.isin(values, [floor, -ceiling])  # from which a heap gathers its rows
         widths = np.where(piled, np.minimum(counts / density, sides * spread / 2), 0.0)
         widths = np.maximum(widths, _coarser(values, finest, spread) * ~coded)
         # Any code but 0 was first a wild value, whose probability its rows share. Or two readings that agree by chance
@@ -112,19 +113,15 @@ class Recording:
             step=step,
             finest=finest,
             floor=floor,
-            ceiling=float(ceiling),
-            least=least,
-            most=float(most),
+            ceiling=-ceiling + 0.0,
+            leaks=(under, over),
             heaps=dict(zip(values[widths > 0].tolist(), widths[widths > 0].tolist(), strict=True)),
             codes=dict(zip(codes.tolist(), shares.tolist(), strict=True)),
         )
 
-    def admitting(self, good: Array) -> "Recording":
-        """With room for these readings, which are known to be good."""
-        return replace(self, least=float(good.min(initial=self.least)), most=float(good.max(initial=self.most)))
-
-    def allows(self, y: Array) -> Array:
-        return (self.least <= y) & (y <= self.most)
+    def passing(self, y: Array) -> Array:
+        """The chance that a value about the curve is written down as it is, and not as the limit that it lies past."""
+        return np.where(y < self.floor, self.leaks[0], np.where(y > self.ceiling, self.leaks[1], 1.0))
 
     def widths(self, y: Array) -> Array:
         """The width of the interval that each value stands for."""
@@ -140,18 +137,19 @@ class Recording:
 
 
 def _limit(values: Array, counts: Array, piles: Array, rows: int) -> tuple[float, float]:
-    """The highest of the ``piles`` that is a floor, and the least that a good reading can then be; or −∞ for both.
+    """The highest of the ``piles`` that is a floor, or −∞; and the share of the values past it that are written down.
 
-    Rows that empty space parts from a pile do not count against it, if that is as wide as the median row is high.
+    Both go by the unbroken tail below the pile, which ends at a gap as wide as the median row is high. No one value
+    can show a leak, as it may be a code.
     """
     below = np.cumsum(counts) - counts
     for at in np.flatnonzero(piles & (counts > BEYOND * rows) & (below <= counts / HEAPED))[::-1]:
         middle = np.searchsorted(below, (counts.sum() + below[at] + counts[at]) / 2, side="right") - 1
-        room = values[middle] - values[at] or np.inf
-        tail = int(np.flatnonzero(np.r_[True, np.diff(values[: at + 1]) > room])[-1])
-        if below[at] - below[tail] <= BEYOND * rows:
-            return float(values[at]), float(values[tail] - room)
-    return -np.inf, -np.inf
+        gaps = np.diff(values[: at + 1]) > (values[middle] - values[at] or np.inf)
+        tail = counts[np.flatnonzero(np.r_[True, gaps])[-1] : at]
+        if tail.sum() <= BEYOND * rows and below[at] <= FAR_BEYOND * rows:
+            return float(values[at]), float((tail.sum() - tail.max(initial=0) + LEAKY) / counts[at])
+    return -np.inf, 1.0
 
 
 def _coarser(values: Array, finest: float, spread: float) -> Array:

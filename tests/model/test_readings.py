@@ -46,13 +46,21 @@ def test_a_pile_at_either_end_is_a_limit_and_one_inside_is_a_heap(rng):
 def test_readings_far_past_a_limit_are_faults_and_do_not_hide_it(rng, sign, share):
     x = rng.normal(size=500)
     y, bad = np.maximum(x + rng.normal(0, 2, 500), 0).round(2), np.arange(500) < 500 * share
-    y[bad], y[-3:] = -rng.uniform(3, 7, bad.sum()), [-0.05, -0.1, -0.3]
+    y[bad], y[-1] = -rng.uniform(3, 7, bad.sum()), -1.0
     found = Recording.of(sign * y)
     assert (found.floor if sign > 0 else found.ceiling) == 0
     flagged = RobustRegressor().fit(x[:, None], sign * y).outliers_
-    assert flagged[bad].all() and not flagged[-3:].any() and flagged[~bad].mean() < 0.01
+    assert flagged[bad].all() and flagged[-1] and flagged[~bad].mean() < 0.01
     known = np.where(np.arange(500) == 0, 0.0, np.nan)
     assert not RobustRegressor().fit(x[:, None], sign * y, known=known).outliers_[0]
+
+
+def test_readings_that_often_leak_past_a_limit_are_good(rng):
+    x = rng.normal(size=600)
+    value = (x + rng.normal(size=600)).round(2)
+    y = np.where(np.arange(600) % 25, np.maximum(value, 0), value)
+    assert Recording.of(y).leaks == (pytest.approx(1 / 25, rel=0.4), 1)
+    assert not RobustRegressor().fit(x[:, None], y).outliers_.any()
 
 
 def test_a_value_that_is_held_once_is_no_heap(rng):
