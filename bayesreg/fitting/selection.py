@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting import tables
+from bayesreg.fitting import idling, tables
 from bayesreg.fitting.given import given, given_parts
 from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort, most_probable
 from bayesreg.fitting.minimum import finished
@@ -54,6 +54,13 @@ def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object
 
 
 def _fit(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
+    fit = _as_recorded(rows, specification, tick)
+    if idle := idling.proposed(rows, specification, fit.problem):
+        return max(fit, _as_recorded(*idle, tick), key=lambda one: one.log_evidence)
+    return fit
+
+
+def _as_recorded(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
     centred, intervals = specification.degree >= 0, specification.faults is not None
     problems = [rows.posed(response, centred=centred, intervals=intervals) for response in specification.responses]
     try:

@@ -68,8 +68,9 @@ class Recording:
     """Values far from all others that are repeated, such as −9999, or are 0; and the probability of each, as a code."""
 
     @classmethod
-    def of(cls, y: Array) -> "Recording":
-        """``y`` is in the order of time, if there is one: a value that is held once is no heap."""
+    def of(cls, y: Array, idle: float = np.nan) -> "Recording":
+        """``y`` is in the order of time, if there is one: a value that is held once is no heap. The ``idle`` value is
+        a heap or a limit in any case, and no code."""
         y = np.clip(y, -1e150, 1e150)
         values, counts = np.unique(y, return_counts=True)
         spread = spread_of(values if counts.max() > 0.1 * len(y) and len(values) > 10 else y)
@@ -84,6 +85,7 @@ class Recording:
         coded = (reach > DETACHED * spread * max(1.0, (FEW_VALUES / len(values)) ** 3)) & (len(values) > PILE)
         # Many amounts, such as wages, are often 0 and never small. The commoner 0 is, the farther off it must lie.
         coded &= (values != 0) | (reach > DETACHED * spread * (1 + COMMON_ZERO * counts / len(y)))
+        coded &= values != idle
         coded &= counts[coded].sum() < 0.8 * len(y)
         rest = y[~np.isin(y, values[coded])] if coded.any() else y
         step, spread = resolution_of(rest), spread_of(rest) or spread
@@ -91,7 +93,7 @@ class Recording:
         piled = ~coded & (counts >= PILE) & (counts > HEAPED * density * finest) & (len(values) > PILE)
         if piled.any():
             majority = counts > len(y) / 2  # too many to be faults, even if they all come together
-            apart = counts - _longest_holds(y, values) + 1
+            apart = counts - (_longest_holds(y, values) - 1) * (values != idle)
             piled &= majority | (apart >= PILE) & (apart > HEAPED * density * finest)
             counts = counts if majority.any() else apart
         # Small counts pile up at 0 only mildly, but nothing lies below it.

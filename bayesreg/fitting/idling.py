@@ -1,0 +1,65 @@
+"""A value that recurs far below all other readings, such as 0, is a code, or else true: the thing measured was idle.
+
+Where an input or a season foretells it, the second account is proposed, and the evidence decides between the two.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.fitting.problem import Problem, Rows
+from bayesreg.fitting.proposals import Inputs
+from bayesreg.fitting.seasons import Seasons
+from bayesreg.fitting.specification import Specification
+from bayesreg.model.recording import PILE, Recording
+from bayesreg.model.response import Response
+from bayesreg.terms import Array
+
+FORETOLD = 0.5  # the share of the idle rows' entropy that one grouping of the rows must remove
+PHASES = 200  # into which a season is cut, at most
+
+
+def proposed(rows: Rows, specification: Specification, problem: Problem) -> tuple[Rows, Specification] | None:
+    """The rows with that value as a reading, and the scales that allow it. ``problem`` has it as a code."""
+    if not (problem.readings and rows.recording):
+        return None
+    codes = [code for code in rows.recording.codes if 0 <= code < rows.recording.centre]
+    value = max(codes, key=lambda code: np.sum(rows.y == code), default=np.nan)
+    if (idle := rows.y == value).sum() < PILE:
+        return None
+    entropy = _surprise(idle, np.zeros(len(idle), dtype=np.intp))
+    if all(_surprise(idle, groups) > (1 - FORETOLD) * entropy for groups in _groupings(problem, specification, idle)):
+        return None
+    recording = Recording.of(rows.y, value)
+    y = rows.y[recording.code_shares(rows.y) == 0]
+    scales = tuple(replace(one, shift=Response.named(one.name, y).shift) for one in specification.responses)
+    return replace(rows, recording=recording), replace(specification, responses=scales)
+
+
+def _surprise(idle: Array, groups: Array) -> float:
+    """The log loss of foretelling each row from the others in its group."""
+    chance = (np.bincount(groups, idle)[groups] - idle + 0.1 * idle.mean()) / (np.bincount(groups)[groups] - 0.9)
+    return float(-np.log(np.where(idle, chance, 1 - chance)).sum())
+
+
+def _groupings(problem: Problem, specification: Specification, idle: Array) -> Iterator[Array]:
+    """By each category, by each number's best threshold, and by the phase of each season.
+
+    A time has no threshold, since a sensor that is idle from some time on is dead.
+    """
+    inputs = Inputs(problem)
+    for column in inputs.varying:
+        x = problem.X[:, column]
+        if inputs.levels[column]:
+            yield np.nan_to_num(x + 1).astype(np.intp)
+            continue
+        if column not in problem.dates and not (inputs.is_series(column, None) and inputs.is_even(column)):
+            order = np.argsort(x)
+            yield (x > x[order[np.abs(np.cumsum(idle[order] - idle.mean())).argmax()]]).astype(np.intp)
+        if column in problem.dates or inputs.is_series(column, None):
+            seasons, named = Seasons(problem, column), specification.seasons
+            for period in [*seasons.calendar(), *seasons.peaks(idle - idle.mean())] if named is None else named:
+                phases = int(np.clip(round(period / seasons.spacing), 2, PHASES))
+                turns = np.nan_to_num(x - np.nanmin(x)) / seasons.whole(period)
+                yield np.rint(turns * phases).astype(np.intp) % phases

@@ -1,0 +1,50 @@
+"""Zeros that the inputs or a season foretell are readings. Others are a code."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayesreg import RobustRegressor
+
+ROWS = 400
+HOURS = pd.date_range("2024-03-01", periods=ROWS, freq="h")
+
+
+def working(rng):
+    return rng.normal(100, 4, ROWS).round(1)
+
+
+def schedule(kind, rng):
+    """The inputs, and where the machine is on."""
+    x, z = rng.random((2, ROWS))
+    return {
+        "category": (pd.DataFrame({"z": z, "state": np.where(x > 0.4, "on", "off")}), x > 0.4),
+        "threshold": (pd.DataFrame({"z": z, "wind": x}), x > 0.3),
+        "night": (pd.DataFrame({"time": HOURS}), HOURS.hour >= 7),
+        "cycle": (pd.DataFrame({"step": np.arange(ROWS)}), np.arange(ROWS) % 20 > 6),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    ("kind", "idle"), [("category", 0), ("category", 2.5), ("threshold", 0), ("night", 0), ("cycle", 0)]
+)
+def test_an_idle_machine_is_followed_and_its_dropouts_are_flagged(rng, kind, idle):
+    X, on = schedule(kind, rng)
+    y = np.where(on, working(rng), idle)
+    dropouts = np.flatnonzero(on)[[30, 110, 190]]
+    y[dropouts] = idle
+    model = RobustRegressor().fit(X, y)
+    assert np.flatnonzero(model.outliers_).tolist() == dropouts.tolist()
+    assert np.median(model.predict(X)[~on]) == idle
+
+
+@pytest.mark.parametrize("value", [0, -9999])
+def test_a_sensor_that_dies_is_not_idle(rng, value):
+    dead = np.arange(ROWS) >= 320
+    model = RobustRegressor().fit(pd.DataFrame({"time": HOURS}), np.where(dead, value, working(rng)))
+    assert np.array_equal(model.outliers_, dead)
+
+
+def test_a_negative_code_stays_one_though_it_comes_each_night(rng):
+    X, on = schedule("night", rng)
+    assert np.array_equal(RobustRegressor().fit(X, np.where(on, working(rng), -9999)).outliers_, ~on)
