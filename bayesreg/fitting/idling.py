@@ -46,7 +46,8 @@ def _surprise(idle: Array, groups: Array) -> float:
 def _groupings(problem: Problem, specification: Specification, idle: Array) -> Iterator[Array]:
     """By each category, by each number's best threshold, and by the phase of each season.
 
-    A time has no threshold, since a sensor that is idle from some time on is dead.
+    A sensor that is idle from some time on is dead. So a time has no threshold, and a number that could be a time has
+    one only for its low values.
     """
     inputs = Inputs(problem)
     for column in inputs.varying:
@@ -54,10 +55,10 @@ def _groupings(problem: Problem, specification: Specification, idle: Array) -> I
         if inputs.levels[column]:
             yield np.nan_to_num(x + 1).astype(np.intp)
             continue
-        if column not in problem.dates and not (inputs.is_series(column, None) and inputs.is_even(column)):
-            order = np.argsort(x)
+        timelike, order = inputs.is_series(column, None), np.argsort(x)
+        if not (column in problem.dates or timelike and (inputs.is_even(column) or not idle[order[0]])):
             yield (x > x[order[np.abs(np.cumsum(idle[order] - idle.mean())).argmax()]]).astype(np.intp)
-        if column in problem.dates or inputs.is_series(column, None):
+        if column in problem.dates or timelike:
             seasons, named = Seasons(problem, column), specification.seasons
             for period in [*seasons.calendar(), *seasons.peaks(idle - idle.mean())] if named is None else named:
                 phases = int(np.clip(round(period / seasons.spacing), 2, PHASES))

@@ -99,6 +99,7 @@ def learn(
     hyperprior = newton.log_prior() + model.noise_prior()
     evidence = float(newton.conditioned.log_evidence + swap + hyperprior + (events.log_probability if events else 0.0))
     assert newton.form is not None
+    judge.steady(end.verdict)
     sites = (end.verdict.weight, judge.targets, residual, variance, judge.last_scales, end.verdict)
     state = (end.converged, newton.form, newton.conditioned, newton.doubts(), hyperprior, events)
     return Attempt(problem, model, *sites, evidence, *state)

@@ -180,6 +180,7 @@ def _propagated(attempt: Attempt) -> tuple[Attempt, Conditioned]:
 
     if len(y) <= EXACT_ROWS:
         end = reweight(solve, rows, attempt.weights, tolerance=1e-4, max_passes=12)
+        rows.steady(end.verdict)
         attempt = replace(_judged(attempt, end), weights=end.verdict.weight, targets=rows.targets)
     return attempt, attempt.form.condition(model.kernel, model.lam, attempt.weights, attempt.targets)
 

@@ -78,6 +78,15 @@ class RowNoise:
         self._used = (weights, targets)
         return targets
 
+    def steady(self, verdict: Verdict | Sites) -> None:
+        """Take the last verdict's sites of censored rows half way back to those that were used. Many such rows that
+        hold the curve past a limit would all let go at once, each trusting the others."""
+        if isinstance(verdict, Sites) and self.problem.readings and self._used is not None:
+            rows = (self.problem.readings.width == np.inf) & ~self.excluded & (verdict.proba < 0.5)
+            (before, earlier), own = (part[rows] for part in self._used), verdict.weight[rows]
+            verdict.target[rows] = (before * earlier + own * verdict.target[rows]) / (before + own)
+            verdict.weight[rows], self.targets = (before + own) / 2, verdict.target
+
     def see(self, conditioned: Conditioned) -> None:
         if self.blank and isinstance(conditioned, StateSpaceConditioned):
             self.model = replace(self.model, blanks=conditioned.curve().effect_variances(self.problem.space.sample))

@@ -105,7 +105,8 @@ def _with_ripples(attempt: Attempt, chain: Chain) -> Attempt:
     steps = np.abs(np.diff(problem.y[chain.order]))[good[1:] & good[:-1] & (chain.index[1:] >= 0)]
     larger = np.quantile(steps, 0.99) / problem.spread if len(steps) else 0.0
     assert problem.readings
-    rounding = np.quantile(problem.readings.width[:: 1 + len(good) // 2000], 0.5, method="lower") / problem.spread
+    widths = problem.readings.width[:: 1 + len(good) // 2000]
+    rounding = np.median(widths[widths < np.inf]) / problem.spread if np.any(widths < np.inf) else 0.0
     ripple = model.noise.spread * min(max(RIPPLE_SPREADS, rounding), max(RIPPLE_STEPS * larger, min(rounding, larger)))
     return replace(attempt, model=replace(model, noise=model.noise.replace(ripple=float(ripple))))
 

@@ -33,12 +33,12 @@ from bayesreg.linalg.tracks import (
     SPIKE,
     WAS_BAD,
     WEIGHT,
-    WIDTH,
     WILD,
     advance,
     alike,
     copy,
     drift,
+    landing,
     mass_of,
     observe,
     put,
@@ -193,7 +193,7 @@ def _branch(
             drift(out[count], move, typical)
             out[count, WEIGHT], out[count, WAS_BAD] = own_weight, kind == SINGLE
             notes[count, 0], count = SHIFTED if inside and kind != GOOD else kind, count + 1
-    step = 0.5 * (row[LOW] + row[HIGH]) - mean
+    step, width = landing(row, mean)
     if erratic > 0 and prior > 0 and not (inside or spell) and step * step > 9 * (variance + row[NOISE]):
         copy(track, out[count])
         drift(out[count], move, min(typical, usual))
@@ -201,11 +201,11 @@ def _branch(
         notes[count, 0] = SCATTERED
         count += out[count, WEIGHT] > CLIFF_BEAM * max(good, single)
     cliff = max(cliff, CLIFF * math.sqrt(variance))
-    if not first and 0 < row[WIDTH] < math.inf and abs(step) > 0.05 * cliff:
+    if not first and width > 0 and abs(step) > 0.05 * cliff:
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
         opens = 0.0 if inside or prior == 0 else shifts / (1 + (BEYOND_STATES * states / step) ** 8)
         for kind, rate in ((JUMP, lasts), (OPENS, opens)):
-            mass = row[WIDTH] * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
+            mass = width * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
             if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single * (not adrift)):
                 own = out[count]
                 copy(track, own)
@@ -218,7 +218,7 @@ def _branch(
                 if own[OPENED] >= 0:
                     own[SHIFT], own[SHIFT_VARIANCE] = own[SHIFT] + step, own[SHIFT_VARIANCE] + variance + row[NOISE]
                 own[WEIGHT], own[BELIEF] = weight * (1 - prior) * rate * mass, own[BELIEF] + step
-                own[BELIEF + 3] = own[BELIEF + 8] + row[NOISE] + row[WIDTH] ** 2 / 12
+                own[BELIEF + 3] = own[BELIEF + 8] + row[NOISE] + width**2 / 12
                 own[BELIEF + 4], own[BELIEF + 5] = -own[BELIEF + 7], -own[BELIEF + 8]
                 notes[count, 0], notes[count, 1], count = (
                     GOOD if early else SHIFTED if inside else kind,

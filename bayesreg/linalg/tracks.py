@@ -98,6 +98,18 @@ def mass_of(row: Array, mean: float, variance: float) -> float:
 
 
 @inlined
+def landing(row: Array, mean: float) -> tuple[float, float]:
+    """The step by which a cliff would reach the row, and the width of the interval in which it would land.
+
+    Past a limit, that is half the way to the limit: the integral over all depths of a cliff down and a cliff back.
+    """
+    if row[WIDTH] < math.inf:
+        return 0.5 * (row[LOW] + row[HIGH]) - mean, row[WIDTH]
+    way = min(row[HIGH] - mean, 0.0) + max(row[LOW] - mean, 0.0)
+    return 1.25 * way, 0.5 * abs(way)
+
+
+@inlined
 def alike(a: Array, b: Array) -> bool:
     if a[OPENED] != b[OPENED] or a[HELD] != b[HELD] or a[WAS_BAD] != b[WAS_BAD] or a[SPELL] != b[SPELL]:
         return False

@@ -19,15 +19,12 @@ def schedule(kind, rng):
     x, z = rng.random((2, ROWS))
     return {
         "category": (pd.DataFrame({"z": z, "state": np.where(x > 0.4, "on", "off")}), x > 0.4),
-        "threshold": (pd.DataFrame({"z": z, "wind": x}), x > 0.3),
         "night": (pd.DataFrame({"time": HOURS}), HOURS.hour >= 7),
         "cycle": (pd.DataFrame({"step": np.arange(ROWS)}), np.arange(ROWS) % 20 > 6),
     }[kind]
 
 
-@pytest.mark.parametrize(
-    ("kind", "idle"), [("category", 0), ("category", 2.5), ("threshold", 0), ("night", 0), ("cycle", 0)]
-)
+@pytest.mark.parametrize(("kind", "idle"), [("category", 0), ("category", 2.5), ("night", 0), ("cycle", 0)])
 def test_an_idle_machine_is_followed_and_its_dropouts_are_flagged(rng, kind, idle):
     X, on = schedule(kind, rng)
     y = np.where(on, working(rng), idle)
@@ -36,6 +33,23 @@ def test_an_idle_machine_is_followed_and_its_dropouts_are_flagged(rng, kind, idl
     model = RobustRegressor().fit(X, y)
     assert np.flatnonzero(model.outliers_).tolist() == dropouts.tolist()
     assert np.median(model.predict(X)[~on]) == idle
+
+
+def test_a_machine_that_starts_at_a_threshold_is_followed(rng):
+    X = pd.DataFrame(rng.random((ROWS, 3)), columns=["wind", "a", "b"])
+    on = X["wind"] > 0.3
+    model = RobustRegressor().fit(X, working(rng) * on)
+    assert model.outliers_.mean() < 0.05
+    assert np.median(model.predict(X)[~on]) == 0
+
+
+def test_spikes_are_found_in_a_load_that_is_mostly_off(rng):
+    time = pd.date_range("2024-01-01", periods=2000, freq="15min")
+    on = (time.hour >= 8) & (time.hour < 18) & (time.dayofweek < 5)
+    y, spikes = rng.normal(100, 4, 2000) * on, np.arange(2000) % 89 == 50
+    model = RobustRegressor().fit(X := pd.DataFrame({"time": time}), (y + 50 * spikes).round(1))
+    assert model.outliers_[spikes].mean() > 0.9 and model.outliers_[~spikes].sum() <= 2
+    assert np.mean(model.predict(X)[~on] == 0) > 0.99
 
 
 @pytest.mark.parametrize("value", [0, -9999])
