@@ -1,14 +1,14 @@
-"""Proposing holidays: the days of the year on which the rows leave the curve alike, year after year."""
+"""Proposing holidays: the days on which the rows leave the curve alike, year after year or month after month."""
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.fitting.learning import Attempt
 from bayesreg.kernels import Holidays
-from bayesreg.kernels.holidays import rules, rules_of
+from bayesreg.kernels.holidays import YEARLY, rules, rules_of
 from bayesreg.terms import Array, robust_spread
 
-LEAST_YEARS = 3  # in which a day must have been seen
+LEAST_TURNS = 3  # the years, or the months, in which a day must have been seen
 MOST_HOLIDAYS = 60
 AGAINST_HOLIDAY = 8.0  # prior log odds: about one in the number of days that could have been proposed
 FREEDOM = 4.0  # of the t distribution by which the residuals are screened
@@ -25,8 +25,8 @@ def proposed(found: Attempt, time: int, usable: Array) -> Holidays | None:
     named = rules_of(problem.X[rows, time], problem.space.zones[time])
     rows_of = np.nonzero(named >= 0)[0]
     cells = pd.DataFrame({"rule": named[named >= 0], "row": rows_of, "size": sizes[rows_of]})
-    cells["year"] = np.floor(problem.X[rows[rows_of], time] / 365.2425)
-    cells = cells[cells.groupby("rule")["year"].transform("nunique") >= LEAST_YEARS]
+    cells["turn"] = problem.X[rows[rows_of], time] // (365.2425 / np.where(cells["rule"] < YEARLY, 1, 12))
+    cells = cells[cells.groupby("rule")["turn"].transform("nunique") >= LEAST_TURNS]
     days: list[str] = []
     while len(cells) and len(days) < MOST_HOLIDAYS:
         usual = cells.groupby("rule")["size"].transform("median")

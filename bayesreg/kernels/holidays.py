@@ -1,4 +1,4 @@
-"""Days that come round once a year and are unlike their neighbours, as a part of an `Additive` kernel."""
+"""Days that come round once a year or once a month and are unlike their neighbours, as a part of an `Additive` kernel."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,6 +13,8 @@ from bayesreg.terms import Array, LogNormal
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 AROUND_EASTER = range(-50, 65)  # from carnival to Corpus Christi
+MONTHLY = (*(f"day {day}" for day in range(1, 32)), "last day", "first weekday", "last weekday")
+YEARLY = 9 * 366 + len(AROUND_EASTER)  # the rules that come before those
 DATED_DAYS = 100_000  # from 1970, within which pandas knows the calendar
 
 
@@ -21,11 +23,11 @@ def rules() -> pd.Index:
     """The names of all the days that can be holidays. `rules_of` gives positions among them."""
     dates = pd.date_range("2000-01-01", "2000-12-31").strftime("%m-%d")
     names = [f"{date}{kind}" for kind in ("", " weekend", *(f" {day}" for day in WEEKDAYS)) for date in dates]
-    return pd.Index([*names, *(f"Easter{offset:+}" for offset in AROUND_EASTER)])
+    return pd.Index([*names, *(f"Easter{offset:+}" for offset in AROUND_EASTER), *MONTHLY])
 
 
 def rules_of(times: Array, zone: str) -> Array:
-    """For each time, in days since 1970 UTC, the nine rules that name its local day; −1 for one that does not apply."""
+    """For each time, in days since 1970 UTC, the rules that name its local day; −1 for one that does not apply."""
     known = np.abs(times) < DATED_DAYS
     local = pd.to_datetime(np.rint(86400 * np.where(known, times, 0.0)).astype(int), unit="s", utc=True)
     local = local.tz_convert(zone or "UTC").tz_localize(None).to_numpy()
@@ -39,14 +41,26 @@ def rules_of(times: Array, zone: str) -> Array:
     offsets = days - easters[own].astype(int) - AROUND_EASTER.start
     moving = np.where((offsets >= 0) & (offsets < len(AROUND_EASTER)), 9 * 366 + offsets, -1)
     found = np.column_stack([places[:, 0] + 366 * (weekdays > 4), places + 366 * (2 + weekdays[:, None]), moving])
-    return np.where(known[:, None], found[rows], -1)
+    return np.where(known[:, None], np.hstack([found, _monthly(dates[:, 0])])[rows], -1)
+
+
+def _monthly(dates: Array) -> Array:
+    months = dates.astype("datetime64[M]")
+    first, last = (
+        months.astype(dates.dtype),
+        (months + np.timedelta64(1, "M")).astype(dates.dtype) - np.timedelta64(1, "D"),
+    )
+    ends = np.column_stack([last, np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")])
+    named = np.where(dates[:, None] == ends, YEARLY + MONTHLY.index("last day") + np.arange(3), -1)
+    return np.column_stack([YEARLY + (dates - first).astype(int), named])
 
 
 class Holidays(Part):
-    """An offset for each of these ``days`` of the year, along a date.
+    """An offset for each of these ``days`` of the year or the month, along a date.
 
     ``"12-25"`` is that date when it falls from Monday to Friday, and ``"12-25 weekend"`` when it does not.
     ``"11-22 Thu"`` is the first Thursday from 22 November on. ``"Easter-2"`` is two days before the western Easter.
+    ``"day 15"``, ``"last day"``, ``"first weekday"`` and ``"last weekday"`` come round each month.
     """
 
     zone: str
@@ -59,7 +73,7 @@ class Holidays(Part):
     def defaults(self, space: Space) -> dict[str, LogNormal]:
         if isinstance(self.days, str) or not len(self.days) or not set(self.days) <= set(rules()):
             raise ValueError(
-                f"Holidays takes a list of days like '12-25', '11-22 Thu' or 'Easter+1'; got {self.days!r}."
+                f"Holidays takes a list of days like '12-25', '11-22 Thu', 'Easter+1' or 'day 15'; got {self.days!r}."
             )
         return super().defaults(space)
 

@@ -45,7 +45,7 @@ def test_a_machine_that_starts_at_a_threshold_is_followed(rng):
 
 def test_spikes_are_found_in_a_load_that_is_mostly_off(rng):
     time = pd.date_range("2024-01-01", periods=2000, freq="15min")
-    on = (time.hour >= 8) & (time.hour < 18) & (time.dayofweek < 5)
+    on = (time.hour >= 8) & (time.hour < 18) & (time.day_of_week < 5)
     y, spikes = rng.normal(100, 4, 2000) * on, np.arange(2000) % 89 == 50
     model = RobustRegressor().fit(X := pd.DataFrame({"time": time}), (y + 50 * spikes).round(1))
     assert model.outliers_[spikes].mean() > 0.9 and model.outliers_[~spikes].sum() <= 2
