@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +19,7 @@ from bayesreg.inputs.table import read_new
 from bayesreg.kernels import Kernel
 from bayesreg.linalg.curve import Trend
 from bayesreg.methods.options import kernel_or_default, noise_or_default, require_number, require_one_of
+from bayesreg.methods.spectral.bends import FOR_BENDS, bent, bent_inputs, proposed_bends
 from bayesreg.methods.spectral.filters import FILTERS
 from bayesreg.methods.spectral.limits import best_path, expected
 from bayesreg.methods.spectral.path import Judged, Path, Settings, fit_coupled, fit_path
@@ -40,7 +41,8 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
     ----------
     filter : "tikhonov", "tsvd", "landweber", "iterated_tikhonov" or "nu"
     kernel : Kernel, optional
-        Left out, it is chosen as `RobustRegressor` chooses it; for coupled outputs it is ``Gaussian()``.
+        Left out, it is chosen as `RobustRegressor` chooses it; for coupled outputs it is ``Gaussian()``. It
+        then sees long-tailed inputs on a scale that draws their tails in, unless the evidence is against that.
     tau : float or list of floats, optional
         The value, or the values to choose among. Landweber stops after 1/(step·τ) iterations, and the ν-method after
         the square root of that.
@@ -64,6 +66,8 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
     taus_, path_errors_ : the path, and the weighted leave-one-out RMSE along it; see `predict_path`
     tau_, n_iter_, kernel_, noise_ : what was chosen. Where y has columns, these and the two above are lists by output.
     pilots_ : each output's `RobustRegressor`; none if the noise is ``Normal()`` and the kernel has nothing to learn
+    bends_ : only if tails were drawn in: each encoded column's centre c and width w, which is 0 if it was left alone.
+        ``kernel_`` and ``pilots_`` then take c + w·asinh((x − c)/w) in place of x.
     coupling_, outliers_, converged_
     """
 
@@ -102,9 +106,7 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         self.y_, names = np.column_stack([one.y for one in tables]), [one.y_name for one in tables]
         self.y_names_ = tuple(name if names.count(name) == 1 else f"{name}{at}" for at, name in enumerate(names))
         Y, self.coupling_ = self.y_[table.used], self._given_coupling(len(tables))
-        space = Space.of(X, table.encoder.names, table.encoder.owners, centred=bool(self.fit_intercept))
-        kernel = kernel_or_default(self.kernel).bind(space)
-        trend = Trend.of(X, space, max(kernel.null_degree, 0 if self.fit_intercept else -1))
+        kernel, trend = self._bound(X)
 
         if isinstance(noise, Normal) and not kernel.parameters() and not isinstance(self.coupling, str):
             self.pilots_ = []
@@ -113,7 +115,12 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
             noises = [noise.bind(1.0, error if np.isfinite(error) else Y.std()) for error in errors]
             proba = self._per_row(np.zeros(Y.shape))
         else:
-            self.pilots_ = [self._pilot(column) for column in self.y_.T]
+            self.pilots_ = self._pilots(None)
+            if self.kernel is None and (bends := proposed_bends(table)) is not None:
+                others = self._pilots(bends)
+                if _log_evidence(others) + FOR_BENDS > _log_evidence(self.pilots_):
+                    self.pilots_, self.bends_, X = others, bends, bent(X, bends)
+                    kernel, trend = self._bound(X)
             if self.coupling is None:
                 free, outputs = kernel if self.kernel is None else None, zip(self.pilots_, Y.T, strict=True)
                 self.paths_ = [best_path(pilot, X, y, table.used, free, trend, settings) for pilot, y in outputs]
@@ -129,16 +136,30 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         self._conclude(*dict.fromkeys(doubt for pilot in self.pilots_ for doubt in pilot.warnings_))
         return self
 
-    def _pilot(self, y: Array) -> RobustRegressor:
+    def _forget(self) -> None:
+        super()._forget()
+        self.__dict__.pop("bends_", None)
+
+    def _bound(self, X: Array) -> tuple[Kernel, Trend]:
+        space = Space.of(X, self.table_.encoder.names, self.table_.encoder.owners, centred=bool(self.fit_intercept))
+        kernel = kernel_or_default(self.kernel).bind(space)
+        return kernel, Trend.of(X, space, max(kernel.null_degree, 0 if self.fit_intercept else -1))
+
+    def _pilots(self, bends: Array | None) -> list[RobustRegressor]:
         kernel = self.kernel if self.coupling is None else kernel_or_default(self.kernel)  # one kind for all outputs
         pilot = RobustRegressor(kernel or PLAIN_KERNELS, self.noise, trend="constant" if self.fit_intercept else None)
+        inputs = bent_inputs(self.table_, bends)
         with ignoring(ConvergenceWarning):  # fit passes them on
-            return pilot.fit(self.table_.inputs, np.where(self.table_.used, y, np.nan))
+            return [clone(pilot).fit(inputs, np.where(self.table_.used, y, np.nan)) for y in self.y_.T]
+
+    def _bent(self, X: Array) -> Array:
+        """Encoded rows as the kernel sees them, with a number in place of each blank."""
+        return bent(np.nan_to_num(X), getattr(self, "bends_", None))
 
     def _noise_sd(self, X: Array) -> Array:
         if not self.pilots_:
             return np.full(len(X), (self.noise_ if self.flat_ else self.noise_[0]).good_sd)
-        return self.pilots_[0].noise_.good_sd * self.pilots_[0]._scales(np.nan_to_num(X), None)
+        return self.pilots_[0].noise_.good_sd * self.pilots_[0]._scales(self._bent(X), None)
 
     def predict(self, X: Any) -> Array:
         """The mean of a good y at the chosen τ, shaped as y was; NaN at a row with a blank."""
@@ -150,10 +171,11 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         check_is_fitted(self)
         path, position = self._places()[output]
         X = read_new(self, self.table_.encoder, X)
-        values = path(np.nan_to_num(X), whole=True)[:, :, position].T
-        return np.where(self._known(X), self._expected(values, np.nan_to_num(X), output), np.nan)
+        known, X = self._known(X), self._bent(X)
+        return np.where(known, self._expected(path(X, whole=True)[:, :, position].T, X, output), np.nan)
 
     def _function(self, X: Array) -> Array:
+        X = self._bent(X)
         values = np.hstack([path(X) for path in self.paths_])
         return np.column_stack([self._expected(column, X, output) for output, column in enumerate(values.T)])
 
@@ -218,6 +240,10 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         del extra[self.y_names_[0]], extra[self.y_names_[0] + "_fitted"]
         note = f"The plots show {self.y_names_[0]}. A row is flagged if any of its outputs is; the table says which."
         return replace(findings, extra=extra, notes=[note, *findings.notes])
+
+
+def _log_evidence(pilots: list[RobustRegressor]) -> float:
+    return sum(pilot.fit_.log_evidence for pilot in pilots)
 
 
 def _outputs(y: Any) -> tuple[list[Any], bool]:
