@@ -182,3 +182,19 @@ def test_too_few_distinct_points_are_reported():
 def test_refusals_name_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         RobustClustering(**options).fit(np.eye(3))
+
+
+@pytest.mark.parametrize(("count", "asked"), [(1, 3), (4, 3), (20, 3), (20, None)])
+def test_a_code_takes_no_centre(count, asked):
+    X = np.random.default_rng(0).normal(size=(120, 3)) + 10 * (np.arange(120) % 2)[:, None]
+    X[:count, 0] = -9999
+    model = RobustClustering(asked).fit(X)
+    assert model.n_clusters_ == (asked or 2) and model.cluster_centers_.min() > -5
+    np.testing.assert_array_equal(np.flatnonzero(model.outliers_), np.arange(count))
+
+
+def test_a_group_that_shares_one_remote_value_is_no_code():
+    X = np.random.default_rng(0).normal(size=(120, 3)) + [100, 0, 0]
+    X[:30] = X[:30] * [0, 1, 1] + [0, 3, 0]
+    model = RobustClustering(2).fit(X)
+    assert not model.outliers_.any() and adjusted_rand_score(np.arange(120) < 30, model.labels_) == 1

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from bayesreg.estimators.base import scattered
 from bayesreg.methods.clustering.centres import Placed
+from bayesreg.methods.clustering.codes import coded_rows
 from bayesreg.methods.clustering.kinds import learn_kinds
 from bayesreg.methods.clustering.seeding import cluster, count_clusters
 from bayesreg.methods.joint_noise import has_units
@@ -84,8 +85,10 @@ class RobustClustering(UnsupervisedMixin, ClusterMixin, BaseEstimator):
         self.inputs_ = self._read_training(X)
         used = whole_rows(self.inputs_.to_numpy(), max(self.n_clusters or 1, 2))
         X = self.inputs_.to_numpy()[used]
-        count = self.n_clusters or count_clusters(X, random, self.n_init)
-        solver, loop = cluster(X, count, noise, random, shaped=shaped, starts=self.n_init, passes=self.max_iter)
+        sound = X if isinstance(noise, Normal) else X[~coded_rows(X)]
+        sound = sound if len(sound) >= max(self.n_clusters or 1, 2) else X
+        count = self.n_clusters or count_clusters(sound, random, self.n_init)
+        solver, loop = cluster(sound, count, noise, random, shaped=shaped, starts=self.n_init, passes=self.max_iter)
         sizes = np.bincount(solver.placed.labels, 1 - solver.placed.verdict.proba, count)
         self.model_, self.noise_ = solver.clusters.reordered(np.argsort(-sizes, kind="stable")), solver.noise
         placed = self.model_.place(X, self.noise_)

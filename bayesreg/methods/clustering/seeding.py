@@ -145,7 +145,12 @@ def _started(
 
 
 def _best(trials: list[CentreSolver]) -> CentreSolver:
-    """The most likely clustering, unless it spends a centre on a few strays while another finds only large groups."""
+    """The most likely clustering, unless it spends a centre on a few strays while another finds only large groups.
+
+    A centre that holds one point predicts nothing without that point, so such a clustering is a last resort.
+    """
+    sizes = (np.bincount(trial.placed.labels[trial.placed.verdict.proba < 0.5]) for trial in trials)
+    trials = [trial for trial, held in zip(trials, sizes, strict=True) if 1 not in held] or trials
     best = max(trials, key=lambda trial: trial.score)
     for trial in sorted(trials, key=lambda trial: -trial.score):
         if _strengths(trial).min() > STRONGER * _strengths(best).min() and _gap(trial) > SEPARATED:
