@@ -101,7 +101,9 @@ def learn_ordinary(X: Array, missed: Array) -> Ordinary:
     def solve(right: Array) -> Residuals:
         return Residuals(Lengths.of(logs, right * shaped).log_densities(logs))
 
-    by_length = reweight(solve, _first(LENGTH_PRIOR), explained)
+    # Missed samples that are all long may be slips, or the upper end of a wider distribution.
+    starts = (reweight(solve, _first(LENGTH_PRIOR), right) for right in (explained, np.ones(len(logs))))
+    by_length = max(starts, key=lambda end: end.verdict.log_density.sum() + LENGTH_PRIOR @ np.log(end.noise.values))
     lengths = Lengths.of(logs, by_length.weights * shaped)
     return Ordinary(directions, by_direction.noise.values, lengths, by_length.noise.values)
 
