@@ -117,3 +117,11 @@ def test_named_classes_and_blanks(dtype):
 def test_bad_input_is_named(options, y, message):
     with pytest.raises((ValueError, TypeError), match=message):
         RobustClassifier(**options).fit(np.arange(10.0)[:, None], y)
+
+
+@pytest.mark.parametrize("seed", [1, 11, 23, 30])
+def test_the_overlap_of_two_classes_is_not_taken_for_wrong_labels(seed):
+    X, y = np.random.default_rng(seed).normal(size=(120, 4)), np.arange(120) % 3 == 0
+    X[:, 0] += 1.3 * y
+    model = RobustClassifier().fit(X, y)
+    assert not model.outliers_.any() and model.eps_ < 0.01

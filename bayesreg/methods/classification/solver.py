@@ -2,7 +2,8 @@
 
 The kernel is chosen by the evidence of the squared loss, to which labels flipped at random are only bounded noise.
 τ is chosen by the probability of held-out labels under the label model, where a wrong label costs about −ln ε whatever
-the fit.
+the fit. Where classes overlap, leaving out one side of the overlap sharpens the fit, which then confirms those flags.
+So a learned ε must also predict the held-out labels better than one under which hardly any is wrong.
 """
 
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ TAU_RATIO = 4.0
 SPAN = 4.0  # spreads that the middle 99% of an input may cover
 MOST_WIDENING = 3.0  # so that codes such as −9999 cannot flatten an input
 FIRST_PASSES = 3  # that judge the labels before τ is chosen: the clearly wrong ones are out by then
+FEW_WRONG = 0.5  # the wrong labels to expect in a table that was labelled with care
+AGAINST_EPS = 1.5  # in log probability: Akaike's 1, and more since a held-out label has swayed its neighbours' weights
 TOLERANCE = 0.05  # of a weight
 
 
@@ -42,7 +45,7 @@ def classify(
     X: Array, labels: Array, kernel: Kernel, loss: type[Loss], noise: LabelNoise, tau: float | None
 ) -> Classified:
     """Fit the bound ``kernel`` to the labels, to which ``noise`` is bound."""
-    kernel, weights, squared = tuned(kernel, X, signs(labels)), np.ones(len(X)), loss is Squared
+    kernel, squared = tuned(kernel, X, signs(labels)), loss is Squared
     sample = spaced(len(X), MAX_CENTRES)
     features = Features.of(kernel, X[sample], JUDGING_CENTRES if squared else MAX_CENTRES)
     spectrum = plain_spectrum(features.values, signs(labels)[sample])
@@ -68,19 +71,26 @@ def classify(
             lambda w: Residuals(solver.held_out(w, at)), noise, weights, tolerance=TOLERANCE, max_passes=passes
         )
 
-    if tau is None:
-        # The squared loss has exact leave-one-out scores at little cost, so it takes out most wrong labels first.
-        start = likeliest_tau(spectrum)[1] * len(sample) / len(X)  # the prior on f fixes nτ
-        rows = judged(held if squared else rough(), start, noise, weights, FIRST_PASSES)
-        noise, weights = rows.noise, rows.verdict.weight
-        start = max(start * loss.curvature, held.least_tau)
+    def under(noise: LabelNoise, tau: float | None) -> tuple[float, Reweighted]:
+        weights = np.ones(len(X))
+        if tau is None:
+            # The squared loss has exact leave-one-out scores at little cost, so it takes out most wrong labels first.
+            start = likeliest_tau(spectrum)[1] * len(sample) / len(X)  # the prior on f fixes nτ
+            rows = judged(held if squared else rough(), start, noise, weights, FIRST_PASSES)
+            noise, weights = rows.noise, rows.verdict.weight
+            start = max(start * loss.curvature, held.least_tau)
 
-        def surprise(rung: int) -> float:
-            at = start * TAU_RATIO**-rung
-            return _surprise(noise, held.held_out(weights, at)) if at >= held.least_tau else np.inf
+            def surprise(rung: int) -> float:
+                at = start * TAU_RATIO**-rung
+                return _surprise(noise, held.held_out(weights, at)) if at >= held.least_tau else np.inf
 
-        tau = start * TAU_RATIO ** -climb(surprise, LEAST_GAIN)
-    rows = judged(held, tau, noise, weights)
+            tau = start * TAU_RATIO ** -climb(surprise, LEAST_GAIN)
+        return tau, judged(held, tau, noise, weights)
+
+    fits = [under(noise, tau)]
+    if noise.learned and np.any(fits[0][1].verdict.proba > 0.5):
+        fits.append(under(LabelNoise(FEW_WRONG / len(X)).bind(labels), tau))
+    tau, rows = max(fits, key=lambda fit: fit[1].verdict.log_density.sum() - AGAINST_EPS * len(fit[1].noise.learned))
     if squared and many:
         # Pivoting saves time only for a kernel of low rank.
         knots = X[sample] if len(axes.centres) == JUDGING_CENTRES else basis_of(kernel, X).knots
