@@ -10,7 +10,7 @@ from pathlib import Path
 from bayesreg import __version__
 
 PAGE, ROWS, FIT = "report.html", "rows.csv", "fit.nc"
-RESPONSES = ("identity", "sqrt", "log", "logit", "count")
+RESPONSES = ("identity", "sqrt", "log", "logit", "count", "asinh")
 SHAPES = ("linear", "quadratic", "smooth", "rough")
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 

@@ -102,7 +102,7 @@ def _alone(fit: Fit, suspects: Suspects) -> tuple[Array, Array]:
     tried = factors != 1
     good = fitted_y[fit.proba < 0.5]
     odds[tried] += np.log(digits.slip_odds(y[tried], factors[tried], good))
-    if problem.response.name == "identity" and np.any(good < 0):
+    if problem.response.name in ("identity", "asinh") and np.any(good < 0):
         # Where a good value could be 0, some power of ten brings any reading near enough, which proves little.
         odds -= AGAINST_NEAR_ZERO * (
             suspects.mean**2 < 9 * (suspects.variance + (noise.good_sd * suspects.scales) ** 2)

@@ -51,7 +51,7 @@ class RobustRegressor(Predictive, RegressionMixin, BaseEstimator):
         The polynomial that is not penalised.
     progress : bool
         Whether a fit that takes more than a few seconds shows its progress.
-    response : {"identity", "sqrt", "log", "logit", "count"}, optional
+    response : {"identity", "sqrt", "log", "logit", "count", "asinh"}, optional
         The scale on which the good rows are a curve plus noise. Left out, it is chosen from the data, unless a kernel,
         a noise model, λ, error bars or negative examples are given: those speak in y's units.
     season : str, timedelta, float or a list of them, optional

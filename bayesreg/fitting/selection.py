@@ -32,6 +32,8 @@ SHORT_ROWS = 2000  # up to which one evenly spaced input is taken for time witho
 AHEAD = 0.1  # nats a row by which a series must beat the table for that to be left unfinished
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
+IN_DOUBT = 0.01  # the share of the verdicts that are expected to be wrong
+AGAINST_ASINH = 5.0  # prior log odds, for its centre and its shift too
 REFINE = Effort(0.1, 0.1, 80)
 SETTLED_ROW = 1e-5  # nats for each row that a step must promise, since among very many a few nats change nothing
 SETTLE = Effort(0.07, 0.15, 20)
@@ -54,8 +56,15 @@ def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object
 
 
 def _fit(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
-    fit = _as_recorded(rows, specification, tick)
-    if idle := idling.proposed(rows, specification, fit.problem):
+    """Scales are raced on quick fits, but asinh would beat a noise level there that it loses to in the end. It gets a
+    fit of its own, where the first leaves many rows in doubt."""
+    late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
+    first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
+    fit = _as_recorded(rows, first, tick)
+    if late and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT:
+        other = _as_recorded(rows, replace(specification, responses=late), tick)
+        fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
+    if idle := idling.proposed(rows, first, fit.problem):
         return max(fit, _as_recorded(*idle, tick), key=lambda one: one.log_evidence)
     return fit
 

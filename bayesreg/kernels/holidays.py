@@ -1,4 +1,4 @@
-"""Days that come round once a year or once a month and are unlike their neighbours, as a part of an `Additive` kernel."""
+"""Days that come round each year or month and are unlike their neighbours, as a part of an `Additive` kernel."""
 
 from collections.abc import Sequence
 from functools import cache

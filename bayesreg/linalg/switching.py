@@ -33,6 +33,7 @@ from bayesreg.linalg.tracks import (
     SPIKE,
     WAS_BAD,
     WEIGHT,
+    WIDTH,
     WILD,
     advance,
     alike,
@@ -203,7 +204,12 @@ def _branch(
     cliff = max(cliff, CLIFF * math.sqrt(variance))
     if not first and width > 0 and abs(step) > 0.05 * cliff:
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
-        opens = 0.0 if inside or prior == 0 else shifts / (1 + (BEYOND_STATES * states / step) ** 8)
+        # Readings that rest at a limit are a state or a stuck sensor, and no shift: they do not move with the curve.
+        opens = (
+            0.0
+            if inside or prior == 0 or row[WIDTH] == math.inf
+            else shifts / (1 + (BEYOND_STATES * states / step) ** 8)
+        )
         for kind, rate in ((JUMP, lasts), (OPENS, opens)):
             mass = width * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
             if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single * (not adrift)):

@@ -10,8 +10,8 @@ from bayesreg.model.readings import FLICKER, Readings
 from bayesreg.noise.faults import CODE, DECIMAL, KINDS, POWER_SHARES, RIPPLE, SIGN, SPIKE, WILD, Faults
 from bayesreg.terms import Array
 
-_ROOT, _LOG, _LOGIT = 1, 2, 3
-_SCALES = {"identity": 0, "sqrt": _ROOT, "log": _LOG, "count": _LOG, "logit": _LOGIT}
+_ROOT, _LOG, _LOGIT, _ASINH = 1, 2, 3, 4
+_SCALES = {"identity": 0, "sqrt": _ROOT, "log": _LOG, "count": _LOG, "logit": _LOGIT, "asinh": _ASINH}
 _DENSITY = 1 / math.sqrt(2 * math.pi)
 
 
@@ -37,10 +37,12 @@ def interval(low: float, high: float, width: float, variance: float) -> tuple[fl
 
 
 @compiled
-def _restored(y: float, z: float, scale: int, shift: float, top: float) -> tuple[float, float, float]:
+def _restored(y: float, z: float, scale: int, shift: float, top: float, centre: float) -> tuple[float, float, float]:
     """The factor, −1 or a power of ten, that brings y nearest to the curve at z; and g and g′ at that value."""
     if scale == _LOGIT:
         expected = (top + 2 * shift) / (1 + math.exp(-z)) - shift
+    elif scale == _ASINH:
+        expected = centre + shift * math.sinh(z)
     else:
         expected = max(math.exp(z) - shift, 0.0) if scale == _LOG else max(z, 0.0) ** 2 if scale == _ROOT else z
     ratio = expected / y
@@ -53,6 +55,8 @@ def _restored(y: float, z: float, scale: int, shift: float, top: float) -> tuple
         if y >= top:
             return 1.0, 0.0, 0.0
         return factor, math.log((y + shift) / (top - y + shift)), 1 / (y + shift) + 1 / (top - y + shift)
+    if scale == _ASINH:
+        return factor, math.asinh((y - centre) / shift), 1 / math.hypot(y - centre, shift)
     if scale == _LOG:
         return factor, math.log(y + shift), 1 / (y + shift)
     return (factor, math.sqrt(y), 0.5 / math.sqrt(y)) if scale == _ROOT else (factor, y, 1.0)
@@ -67,12 +71,12 @@ def _judge(
     prior: Array,
     shares: Array,
     ratios: Array,
-    response: tuple[int, float, float, float],
+    response: tuple[int, float, float, float, float],
     out: Array,
     kinds: Array,
 ) -> None:
     y, low, high, width, flicker, step, wild, code = rows
-    scale, shift, top, offset = response
+    scale, shift, top, centre, offset = response
     factors, exponents, pulls, bends, sizes = np.zeros((5, len(KINDS)))
     for i in range(len(y)):
         m, v, good, bad = mean[i], variance[i], 1 - prior[i], prior[i]
@@ -89,7 +93,7 @@ def _judge(
         factor = 1.0
         # A row within one sd of the curve is not tried as a slip: the chance is negligible, and the sum is slow.
         if bad > 0 and abs(y[i]) > step[i] / 2 and width[i] < math.inf and (good == 0 or pulls[0] ** 2 > bends[0]):
-            factor, z, slope = _restored(y[i], m + offset, scale, shift, top)
+            factor, z, slope = _restored(y[i], m + offset, scale, shift, top, centre)
             if factor != 1:
                 k, span, z = SIGN if factor < 0 else DECIMAL, step[i] * abs(factor) * slope, z - offset - m
                 share = 1.0 if factor < 0 else POWER_SHARES[round(abs(math.log10(factor))) - 1]
@@ -146,7 +150,7 @@ def judge(
     response, size = readings.response, len(mean)
     rows: tuple[Array, ...] = (readings.y, readings.low, readings.high, readings.width, readings.flicker)
     rows += (readings.step, readings.wild, readings.code)
-    scale = (_SCALES[response.name], float(response.shift), float(response.high), float(readings.offset))
+    scale = (_SCALES[response.name], *map(float, (response.shift, response.high, response.centre, readings.offset)))
     out, kinds = np.empty((9, size)), np.empty((len(KINDS), size), dtype=np.float32)
     variances, ratios = np.full(size, 0.5 / noise.beta1) * scales**2, np.array(noise.variance_ratios(), dtype=float)
     _judge(rows, mean, np.maximum(variance, 0.0), variances, prior, noise.shares(), ratios, scale, out, kinds)

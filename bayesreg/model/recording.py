@@ -142,15 +142,16 @@ def _limit(values: Array, counts: Array, piles: Array, rows: int) -> tuple[float
     """The highest of the ``piles`` that is a floor, or −∞; and the share of the values past it that are written down.
 
     Both go by the unbroken tail below the pile, which ends at a gap as wide as the median row is high. No one value
-    can show a leak, as it may be a code.
+    can show a leak, as it may be a code, unless it all but touches the pile.
     """
     below = np.cumsum(counts) - counts
     for at in np.flatnonzero(piles & (counts > BEYOND * rows) & (below <= counts / HEAPED))[::-1]:
         middle = np.searchsorted(below, (counts.sum() + below[at] + counts[at]) / 2, side="right") - 1
-        gaps = np.diff(values[: at + 1]) > (values[middle] - values[at] or np.inf)
-        tail = counts[np.flatnonzero(np.r_[True, gaps])[-1] : at]
-        if tail.sum() <= BEYOND * rows and below[at] <= FAR_BEYOND * rows:
-            return float(values[at]), float((tail.sum() - tail.max(initial=0) + LEAKY) / counts[at])
+        room = values[middle] - values[at] or np.inf
+        tail = slice(np.flatnonzero(np.r_[True, np.diff(values[: at + 1]) > room])[-1], at)
+        if (strays := counts[tail].sum()) <= BEYOND * rows and below[at] <= FAR_BEYOND * rows:
+            coded = counts[tail][values[tail] < values[at] - BEYOND * room].max(initial=0)
+            return float(values[at]), float((strays - coded + LEAKY) / counts[at])
     return -np.inf, 1.0
 
 

@@ -7,14 +7,16 @@ from scipy.special import expit
 
 from bayesreg.terms import Array
 
-NAMES = ("identity", "sqrt", "log", "logit", "count")
+NAMES = ("identity", "sqrt", "log", "logit", "count", "asinh")
 STRAY = 0.05  # the share of the values that may lie outside a scale's domain: they are then the outliers
+DECADES = 8.0  # the ratio of the quartiles of |y| from which a signed y may suit asinh; a normal's is 3.6
+SKEWED = 1.3  # and the ratio of the upper quartile's distance from the median to the lower one's
 TOPS = (1.0, 100.0)  # of proportions and percentages
 
 
 @dataclass(frozen=True)
 class Response:
-    """g(y) is y, √y, log(y + shift) or log((y + shift)/(high − y + shift)).
+    """g(y) is y, √y, log(y + shift), log((y + shift)/(high − y + shift)) or asinh((y − centre)/shift).
 
     A count is the whole number nearest to a value on the log scale. ``low`` and ``high`` bound y's possible range.
     """
@@ -23,6 +25,7 @@ class Response:
     shift: float = 0.0
     low: float = -np.inf
     high: float = np.inf
+    centre: float = 0.0
 
     @classmethod
     def named(cls, name: str, y: Array) -> "Response":
@@ -35,6 +38,9 @@ class Response:
             return cls(name, low=0.0)
         if name == "count":
             return cls(name, 1.0, 0.0)
+        if name == "asinh":
+            centre = _centre(y) or 0.0
+            return cls(name, float(_sizes(y - centre)[0]), centre=centre)
         high = np.inf if name == "log" else _top(y) or TOPS[-1]
         room = np.minimum(y, high - y)
         least = float(np.min(room[room > 0], initial=min(high, float(np.abs(y).max()) or 1.0)))
@@ -43,11 +49,15 @@ class Response:
         return cls(name, least * bool(touches), 0.0, high)
 
     @classmethod
-    def candidates(cls, y: Array) -> list["Response"]:
-        """The scales that these values allow, the identity first. A few values outside one do not rule it out."""
+    def candidates(cls, y: Array, signed: bool = False) -> list["Response"]:
+        """The scales that these values allow, the identity first. A few values outside one do not rule it out.
+
+        ``signed`` also allows the one for values of both signs."""
         names = ["identity"]
         if np.mean(y < 0) <= STRAY and len(np.unique(y[y > 0])) > 2:
             names += ["sqrt", "log", *["logit"] * bool(_top(y))]
+        elif signed and _centre(y) is not None:
+            names += ["asinh"]
         return [cls.named(name, y) for name in names]
 
     def forward(self, y: Array) -> Array:
@@ -57,6 +67,8 @@ class Response:
                 return np.asarray(y, dtype=float)
             if self.name == "sqrt":
                 return np.sqrt(y)
+            if self.name == "asinh":
+                return np.arcsinh((y - self.centre) / self.shift)
             logs = np.log(y + self.shift)
             return logs - np.log(self.high - y + self.shift) if self.name == "logit" else logs
 
@@ -67,6 +79,8 @@ class Response:
                 return np.zeros(np.shape(y))
             if self.name == "sqrt":
                 return -0.5 * np.log(4 * y)
+            if self.name == "asinh":
+                return -np.log(np.hypot(y - self.centre, self.shift))
             return np.log(1 / (y + self.shift) + 1 / (self.high - y + self.shift) * (self.name == "logit"))
 
     def inverse(self, z: Array) -> Array:
@@ -75,9 +89,27 @@ class Response:
             z = np.maximum(z, 0.0) ** 2
         elif self.name == "logit":
             z = (self.high + 2 * self.shift) * expit(z) - self.shift
+        elif self.name == "asinh":
+            z = self.centre + self.shift * np.sinh(np.clip(z, -300.0, 300.0))
         elif self.name != "identity":
             z = np.exp(np.minimum(z, 700.0)) - self.shift
         return np.clip(z, self.low, self.high)
+
+
+def _centre(y: Array) -> float | None:
+    """The value from which y spreads out over decades: 0, or the short end of a skewed y; None if there is none."""
+    first, low, middle, high, last = np.quantile(y[:: 1 + len(y) // 20_000], [0.04, 0.25, 0.5, 0.75, 0.96])
+    if np.divide(*_sizes(y)) < 1 / DECADES:
+        return 0.0
+    if high - middle > SKEWED * (middle - low) > 0:
+        return float(first)
+    return float(last) if middle - low > SKEWED * (high - middle) > 0 else None
+
+
+def _sizes(y: Array) -> Array:
+    """The quartiles of the sizes that are not 0."""
+    y = y[:: 1 + len(y) // 20_000]
+    return np.quantile(np.abs(y[y != 0]), [0.25, 0.75]) if y.any() else np.ones(2)
 
 
 def _top(y: Array) -> float:

@@ -1,4 +1,4 @@
-"""Axes on a root, log or logit scale that are labelled in the user's units, and have a place for any value."""
+"""Axes on a root, log, logit or asinh scale that are labelled in the user's units, and have a place for any value."""
 
 from dataclasses import replace
 
@@ -23,14 +23,15 @@ class RoundTicks(ticker.Locator):
         assert isinstance(self.axis, Axis)
         (low, high), place = sorted(self.axis.get_view_interval()), self.axis.get_transform().transform
         even = ticker.MaxNLocator(self.count, steps=[1, 2, 5, 10]).tick_values(low, high)
-        if high <= 0 or high < NEARLY_EVEN * low and high < 0.9 * self.top:
+        if high < 0 and low > NEARLY_EVEN * high or 0 < high < NEARLY_EVEN * low and high < 0.9 * self.top:
             return list(even)
-        decades = 10.0 ** (np.floor(np.log10(high)) - np.arange(15))
+        decades = 10.0 ** (np.floor(np.log10(max(high, -low))) - np.arange(15))
         ends = [self.top, *(self.top - decades)] if np.isfinite(self.top) else []
         kept: list[float] = []
         # Side by side, labels need their width, which grows with their digits.
         crowded = self.axis is self.axis.axes.xaxis and self.count < 7 and high >= 1000
         room = np.ptp(place(np.array([low, high]))) / (self.count + 3 * (not crowded))
+        decades = np.outer(decades, [1, -1] if low < 0 else [1]).ravel()
         for value in (0.0, *decades, *5 * decades, *2 * decades, *ends, *3 * decades, *even):
             if low <= value <= high and np.all(np.abs(place(np.array(kept)) - place(np.array([value]))) > room):
                 kept.append(float(value))
@@ -64,5 +65,5 @@ def bend(axis: Axis, response: Response | None, ticks: int = 7) -> None:
 
 def named(label: str, response: Response | None) -> str:
     """An axis's label, with its scale."""
-    words = {"sqrt": "root", "log": "log", "count": "log", "logit": "logit"}
+    words = {"sqrt": "root", "log": "log", "count": "log", "logit": "logit", "asinh": "asinh"}
     return f"{label} ({words[response.name]} scale)" if response and response.name in words else label

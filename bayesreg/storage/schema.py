@@ -89,7 +89,7 @@ _TERMS = {
         Faults="eps beta1 beta2 tails wild slips codes leverage level runs blur ripple",
     ),
     **_area("noise", "noise", Verdict="proba weight log_density shares"),
-    **_area("model", "model.response", Response="name shift low high"),
+    **_area("model", "model.response", Response="name shift low high centre"),
     **_area("model", "model.recording", Recording="centre spread step finest floor ceiling leaks heaps codes"),
     **_area(
         "model",
@@ -146,7 +146,7 @@ _OTHERS = {
         "methods.spectral.estimator",
         _FITTED,
         SpectralRegressor="filter kernel tau iterations step nu coupling noise fit_intercept table_ flat_ y_ y_names_ "
-        "coupling_ pilots_ paths_ cell_outlier_proba_ noise_ kernel_ taus_ path_errors_ tau_ n_iter_",
+        "coupling_ bends_ pilots_ paths_ cell_outlier_proba_ noise_ kernel_ taus_ path_errors_ tau_ n_iter_",
     ),
     **_area("supervised", "methods.spectral.path", Path="function trend trend_coef taus iterations errors best direct"),
     **_area("supervised", "methods.ridge", Expansion="kernel centres coef"),

@@ -175,7 +175,8 @@ def test_a_value_that_is_often_held_may_be_held_for_longer(rng):
     y = days / 10 - 1 + 2 * np.sin(2 * np.pi * days) + np.cumsum(rng.normal(0, 0.03, 2880))
     y[200:400] = 0
     y = np.maximum(y, 0) - 0.01 * (y <= 0) * (np.arange(2880) % 400 < 20)
-    assert RobustRegressor().fit(clock(2880, "30min"), y.round(2)).outliers_[200:400].mean() < 0.05
+    flagged = RobustRegressor().fit(clock(2880, "30min"), y.round(2)).outliers_
+    assert flagged[200:400].mean() < 0.05 and not flagged[y < 0].any()
 
 
 def test_a_restless_spell_between_the_stretches_that_are_studied(rng):
@@ -251,6 +252,18 @@ def test_holidays_are_learned_and_foreseen_and_a_lone_bad_day_is_not_one(zone, r
     assert np.abs(model.predict(X[~past]) - truth[~past]).max() < 0.5
     assert model.components(X[shut])["holidays"].to_numpy() == pytest.approx(-8, abs=0.5)
     assert "holiday" in model.summary()
+
+
+def test_paydays_and_month_ends_are_learned(rng):
+    X = pd.DataFrame({"t": pd.bdate_range("2023-01-02", "2024-06-28")})
+    ends = X["t"].isin(pd.date_range("2023", "2025", freq="BME"))
+    truth = (100 + 60 * ends + 40 * (X["t"].dt.day == 15)).to_numpy(float)
+    y = truth + rng.uniform(-5, 5, len(X))
+    y[100] += 60
+    model = RobustRegressor().fit(X[:-25], y[:-25])
+    (part,) = (part for part in model.kernel_.parts if isinstance(part, Holidays))
+    assert sorted(part.days) == ["day 15", "last weekday"] and flags(model) == {100}
+    assert np.abs(model.predict(X[-25:]) - truth[-25:]).max() < 5
 
 
 def test_a_day_that_is_no_rule_is_refused(rng):

@@ -33,6 +33,17 @@ def test_prices_are_fitted_on_a_log_scale_though_some_are_codes_or_negative(rng)
     assert model.predict_interval(X).min() > 0
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_long_tail_of_a_signed_response_is_not_flagged(rng, sign):
+    x = rng.random((600, 2))
+    delays = np.exp(2 + x[:, 0] + rng.normal(0, 0.9, 600)) - 12
+    delays[:2] = -300, 50_000
+    model = RobustRegressor().fit(x, sign * delays.round())
+    assert model.chosen_["response"] == "asinh"
+    assert model.outliers_[:2].all() and model.outliers_.sum() <= 4
+    assert model.predict([[0.5, 0.5]])[0] == pytest.approx(sign * (np.exp(2.5) - 12), abs=2)
+
+
 @pytest.mark.parametrize("response", [None, "count"])
 def test_small_counts_are_not_flagged(response, rng):
     x = rng.uniform(0, 3, (800, 1))

@@ -86,6 +86,15 @@ def test_y_is_drawn_on_the_responses_scale_with_a_place_for_impossible_values(fi
     assert "scale" in ax.get_ylabel() and -5 < ax.get_ylim()[0] < 10 and len(ax.get_yticks()) >= 3
 
 
+def test_an_asinh_axis_has_ticks_on_both_sides_of_zero(findings, ax):
+    found = findings(40, {})
+    y, fitted = np.sinh(8 * found.y), np.sinh(8 * found.fitted)
+    Report(
+        replace(found, y=y, fitted=fitted, lower=None, upper=None, predict=None, response=Response("asinh", 1.0))
+    ).plot(ax)
+    assert sorted(ax.get_yticks())[1] < 0 < sorted(ax.get_yticks())[-2]
+
+
 def test_a_crowd_is_thinned_but_a_lone_row_is_not(findings, ax):
     report = Report(findings(200_000, {777: 1.5}))
     parts = drawn(report.plot(ax))

@@ -42,7 +42,7 @@ class MatrixCompleter(UnsupervisedMixin, OneToOneFeatureMixin, TransformerMixin,
     noise : NoiseModel, optional
         Each column learns its own level, unless the model fixes one. Left out, each also learns how heavy the tails
         of its good cells are, a few rows may be unusual throughout, and a wrong cell may lie anywhere.
-    response : "identity", "sqrt", "log", "logit" or "count", optional
+    response : "identity", "sqrt", "log", "logit", "count" or "asinh", optional
         The scale on which every column is fitted. Left out, each column's is chosen, unless ``tau`` or ``noise`` is
         given: those speak in X's units.
     refit : bool or "auto"
