@@ -118,7 +118,7 @@ def _in_form(form: Form, kernel: Kernel, lam: Tensor) -> Tensor:
     if not len(points):
         return pt.zeros(len(form.X))
     pm.modelcontext(None).add_coord("centre", range(len(points)))
-    weights = pm.Normal("weights", 0.0, 1.0, dims="centre") / pt.sqrt(2 * lam)
+    weights = pm.Normal("weights", 0.0, 1.0, dims="centre", shape=len(points)) / pt.sqrt(2 * lam)
     if isinstance(form, dense.Dense):
         return _root(kernel, points, dense.NUGGET) @ weights
     return pt.dot(form.basis(form.X) @ form.whitener, _root(kernel, points, lowrank.NUGGET) @ weights)
@@ -139,5 +139,6 @@ def _trend(target: Target, maker: Any) -> Tensor:
     if not trend.size:
         return 0.0
     pm.modelcontext(None).add_coord("term", range(trend.size))
-    alpha = maker("trend") if maker else pm.Normal("trend", 0.0, TREND_SD * spread, dims="term")
+    # PyTensor turns a product with one column into a broadcast, which fails unless it knows the length to be 1.
+    alpha = maker("trend") if maker else pm.Normal("trend", 0.0, TREND_SD * spread, dims="term", shape=trend.size)
     return pt.dot(design_of(Additive(), trend, target.X), pt.broadcast_to(alpha, (trend.size,)))

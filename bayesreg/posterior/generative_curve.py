@@ -21,7 +21,7 @@ def additive_curve(target: Target, kernel: Additive) -> Tensor:
     if kernel.width:
         labels = [f"{public_name(part.label)} {k}" for part in kernel.blocks for k in range(part.width)]
         model.add_coord("feature", labels if len(set(labels)) == len(labels) else range(len(labels)))
-        weights = pm.Normal("weights", 0.0, 1.0, dims="feature")
+        weights = pm.Normal("weights", 0.0, 1.0, dims="feature", shape=kernel.width)
         for part, columns in kernel.columns_of_blocks():
             sds = pt.sqrt(unit * part.variance) * pt.exp(0.5 * part.profile(pt))
             curve += _effect(part, target.X, weights[columns] * sds)

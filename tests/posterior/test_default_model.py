@@ -15,6 +15,7 @@ from bayesreg.model import likelihood
 from bayesreg.model.regimes import Runs, Volatility
 from bayesreg.noise import Faults, Mixture, StudentT
 from bayesreg.posterior.additive import Layout, covariance_of, walk_evidence
+from bayesreg.posterior.nuts import INTERPRETED
 from bayesreg.posterior.regimes import Regimes
 from bayesreg.posterior.stabiliser import Fading, Stabiliser
 from bayesreg.posterior.target import Target
@@ -97,6 +98,14 @@ def test_the_examples_have_what_they_are_meant_to_test():
     assert Target(fit).observations.coupled and fit.events.in_run.any() and fit.events.jumped
     fit = fitted("table").fit_
     assert fit.model.level and fit.model.blanks is not None and fit.problem.recording.codes
+
+
+def test_the_pymc_model_survives_pytensors_rewrites(rng):
+    """They make a broadcast of a product with one column, such as the trend's or a lone slope's."""
+    x = rng.random((20, 1))
+    written = RobustRegressor(Additive([Slope(0)]), Mixture()).fit(x, x[:, 0] + rng.normal(0, 0.1, 20)).to_pymc()
+    plain, rewritten = (written.compile_logp(mode=mode)(written.initial_point()) for mode in (None, INTERPRETED))
+    assert rewritten == pytest.approx(plain)
 
 
 def test_the_samplers_likelihood_is_the_fits():
