@@ -176,7 +176,7 @@ def _responses(estimator: Any, y: Array, unitless: bool) -> tuple[Response, ...]
                 f"{found[0].low:g} to {found[0].high:g}. Leave response out, or choose another."
             )
     elif unitless and estimator.kernel is None and estimator.noise is None and estimator.lam is None:
-        found = Response.candidates(y, signed=True)
+        found = Response.candidates(y, flexible=True)
     else:
         return (Response(),)
     return tuple(replace(response, low=0.0) if y.min() >= 0 else response for response in found)

@@ -52,7 +52,7 @@ SCALES = {
     "log": "log: effects multiply, and errors are in proportion to the value",
     "count": "log, of a count: effects multiply",
     "logit": "logit: values are shares, which scatter less near their limits",
-    "asinh": "asinh: values of both signs, which scatter more as they grow",
+    "asinh": "asinh: values are skewed, and scatter more the farther out they lie",
 }
 SYMBOLS = {
     "scale": "for the curve, how far an input must move to change it much; for noise, the size of a usual error",

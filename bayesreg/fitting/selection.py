@@ -57,11 +57,11 @@ def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object
 
 def _fit(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
     """Scales are raced on quick fits, but asinh would beat a noise level there that it loses to in the end. It gets a
-    fit of its own, where the first leaves many rows in doubt."""
+    fit of its own, where the first flags many rows and leaves many in doubt."""
     late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
     first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
     fit = _as_recorded(rows, first, tick)
-    if late and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT:
+    if late and np.mean(fit.proba > 0.5) > tables.MANY_FLAGS and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT:
         other = _as_recorded(rows, replace(specification, responses=late), tick)
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
     if idle := idling.proposed(rows, first, fit.problem):

@@ -11,6 +11,7 @@ PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
 HEAPED = 3.0  # how many times its share of the rows a value must hold to stand for more than one step
 BEYOND = 0.025  # the share of the rows that may stray a little past a floor or a ceiling
 FAR_BEYOND = 0.075  # the same for all the rows past it, most of which are then faults
+TOUCHING = 0.03  # spreads past a limit within which an idle instrument's own noise lies
 LEAKY = 0.05  # the good rows that are expected past it before any is seen
 MIXED = 0.1  # the least share of the distinct values that shows a second, coarser rounding
 ROWS_A_STRAY = 2000  # a long table may have one wild value near a code for this many rows
@@ -123,7 +124,8 @@ class Recording:
 
     def passing(self, y: Array) -> Array:
         """The chance that a value about the curve is written down as it is, and not as the limit that it lies past."""
-        return np.where(y < self.floor, self.leaks[0], np.where(y > self.ceiling, self.leaks[1], 1.0))
+        low, high = self.floor - TOUCHING * self.spread, self.ceiling + TOUCHING * self.spread
+        return np.where(y < low, self.leaks[0], np.where(y > high, self.leaks[1], 1.0))
 
     def widths(self, y: Array) -> Array:
         """The width of the interval that each value stands for."""
@@ -142,16 +144,15 @@ def _limit(values: Array, counts: Array, piles: Array, rows: int) -> tuple[float
     """The highest of the ``piles`` that is a floor, or −∞; and the share of the values past it that are written down.
 
     Both go by the unbroken tail below the pile, which ends at a gap as wide as the median row is high. No one value
-    can show a leak, as it may be a code, unless it all but touches the pile.
+    can show a leak, as it may be a code.
     """
     below = np.cumsum(counts) - counts
     for at in np.flatnonzero(piles & (counts > BEYOND * rows) & (below <= counts / HEAPED))[::-1]:
         middle = np.searchsorted(below, (counts.sum() + below[at] + counts[at]) / 2, side="right") - 1
-        room = values[middle] - values[at] or np.inf
-        tail = slice(np.flatnonzero(np.r_[True, np.diff(values[: at + 1]) > room])[-1], at)
-        if (strays := counts[tail].sum()) <= BEYOND * rows and below[at] <= FAR_BEYOND * rows:
-            coded = counts[tail][values[tail] < values[at] - BEYOND * room].max(initial=0)
-            return float(values[at]), float((strays - coded + LEAKY) / counts[at])
+        gaps = np.diff(values[: at + 1]) > (values[middle] - values[at] or np.inf)
+        tail = counts[np.flatnonzero(np.r_[True, gaps])[-1] : at]
+        if tail.sum() <= BEYOND * rows and below[at] <= FAR_BEYOND * rows:
+            return float(values[at]), float((tail.sum() - tail.max(initial=0) + LEAKY) / counts[at])
     return -np.inf, 1.0
 
 

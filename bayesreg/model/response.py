@@ -9,7 +9,7 @@ from bayesreg.terms import Array
 
 NAMES = ("identity", "sqrt", "log", "logit", "count", "asinh")
 STRAY = 0.05  # the share of the values that may lie outside a scale's domain: they are then the outliers
-DECADES = 8.0  # the ratio of the quartiles of |y| from which a signed y may suit asinh; a normal's is 3.6
+DECADES = 8.0  # the ratio of the quartiles of |y| from which y may suit asinh; a normal's is 3.6
 SKEWED = 1.3  # and the ratio of the upper quartile's distance from the median to the lower one's
 TOPS = (1.0, 100.0)  # of proportions and percentages
 
@@ -49,15 +49,14 @@ class Response:
         return cls(name, least * bool(touches), 0.0, high)
 
     @classmethod
-    def candidates(cls, y: Array, signed: bool = False) -> list["Response"]:
+    def candidates(cls, y: Array, flexible: bool = False) -> list["Response"]:
         """The scales that these values allow, the identity first. A few values outside one do not rule it out.
 
-        ``signed`` also allows the one for values of both signs."""
+        ``flexible`` also allows asinh, which takes its centre and its shift from the values."""
         names = ["identity"]
         if np.mean(y < 0) <= STRAY and len(np.unique(y[y > 0])) > 2:
             names += ["sqrt", "log", *["logit"] * bool(_top(y))]
-        elif signed and _centre(y) is not None:
-            names += ["asinh"]
+        names += ["asinh"] * (flexible and _centre(y) is not None)
         return [cls.named(name, y) for name in names]
 
     def forward(self, y: Array) -> Array:
