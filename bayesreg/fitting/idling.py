@@ -26,15 +26,21 @@ def proposed(rows: Rows, specification: Specification, problem: Problem) -> tupl
         return None
     codes = [code for code in rows.recording.codes if 0 <= code < rows.recording.centre]
     value = max(codes, key=lambda code: np.sum(rows.y == code), default=np.nan)
-    if (idle := rows.y == value).sum() < PILE:
+    if (idle := rows.y == value).sum() < PILE or _dead(problem, idle):
         return None
     entropy = _surprise(idle, np.zeros(len(idle), dtype=np.intp))
     if all(_surprise(idle, groups) > (1 - FORETOLD) * entropy for groups in _groupings(problem, specification, idle)):
         return None
     recording = Recording.of(rows.y, value)
     y = rows.y[recording.code_shares(rows.y) == 0]
-    scales = tuple(replace(one, shift=Response.named(one.name, y).shift) for one in specification.responses)
+    scales = tuple(replace(Response.named(one.name, y), low=one.low) for one in specification.responses)
     return replace(rows, recording=recording), replace(specification, responses=scales)
+
+
+def _dead(problem: Problem, idle: Array) -> bool:
+    """Whether most of the idle rows end a series. An input that follows time, such as the year, may foretell them."""
+    along = Inputs(problem).series()
+    return bool(along and 2 * np.argmin(idle[np.argsort(problem.X[:, along[0]])[::-1]]) > idle.sum())
 
 
 def _surprise(idle: Array, groups: Array) -> float:

@@ -55,7 +55,7 @@ def test_spikes_are_found_in_a_load_that_is_mostly_off(rng):
 @pytest.mark.parametrize("value", [0, -9999])
 def test_a_sensor_that_dies_is_not_idle(rng, value):
     dead = np.arange(ROWS) >= 320
-    model = RobustRegressor().fit(pd.DataFrame({"time": HOURS}), np.where(dead, value, working(rng)))
+    model = RobustRegressor().fit(pd.DataFrame({"time": HOURS, "late": dead}), np.where(dead, value, working(rng)))
     assert np.array_equal(model.outliers_, dead)
 
 

@@ -193,6 +193,12 @@ def test_a_code_takes_no_centre(count, asked):
     np.testing.assert_array_equal(np.flatnonzero(model.outliers_), np.arange(count))
 
 
+def test_rows_that_are_zero_throughout_are_a_cluster():
+    X = np.r_[np.zeros((40, 2)), np.random.default_rng(0).normal(50, 1, (100, 2))]
+    model = RobustClustering(2).fit(X)
+    assert not model.outliers_.any() and adjusted_rand_score(np.arange(140) < 40, model.labels_) == 1
+
+
 def test_a_group_that_shares_one_remote_value_is_no_code():
     X = np.random.default_rng(0).normal(size=(120, 3)) + [100, 0, 0]
     X[:30] = X[:30] * [0, 1, 1] + [0, 3, 0]

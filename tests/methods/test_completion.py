@@ -304,3 +304,9 @@ def test_a_row_that_is_unusual_throughout_is_not_taken_for_many_slips():
     assert MatrixCompleter().fit(X).outliers_.mean() < 0.01
     X.loc[[5, 50], "Si"] *= [0.1, 1.1]
     assert MatrixCompleter().fit(X).outliers_[[5, 50], X.columns.get_loc("Si")].all()
+
+
+def test_asinh_takes_a_column_with_no_positive_value(rng):
+    X = rng.normal(size=(60, 2)) @ rng.normal(size=(2, 6)) + rng.normal(0, 0.05, (60, 6)) - [20, 0, 0, 0, 0, 0]
+    hidden, X[5, 1] = X[5, 1], np.nan
+    assert MatrixCompleter(response="asinh").fit_transform(X)[5, 1] == pytest.approx(hidden, abs=0.5)

@@ -15,7 +15,7 @@ def coded_rows(X: Array) -> Array:
     """The rows with a repeated value far from the rest of its column, unless their other cells show them to be a group.
 
     A code strikes rows at random, so their mean normal score in each other column is near 0. A group's mean is drawn
-    like one more row's score.
+    like one more row's score. Rows that are 0 throughout have no other cell to go by, and may be an idle machine's.
     """
     cells = np.column_stack([_suspects(column) for column in X.T])
     coded = np.zeros(len(X), dtype=bool)
@@ -28,6 +28,8 @@ def coded_rows(X: Array) -> Array:
         for value in np.unique(X[cells[:, column], column]):
             rows = X[:, column] == value
             others = ~cells[rows].all(axis=0) & scores.any(axis=0)
+            if value == 0 and not others.any():
+                continue
             mean, count = scores[rows][:, others].mean(axis=0), rows.sum()
             pull = mean if covariance is None else np.linalg.solve(covariance[np.ix_(others, others)], mean)
             if 0.5 * (mean @ pull * count**2 / (count + 1) - others.sum() * np.log1p(count)) < FOR_CODE:

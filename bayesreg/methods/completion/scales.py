@@ -81,7 +81,7 @@ class Column:
     def log_slope(self, values: Array) -> Array:
         """The Jacobian of `forward`. At a scale's edge it may be infinite, so it is read half a step inside."""
         response = self.response
-        if response.name != "identity":
+        if response.low > -np.inf:
             values = np.clip(values, response.low + self.step / 2, response.high - self.step / 2)
         return response.log_slope(values) - np.log(self.spread)
 
