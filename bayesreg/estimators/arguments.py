@@ -17,6 +17,7 @@ from bayesreg.fitting.seasons import CALENDAR
 from bayesreg.fitting.specification import Specification
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import Additive, Gaussian, Kernel, Linear, Matern, Part, Spline, Walk
+from bayesreg.model import jitter
 from bayesreg.model.recording import Recording
 from bayesreg.model.response import NAMES, Response
 from bayesreg.negative import NegativeExamples, Springs
@@ -157,10 +158,11 @@ def posed(
         X, encoder.names, encoder.owners, centred=centred, scaled=scaled, levels=levels, zones=encoder.zones
     )
     _require_squarable(table.y_name, robust_spread(y[:: 1 + len(y) // 1000]) or 1.0)
-    recording = None if papers else Recording.of(y)
+    digits = jitter.digits_of(y) if specification.faults else None
+    recording, plain = None if papers else Recording.of(y, digits=digits), jitter.unjittered(y, digits)
     far = far_rows(X, space) if specification.faults else None
     responses = _responses(
-        estimator, y if recording is None else y[recording.code_shares(y) == 0], sigma is None and not negative
+        estimator, y if recording is None else plain[recording.code_shares(plain) == 0], sigma is None and not negative
     )
     rows = Rows(X, y, sigma, censored, known, space, dates, springs, recording, far)
     return rows, replace(specification, responses=responses), positions

@@ -12,6 +12,7 @@ from bayesreg.fitting.problem import Problem, Rows
 from bayesreg.fitting.proposals import Inputs
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.specification import Specification
+from bayesreg.model.jitter import unjittered
 from bayesreg.model.recording import PILE, Recording
 from bayesreg.model.response import Response
 from bayesreg.terms import Array
@@ -24,15 +25,16 @@ def proposed(rows: Rows, specification: Specification, problem: Problem) -> tupl
     """The rows with that value as a reading, and the scales that allow it. ``problem`` has it as a code."""
     if not (problem.readings and rows.recording):
         return None
+    y = unjittered(rows.y, rows.recording.digits)
     codes = [code for code in rows.recording.codes if 0 <= code < rows.recording.centre]
-    value = max(codes, key=lambda code: np.sum(rows.y == code), default=np.nan)
-    if (idle := rows.y == value).sum() < PILE or _dead(problem, idle):
+    value = max(codes, key=lambda code: np.sum(y == code), default=np.nan)
+    if (idle := y == value).sum() < PILE or _dead(problem, idle):
         return None
     entropy = _surprise(idle, np.zeros(len(idle), dtype=np.intp))
     if all(_surprise(idle, groups) > (1 - FORETOLD) * entropy for groups in _groupings(problem, specification, idle)):
         return None
-    recording = Recording.of(rows.y, value)
-    y = rows.y[recording.code_shares(rows.y) == 0]
+    recording = Recording.of(y, value, rows.recording.digits)
+    y = y[recording.code_shares(y) == 0]
     scales = tuple(replace(Response.named(one.name, y), low=one.low) for one in specification.responses)
     return replace(rows, recording=recording), replace(specification, responses=scales)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from bayesreg.fitting import idling, tables
+from bayesreg.fitting import rivals, tables
 from bayesreg.fitting.given import given, given_parts
 from bayesreg.fitting.learning import POLISH, SEARCH, Attempt, Effort, most_probable
 from bayesreg.fitting.minimum import finished
@@ -32,8 +33,6 @@ SHORT_ROWS = 2000  # up to which one evenly spaced input is taken for time witho
 AHEAD = 0.1  # nats a row by which a series must beat the table for that to be left unfinished
 ROWS_A_WINDOW = 5  # that a sample must keep, so as not to miss the curve's wiggles
 TUNING_ROWS = 12_000  # with several inputs, more rows than this hardly move the kernel's parameters
-IN_DOUBT = 0.01  # the share of the verdicts that are expected to be wrong
-AGAINST_ASINH = 20.0  # prior log odds: its centre and its shift are taken from the rows, and can hide one-sided faults
 REFINE = Effort(0.1, 0.1, 80)
 SETTLED_ROW = 1e-5  # nats for each row that a step must promise, since among very many a few nats change nothing
 SETTLE = Effort(0.07, 0.15, 20)
@@ -56,17 +55,7 @@ def fit_rows(rows: Rows, specification: Specification, tick: Callable[[], object
 
 
 def _fit(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:
-    """Scales are raced on quick fits, but asinh would beat a noise level there that it loses to in the end. It gets a
-    fit of its own, where the first flags many rows and leaves many in doubt."""
-    late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
-    first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
-    fit = _as_recorded(rows, first, tick)
-    if late and np.mean(fit.proba > 0.5) > tables.MANY_FLAGS and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT:
-        other = _as_recorded(rows, replace(specification, responses=late), tick)
-        fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
-    if idle := idling.proposed(rows, first, fit.problem):
-        return max(fit, _as_recorded(*idle, tick), key=lambda one: one.log_evidence)
-    return fit
+    return rivals.best(rows, specification, partial(_as_recorded, tick=tick))
 
 
 def _as_recorded(rows: Rows, specification: Specification, tick: Callable[[], object]) -> Fit:

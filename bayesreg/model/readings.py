@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesreg.model.jitter import unjittered
 from bayesreg.model.recording import Recording, wild_mass
 from bayesreg.model.response import Response
 from bayesreg.terms import Array
@@ -35,7 +36,7 @@ class Readings:
 
     @classmethod
     def of(cls, y: Array, censored: Array | None, recording: Recording, response: Response) -> "Readings":
-        reach = FARTHEST * recording.spread
+        y, reach = unjittered(y, recording.digits), FARTHEST * recording.spread
         code, widths, side = recording.code_shares(y), recording.widths(y), recording.sides(y, censored)
         y = np.clip(y, recording.centre - reach, recording.centre + reach)
         if response.name == "count":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesreg.model.jitter import unjittered
 from bayesreg.terms import Array, robust_spread
 
 PILE = 5  # rows at one value from which it can be a floor, a ceiling or a heap
@@ -67,12 +68,14 @@ class Recording:
     """Values that are written far more often than their neighbours, or with fewer digits; and each one's width."""
     codes: dict[float, float] = field(default_factory=dict)
     """Values far from all others that are repeated, such as −9999, or are 0; and the probability of each, as a code."""
+    digits: int | None = None
+    """The decimal places to which readings are rounded again, to undo a jitter."""
 
     @classmethod
-    def of(cls, y: Array, idle: float = np.nan) -> "Recording":
+    def of(cls, y: Array, idle: float = np.nan, digits: int | None = None) -> "Recording":
         """``y`` is in the order of time, if there is one: a value that is held once is no heap. The ``idle`` value is
         a heap or a limit in any case, and no code."""
-        y = np.clip(y, -1e150, 1e150)
+        y = unjittered(np.clip(y, -1e150, 1e150), digits)
         values, counts = np.unique(y, return_counts=True)
         spread = spread_of(values if counts.max() > 0.1 * len(y) and len(values) > 10 else y)
         spread = spread or float(np.abs(values).max()) or 1.0
@@ -120,6 +123,7 @@ class Recording:
             leaks=(under, over),
             heaps=dict(zip(values[widths > 0].tolist(), widths[widths > 0].tolist(), strict=True)),
             codes=dict(zip(codes.tolist(), shares.tolist(), strict=True)),
+            digits=digits,
         )
 
     def passing(self, y: Array) -> Array:

@@ -90,7 +90,7 @@ _TERMS = {
     ),
     **_area("noise", "noise", Verdict="proba weight log_density shares"),
     **_area("model", "model.response", Response="name shift low high centre"),
-    **_area("model", "model.recording", Recording="centre spread step finest floor ceiling leaks heaps codes"),
+    **_area("model", "model.recording", Recording="centre spread step finest floor ceiling leaks heaps codes digits"),
     **_area(
         "model",
         "model.regimes",

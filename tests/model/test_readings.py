@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from bayesreg import RobustRegressor
+from bayesreg.model.jitter import digits_of
 from bayesreg.model.readings import Readings
 from bayesreg.model.recording import Recording, resolution_of
 from bayesreg.model.response import NAMES, Response
@@ -61,6 +62,15 @@ def test_readings_that_often_leak_past_a_limit_are_good(rng):
     y = np.where(np.arange(600) % 25, np.maximum(value, 0), value)
     assert Recording.of(y).leaks == (pytest.approx(1 / 25, rel=0.4), 1)
     assert not RobustRegressor().fit(x[:, None], y).outliers_.any()
+
+
+@given(st.integers(0, 10**6), st.integers(-2, 3))
+@settings(max_examples=25, deadline=None, derandomize=True)
+def test_only_a_jittered_lattice_has_digits(seed, digits):
+    rng = np.random.default_rng(seed)
+    rounded = rng.poisson(5, 200) / 10.0**digits
+    assert digits_of(rounded + rng.normal(0, 1e-3, 200) / 10.0**digits) == digits
+    assert digits_of(rounded) is None and digits_of(rng.lognormal(0, 6, 200)) is None
 
 
 def test_a_value_that_is_held_once_is_no_heap(rng):

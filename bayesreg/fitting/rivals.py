@@ -1,0 +1,45 @@
+"""Rival accounts of how y was recorded or scaled. They are seldom needed, so each gets a whole search of its own."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.fitting import idling
+from bayesreg.fitting.problem import Rows
+from bayesreg.fitting.result import Fit
+from bayesreg.fitting.specification import Specification
+from bayesreg.fitting.tables import MANY_FLAGS
+from bayesreg.model import jitter
+from bayesreg.model.recording import Recording
+
+IN_DOUBT = 0.01  # the share of the verdicts that are expected to be wrong
+AGAINST_ASINH = 20.0  # prior log odds: its centre and its shift are taken from the rows, and can hide one-sided faults
+AGAINST_JITTER = 50.0  # and one more for each row: a precise instrument that reads round standards looks the same
+
+type Search = Callable[[Rows, Specification], Fit]
+
+
+def best(rows: Rows, specification: Specification, search: Search) -> Fit:
+    """Where y seems to have been rounded and then jittered, the better of that account and y as it stands."""
+    fit = _scaled(rows, specification, search)
+    if not rows.recording or (digits := rows.recording.digits) is None:
+        return fit
+    recording = Recording.of(rows.y)
+    other = _scaled(replace(rows, recording=recording), specification, search)
+    evidence = fit.log_evidence + jitter.log_probability(rows.y, digits, recording.widths(rows.y))
+    return fit if evidence > other.log_evidence + AGAINST_JITTER + len(rows.y) else other
+
+
+def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
+    """Scales are raced on quick fits, but asinh would beat a noise level there that it loses to in the end. So it is
+    tried after the others, where they flag many rows and leave many in doubt; and so is an idle state."""
+    late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
+    first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
+    fit = search(rows, first)
+    if late and np.mean(fit.proba > 0.5) > MANY_FLAGS and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT:
+        other = search(rows, replace(specification, responses=late))
+        fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
+    if idle := idling.proposed(rows, first, fit.problem):
+        return max(fit, search(*idle), key=lambda one: one.log_evidence)
+    return fit
