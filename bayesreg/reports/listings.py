@@ -98,7 +98,7 @@ def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
     found, rows = report.findings, ranked[:limit]
     columns, name = _identity(report, rows), shortened(found.y_name, 40)
     if found.y is not None and found.fitted is not None and found.residual is not None:
-        resolution, residual = _resolution(report, rows), found.residual[rows]
+        resolution, residual = _resolution(report, rows), found.residual
 
         def numbers(values: Array, sign: str = "") -> list[str]:
             return [measured(value, step, sign) for value, step in zip(values[rows], resolution, strict=True)]
@@ -110,7 +110,10 @@ def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
         else:
             ranges = [f"{low} to {high}" for low, high in zip(numbers(found.lower), numbers(found.upper), strict=True)]
             columns.append(Column("Expected range", ranges, True))
-        directions = [ARROWS["above" if value > 0 else "below"] for value in residual]
+            # A wandering curve may have followed the row out of the range that the other rows lead one to expect.
+            followed = (found.fitted < found.lower) | (found.fitted > found.upper)
+            residual = np.where(followed, found.y - (found.lower + found.upper) / 2, residual)
+        directions = [ARROWS["above" if value > 0 else "below"] for value in residual[rows]]
         if report.cleaned is not None and found.fault is not None and report.flagged[rows].all():
             kinds = [f"{arrow[0]} {kind}" for arrow, kind in zip(directions, looks_like(report, rows), strict=True)]
             columns.append(Column("Looks like", kinds))
@@ -119,7 +122,7 @@ def row_listing(report: Assessment, ranked: Array, limit: int) -> Listing:
             if found.lower is not None and found.upper is not None:
                 inside = ((found.lower <= found.y) & (found.y <= found.upper))[rows]
                 directions = [WITHIN if within else own for within, own in zip(inside, directions, strict=True)]
-            columns += [Column("Off by", numbers(found.residual, "+"), True), Column("Direction", directions)]
+            columns += [Column("Off by", numbers(residual, "+"), True), Column("Direction", directions)]
     else:
         classes = {f"Observed {name}": found.y, "Nearest" if found.y is None else "Expected": found.fitted}
         columns += [Column(title, labels(values[rows])) for title, values in classes.items() if values is not None]

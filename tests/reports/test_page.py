@@ -170,3 +170,10 @@ def test_a_close_call_inside_its_range_is_not_called_too_high(findings):
 def test_a_level_that_passes_through_the_rows_gets_no_picture_of_residuals(findings):
     found = findings(pd.DataFrame({"day": pd.date_range("2024", periods=30), "heat": np.arange(30) % 7}))
     assert len(list(pictures(Report(replace(found, y=found.fitted + 0.001))))) == 1
+
+
+def test_a_row_that_the_curve_followed_is_off_by_its_distance_from_the_expected_range(findings):
+    found = findings(60, {20: 3.0})
+    followed = replace(found, fitted=np.where(np.arange(60) == 20, found.y + 0.01, found.fitted))
+    cells = {column.title: column.cells[0] for column in row_listing(Report(followed), np.array([20]), 1).columns}
+    assert float(cells["Off by"]) == pytest.approx(3.0, abs=0.05) and "high" in cells["Direction"]
