@@ -45,6 +45,11 @@ def _dead(problem: Problem, idle: Array) -> bool:
     return bool(along and 2 * np.argmin(idle[np.argsort(problem.X[:, along[0]])[::-1]]) > idle.sum())
 
 
+def _recurs(idle: Array) -> bool:
+    """Whether no one outage holds most of the idle rows. Its rows would foretell each other in any long season."""
+    return bool(2 * np.bincount(np.cumsum(~idle), idle).max() <= idle.sum())
+
+
 def _surprise(idle: Array, groups: Array) -> float:
     """The log loss of foretelling each row from the others in its group."""
     chance = (np.bincount(groups, idle)[groups] - idle + 0.1 * idle.mean()) / (np.bincount(groups)[groups] - 0.9)
@@ -66,7 +71,7 @@ def _groupings(problem: Problem, specification: Specification, idle: Array) -> I
         timelike, order = inputs.is_series(column, None), np.argsort(x)
         if not (column in problem.dates or timelike and (inputs.is_even(column) or not idle[order[0]])):
             yield (x > x[order[np.abs(np.cumsum(idle[order] - idle.mean())).argmax()]]).astype(np.intp)
-        if column in problem.dates or timelike:
+        if (column in problem.dates or timelike) and _recurs(idle[order]):
             seasons, named = Seasons(problem, column), specification.seasons
             for period in [*seasons.calendar(), *seasons.peaks(idle - idle.mean())] if named is None else named:
                 phases = int(np.clip(round(period / seasons.spacing), 2, PHASES))

@@ -12,6 +12,7 @@ from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.tables import MANY_FLAGS
 from bayesreg.model import jitter
 from bayesreg.model.recording import Recording
+from bayesreg.model.response import Response
 
 IN_DOUBT = 0.01  # the share of the verdicts that are expected to be wrong
 AGAINST_ASINH = 20.0  # prior log odds: its centre and its shift are taken from the rows, and can hide one-sided faults
@@ -37,7 +38,8 @@ def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
     late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
     first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
     fit = search(rows, first)
-    if late and np.mean(fit.proba > 0.5) > MANY_FLAGS and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT:
+    doubtful = np.mean(fit.proba > 0.5) > MANY_FLAGS and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT
+    if late and doubtful and fit.problem.response != Response("log", low=0.0):  # which asinh would only imitate
         other = search(rows, replace(specification, responses=late))
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
     if idle := idling.proposed(rows, first, fit.problem):
