@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesreg.fitting import tables
 from bayesreg.fitting.heteroscedastic import with_level
-from bayesreg.fitting.learning import Attempt
+from bayesreg.fitting.learning import GLANCE, Attempt
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.proposals import Inputs
-from bayesreg.fitting.search import Search
+from bayesreg.fitting.search import CROWD, Search
 from bayesreg.fitting.seasons import tuned
 from bayesreg.fitting.series import Series
 from bayesreg.fitting.specification import Specification
@@ -35,8 +35,17 @@ def given(starts: Starts, specification: Specification, whole: Problem) -> Attem
         if runs and runs.events:
             first = starts.without(starts.flexible(models[0], 20), runs.flagged, float(np.median(runs.sds)))
             attempts.append(starts.resume(replace(first, events=replace(runs.events, chain=None))))
-        found.append(with_level(starts, starts.best(*attempts)))
+        found.append(_heard(starts, with_level(starts, starts.best(*attempts))))
     return found[int(np.argmax([one.log_evidence - AGAINST_KERNEL * place for place, one in enumerate(found)]))]
+
+
+def _heard(starts: Starts, found: Attempt) -> Attempt:
+    """Many flagged rows may be a loud region, whose noise level shows only in a fit that has not yet left them out."""
+    noise = found.model.noise
+    if not isinstance(noise, Faults) or noise.level is False or found.model.level or found.flagged.mean() <= CROWD:
+        return found
+    other = with_level(starts, starts.resume(starts.lenient(found.model, GLANCE.passes), replace(GLANCE, passes=1)))
+    return starts.best(found, other) if other.model.level else found
 
 
 def given_parts(search: Search) -> Attempt:
