@@ -14,7 +14,6 @@ from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.specification import Specification
 from bayesreg.model.jitter import unjittered
 from bayesreg.model.recording import PILE, Recording
-from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
 FORETOLD = 0.5  # the share of the idle rows' entropy that one grouping of the rows must remove
@@ -35,7 +34,7 @@ def proposed(rows: Rows, specification: Specification, problem: Problem) -> tupl
         return None
     recording = Recording.of(y, value, rows.recording.digits)
     y = y[recording.code_shares(y) == 0]
-    scales = tuple(replace(Response.named(one.name, y), low=one.low) for one in specification.responses)
+    scales = tuple(one.suited(y) for one in specification.responses)
     return replace(rows, recording=recording), replace(specification, responses=scales)
 
 

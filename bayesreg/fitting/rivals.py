@@ -27,7 +27,8 @@ def best(rows: Rows, specification: Specification, search: Search) -> Fit:
     if not rows.recording or (digits := rows.recording.digits) is None:
         return fit
     recording = Recording.of(rows.y)
-    other = _scaled(replace(rows, recording=recording), specification, search)
+    scales = tuple(one.suited(rows.y[recording.code_shares(rows.y) == 0]) for one in specification.responses)
+    other = _scaled(replace(rows, recording=recording), replace(specification, responses=scales), search)
     evidence = fit.log_evidence + jitter.log_probability(rows.y, digits, recording.widths(rows.y))
     return fit if evidence > other.log_evidence + AGAINST_JITTER + len(rows.y) else other
 

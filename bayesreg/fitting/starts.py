@@ -125,6 +125,7 @@ class Starts:
         confirms itself, as the curve stiffens and the noise shrinks. With no ``passes``, the kernel stays as it is."""
         problem, noise = self.problem, model.noise
         rows = self.impossible if rows is None else rows
+        rows = rows & ~rows.all()
         low, high = np.quantile(problem.y[~rows][:: 1 + len(rows) // 20_000], [0.03, 0.97], method="nearest")
         room = min(0.25 * (high - low), 2 * problem.spread)
         reach = 8 * problem.spread

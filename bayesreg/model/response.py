@@ -1,6 +1,6 @@
 """The response's scale: the transform g on which the good rows are a curve plus noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -58,6 +58,10 @@ class Response:
             names += ["sqrt", "log", *["logit"] * bool(_top(y))]
         names += ["asinh"] * (flexible and _centre(y) is not None)
         return [cls.named(name, y) for name in names]
+
+    def suited(self, y: Array) -> "Response":
+        """This scale, for other values."""
+        return replace(self.named(self.name, y), low=self.low)
 
     def forward(self, y: Array) -> Array:
         """g(y); NaN or infinite outside the domain."""
