@@ -4,7 +4,6 @@ Where an input or a season foretells it, the second account is proposed, and the
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,8 +19,8 @@ FORETOLD = 0.5  # the share of the idle rows' entropy that one grouping of the r
 PHASES = 200  # into which a season is cut, at most
 
 
-def proposed(rows: Rows, specification: Specification, problem: Problem) -> tuple[Rows, Specification] | None:
-    """The rows with that value as a reading, and the scales that allow it. ``problem`` has it as a code."""
+def proposed(rows: Rows, specification: Specification, problem: Problem) -> Recording | None:
+    """The record in which that value is a reading. ``problem`` has it as a code."""
     if not (problem.readings and rows.recording):
         return None
     y = unjittered(rows.y, rows.recording.digits)
@@ -32,10 +31,7 @@ def proposed(rows: Rows, specification: Specification, problem: Problem) -> tupl
     entropy = _surprise(idle, np.zeros(len(idle), dtype=np.intp))
     if all(_surprise(idle, groups) > (1 - FORETOLD) * entropy for groups in _groupings(problem, specification, idle)):
         return None
-    recording = Recording.of(y, value, rows.recording.digits)
-    y = y[recording.code_shares(y) == 0]
-    scales = tuple(one.suited(y) for one in specification.responses)
-    return replace(rows, recording=recording), replace(specification, responses=scales)
+    return Recording.of(y, value, rows.recording.digits)
 
 
 def _dead(problem: Problem, idle: Array) -> bool:

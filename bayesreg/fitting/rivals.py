@@ -27,10 +27,17 @@ def best(rows: Rows, specification: Specification, search: Search) -> Fit:
     if not rows.recording or (digits := rows.recording.digits) is None:
         return fit
     recording = Recording.of(rows.y)
-    scales = tuple(one.suited(rows.y[recording.code_shares(rows.y) == 0]) for one in specification.responses)
-    other = _scaled(replace(rows, recording=recording), replace(specification, responses=scales), search)
+    other = _scaled(*_reread(rows, specification, recording), search)
     evidence = fit.log_evidence + jitter.log_probability(rows.y, digits, recording.widths(rows.y))
     return fit if evidence > other.log_evidence + AGAINST_JITTER + len(rows.y) else other
+
+
+def _reread(rows: Rows, specification: Specification, recording: Recording) -> tuple[Rows, Specification]:
+    """The rows under another record, and the scales that suit its readings."""
+    y = jitter.unjittered(rows.y, recording.digits)
+    y = y[recording.code_shares(y) == 0]
+    scales = tuple(one.suited(y) for one in specification.responses)
+    return replace(rows, recording=recording), replace(specification, responses=scales)
 
 
 def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
@@ -44,5 +51,5 @@ def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
         other = search(rows, replace(specification, responses=late))
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
     if idle := idling.proposed(rows, first, fit.problem):
-        return max(fit, search(*idle), key=lambda one: one.log_evidence)
+        return max(fit, search(*_reread(rows, first, idle)), key=lambda one: one.log_evidence)
     return fit
