@@ -9,6 +9,7 @@ import numpy as np
 from bayesreg.estimators.components import period_in_words
 from bayesreg.fitting.network import is_plane, plane_of
 from bayesreg.fitting.result import Fit
+from bayesreg.fitting.tails import has_long_tails
 from bayesreg.inputs.encoding import Encoder
 from bayesreg.inputs.table import Table
 from bayesreg.kernels import (
@@ -169,6 +170,10 @@ def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
             for name in ("floor", "ceiling")
             if np.isfinite(value := getattr(recording, name))
         ]
+        texts += [
+            f"{share:.0%} of the rows are {value:.6g} whatever the inputs are, and the curve is that of the others"
+            for value, share in recording.customs.items()
+        ]
         lines += [("Readings", "; ".join(texts))] * bool(texts)
     lines += _along_time(fit, encoder)
     constant = np.bincount(encoder.owners, np.ptp(problem.space.limits, axis=0) > 0) == 0
@@ -323,6 +328,7 @@ def facts(fit: Fit, table: Table, proba: Array, kernel: Any, noise: Any) -> list
     )
     degree = model.trend.degree
     rounding = f"; y is rounded to steps of {problem.resolution:.4g}" * (problem.resolution > 0.5 * model.noise.good_sd)
+    tails = "; it has long tails, so only a row that is very far off is flagged" * has_long_tails(model.noise)
     if table.censored is not None:
         rows += f"; {np.count_nonzero(table.censored[table.used]):,} known only to lie beyond a limit"
     if table.known is not None:
@@ -335,7 +341,7 @@ def facts(fit: Fit, table: Table, proba: Array, kernel: Any, noise: Any) -> list
         *_equation(fit, table),
         *_recording(fit, table.encoder),
         *_negatives(fit),
-        ("Noise of good rows", _noise(fit, table.encoder) + rounding),
+        ("Noise of good rows", _noise(fit, table.encoder) + rounding + tails),
         *_bad_rows(fit),
         ("Trend", ("none", "constant", "linear")[degree + 1] if degree < 2 else f"polynomial of degree {degree}"),
         ("Regularisation", _regularisation(fit)),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.fitting.result import Fit
+from bayesreg.fitting.tails import doubts_of
 from bayesreg.inputs.table import Table
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
@@ -12,6 +13,7 @@ MISFIT = "The model may not fit"
 LEAST_FLAGS = 8
 MOSTLY = 0.5  # of a level's or a weekday's rows flagged
 MANY = 0.25  # of the rows flagged
+MERGED, IN_DOUBT = 0.12, 0.055  # of the rows flagged, and of the verdicts that are expected to be wrong
 CONTRAST = 5.0  # times the share that is flagged among the other rows
 
 
@@ -21,7 +23,7 @@ def misfits(fit: Fit, table: Table, proba: Array) -> list[str]:
     if not isinstance(noise, Faults) or fit.sites is None:
         return []
     found = []
-    if "eps" in noise.learned and noise.eps >= 0.9 * noise.priors()["eps"].upper:
+    if noise.saturated:
         found.append(f"{MISFIT}: it takes nearly half the rows for faults, which is the most that it allows.")
     judged = table.used & (fit.problem.recording.code_shares(table.y) == 0 if fit.problem.recording else True)
     flagged = (proba > 0.5)[judged]
@@ -34,6 +36,11 @@ def misfits(fit: Fit, table: Table, proba: Array) -> list[str]:
         found.append(
             f"{MISFIT}: it flags {flagged.mean():.0%} of the rows, and most of the others have the one value "
             f"{kept.idxmax():g}. If that is a customary value and not the only right one, fit the other rows alone."
+        )
+    if not found and flagged.mean() > MERGED and doubts_of(proba[judged]).mean() > IN_DOUBT:
+        found.append(
+            f"{MISFIT}: it flags {flagged.mean():.0%} of the rows, and no gap parts them from the others. They may "
+            "be real, as when y has a narrow peak beside a broad one. If so, add an input that tells the two apart."
         )
     for name, values in _groupings(table):
         codes, labels = pd.factorize(values[judged], use_na_sentinel=False)

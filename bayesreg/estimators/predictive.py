@@ -127,9 +127,14 @@ class Predictive(Effects, RobustMixin):
         return self._expected_range(encoded, prob, read_sigma(sigma, pd.Index(labels)))
 
     def _expected_range(self, X: Array, prob: float, sigma: Array | None) -> Array:
-        return self._in_units(
-            self._on_rows(lambda rows, bars: self._interval(rows, prob, self._scales(rows, bars)), X, sigma)
-        )
+        ends = self._on_rows(lambda rows, bars: self._interval(rows, prob, self._scales(rows, bars)), X, sigma)
+        return self._with_customs(self._in_units(ends))
+
+    def _with_customs(self, ends: Array) -> Array:
+        """Ranges of good readings, stretched to hold any customary values."""
+        for value in recording.customs if (recording := self.fit_.problem.recording) else ():
+            ends = np.column_stack([np.minimum(ends[:, 0], value), np.maximum(ends[:, 1], value)])
+        return ends
 
     def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None, censored: Any = None) -> Array:
         """For each new row, the probability that it is an outlier; NaN where it cannot be judged.
@@ -232,10 +237,12 @@ class Predictive(Effects, RobustMixin):
             )
             half = half_widths(holder, mean, sd, scales, REPORT_PROB)
             expected[used], ends[used] = mean, np.column_stack([mean - half, mean + half])
-        problem, (lower, upper) = self.fit_.problem, self._in_units(ends).T
+        problem, (lower, upper) = self.fit_.problem, self._with_customs(self._in_units(ends)).T
         # A value that the scale cannot hold is as far out as any.
         far = 1e3 * problem.spread * np.sign(table.y - self._in_units(fitted))
         missed = problem.response.forward(table.y) - expected
+        if problem.recording:
+            missed[problem.recording.custom_shares(table.y) > 0] = 0.0
         with np.errstate(over="ignore"):
             size = np.where(np.isfinite(missed), missed, far) / (
                 np.ptp(ends, axis=1) / (2 * ndtri(0.5 + REPORT_PROB / 2))

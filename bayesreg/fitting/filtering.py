@@ -119,7 +119,7 @@ def run_filter(
         rows,
         repeats,
         tuple(map(float, [*rates, cliff, least_shift, plain_shift, problem.spread])),
-        np.append(shares[:SPIKE], bad[0]),
+        np.r_[shares[:SPIKE], bad[0], noise.variance_ratios()[:RIPPLE]],
         volatility.shares,
     )
     logs[-1] += np.log(switching.closed(tracks, len(rest)))

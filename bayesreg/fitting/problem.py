@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.model.readings import FARTHEST, Readings
+from bayesreg.model.readings import FARTHEST, WILD, Readings, tamed
 from bayesreg.model.recording import Recording, resolution_of, spread_of
 from bayesreg.model.response import Response
 from bayesreg.negative import Springs
 from bayesreg.space import Space
 from bayesreg.terms import Array, robust_spread
 
-WILD = 100.0  # spreads from which a value is so large that it would hide ordinary outliers
 COMMON_PLACES = 4  # distinct inputs, or a third of them all, that share a common value of y
 ROUNDING_FLOOR = 0.4  # the least noise sd in steps of a rounded y; at 1/√12 a flicker of one step would be 3.5 sd
 
@@ -128,7 +127,8 @@ class Rows:
         )
         y = readings.centres if readings else response.forward(self.y)
         offset, spread = measures or self._measures(y, readings, response, centred)
-        y = np.clip(np.where(np.isfinite(y), y - offset, -WILD * spread), -FARTHEST * spread, FARTHEST * spread)
+        readings = readings and readings.measured_from(offset)
+        y = readings.heights(spread) if readings else tamed(y - offset, spread)
         sigma, springs = self.sigma, self.springs
         if sigma is not None:  # by the delta method
             sigma = sigma * np.exp(np.nan_to_num(response.log_slope(self.y), posinf=0.0, neginf=0.0))
@@ -143,7 +143,7 @@ class Rows:
                 margin=springs.margin if plain else (high - low) / 2,
             )
         step = self.recording.step if self.recording and not intervals and response.name == "identity" else 0.0
-        facts = (response, self.recording, readings and readings.measured_from(offset), self.known, self.far)
+        facts = (response, self.recording, readings, self.known, self.far)
         return Problem(self.X, y, sigma, offset, spread, step, self.space, self.dates, springs, *facts)
 
     def _measures(self, y: Array, readings: Readings | None, response: Response, centred: bool) -> tuple[float, float]:

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting import idling
+from bayesreg.fitting import customs, idling
 from bayesreg.fitting.problem import Rows
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.specification import Specification
-from bayesreg.fitting.tables import MANY_FLAGS
+from bayesreg.fitting.tails import MANY_FLAGS, doubts_of, has_long_tails
 from bayesreg.model import jitter
 from bayesreg.model.recording import Recording
 from bayesreg.model.response import Response
 
 IN_DOUBT = 0.01  # the share of the verdicts that are expected to be wrong
 AGAINST_ASINH = 20.0  # prior log odds: its centre and its shift are taken from the rows, and can hide one-sided faults
+AGAINST_CUSTOM = 10.0  # which allows for the customary values' shares
 AGAINST_JITTER = 50.0  # and one more for each row: a precise instrument that reads round standards looks the same
 
 type Search = Callable[[Rows, Specification], Fit]
@@ -35,7 +36,7 @@ def best(rows: Rows, specification: Specification, search: Search) -> Fit:
 def _reread(rows: Rows, specification: Specification, recording: Recording) -> tuple[Rows, Specification]:
     """The rows under another record, and the scales that suit its readings."""
     y = jitter.unjittered(rows.y, recording.digits)
-    y = y[recording.code_shares(y) == 0]
+    y = y[recording.code_shares(y) + recording.custom_shares(y) == 0]
     scales = tuple(one.suited(y) for one in specification.responses)
     return replace(rows, recording=recording), replace(specification, responses=scales)
 
@@ -46,10 +47,15 @@ def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
     late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
     first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
     fit = search(rows, first)
-    doubtful = np.mean(fit.proba > 0.5) > MANY_FLAGS and np.minimum(fit.proba, 1 - fit.proba).mean() > IN_DOUBT
+    doubtful = np.mean(fit.proba > 0.5) > MANY_FLAGS and doubts_of(fit.proba).mean() > IN_DOUBT
+    doubtful |= has_long_tails(fit.model.noise)
     if late and doubtful and fit.problem.response != Response("log", low=0.0):  # which asinh would only imitate
         other = search(rows, replace(specification, responses=late))
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
     if idle := idling.proposed(rows, first, fit.problem):
         return max(fit, search(*_reread(rows, first, idle)), key=lambda one: one.log_evidence)
+    if customary := customs.proposed(rows, fit):
+        other = search(*_reread(rows, first, customary))
+        other = replace(other, log_evidence=other.log_evidence + customary.log_hurdle(rows.y).sum())
+        return other if other.log_evidence > fit.log_evidence + AGAINST_CUSTOM else fit
     return fit

@@ -19,7 +19,7 @@ from bayesreg.fitting.series import Series, smoother
 from bayesreg.fitting.specification import Specification
 from bayesreg.fitting.starts import Starts
 from bayesreg.fitting.structure import Structure
-from bayesreg.fitting.tails import without_idle_tails
+from bayesreg.fitting.tails import with_long_tails, without_idle_tails
 from bayesreg.fitting.verdicts import Departures, lesson
 from bayesreg.kernels import Additive
 from bayesreg.kernels.additive import timed_walk
@@ -90,7 +90,8 @@ def _default(
     found = found if specification.kernels else smoother(search, found)
     if size > TUNING_ROWS or (found.events and found.events.single is not None):
         return found, search.seen
-    return _settled(Starts(found.problem, tick), found, SETTLE if specification.faults else POLISH), search.seen
+    starts = Starts(found.problem, tick, search.seen)
+    return _settled(starts, found, SETTLE if specification.faults else POLISH), starts.seen
 
 
 def _table_or_series(search: Search) -> Attempt:
@@ -132,6 +133,8 @@ def _given(
 def _settled(starts: Starts, found: Attempt, effort: Effort) -> Attempt:
     """The attempt at convergence. A noise level can trade places with the curve for ever; it is then held."""
     found = starts.resume(without_idle_tails(found), effort)
+    if (other := with_long_tails(starts, found, effort)) is not found:
+        found, starts.seen = other, []
     if found.converged:
         return found
     level = found.model.level
@@ -141,6 +144,7 @@ def _settled(starts: Starts, found: Attempt, effort: Effort) -> Attempt:
 
 def _refined(problem: Problem, found: Attempt, tick: Callable[[], object]) -> Attempt:
     """An attempt at a sample, carried to more rows for learning, and then to all."""
+    found = with_long_tails(Starts(found.problem, tick), found, SEARCH)
     chained = found.form.name in ("banded", "state space")  # these need every row to learn from
     some = (
         problem

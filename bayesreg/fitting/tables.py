@@ -10,10 +10,10 @@ from bayesreg.fitting.search import CROWD, RACE, Search, crowded
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.starts import FEW_ROWS, MILD
 from bayesreg.fitting.structure import AGAINST_PART, JOINT_ROWS, WEIGH, Structure, kernel_of, with_parts
+from bayesreg.fitting.tails import MANY_FLAGS
 from bayesreg.kernels import Joint, Levels, Slope, Walk
 
 SMALL_CLUMP = 0.02  # the share of the rows up to which a clump cannot have misled the fit of the others
-MANY_FLAGS = 0.05  # of the rows
 RACE_ROWS = 700  # on which the response's scales are compared
 
 

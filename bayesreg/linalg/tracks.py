@@ -9,7 +9,6 @@ from bayesreg.model.regimes import (
     BRIEF,
     LEVELS,
 )
-from bayesreg.noise.faults import TAIL_SDS
 from bayesreg.terms import Array
 
 ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
@@ -18,6 +17,7 @@ ALIKE = 0.05  # the squared distance, in sds, within which two beliefs merge
 WEIGHT, BELIEF, SHADOW, OPENED, SHIFT, SHIFT_VARIANCE, HELD, WAS_BAD = 0, 1, 10, 19, 20, 21, 22, 23
 SPELL, SCATTER, REGIME = 24, 25, 26  # the rows for which the sensor has been erratic, and the sum of their squares
 SIZE = REGIME + len(LEVELS)
+RATIOS = 5  # ``tails`` holds the shares of the kinds up to a spike and, from here, the first three's variance ratios
 # The columns of ``rows``.
 LOW, HIGH, WIDTH, FLICKER, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE = range(12)
 
@@ -60,10 +60,10 @@ def observe(track: Array, move: Array, row: Array, tails: Array) -> float:
         if track[REGIME + k] > 0:
             s = LEVELS[k]
             variance, own, pull, curl = known + s * (move[4] + move[7]), 0.0, 0.0, 0.0
-            lost = row[NOISE] * TAIL_SDS[2] ** 2 < 0.3 * variance  # the tails of the noise then make no difference
-            for c in range(1 if lost else len(TAIL_SDS)):
+            lost = row[NOISE] * tails[RATIOS + 2] < 0.3 * variance  # the tails of the noise then make no difference
+            for c in range(1 if lost else 3):
                 factor, exponent, slope, bend = interval(
-                    low, high, row[WIDTH], variance + row[NOISE] * TAIL_SDS[c] ** 2
+                    low, high, row[WIDTH], variance + row[NOISE] * tails[RATIOS + c]
                 )
                 if exponent > -300:
                     mass = track[REGIME + k] * (1 - tails[3] if lost else tails[c]) * factor * math.exp(exponent)

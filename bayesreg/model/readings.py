@@ -10,7 +10,14 @@ from bayesreg.model.response import Response
 from bayesreg.terms import Array
 
 FLICKER = 0.2  # the sd, in rounding steps, that any instrument adds: a flicker of one step is no fault
+ANYWHERE = 1e130  # the end of an interval that holds every value. It is finite so that it has a side
+WILD = 100.0  # spreads from which a value is so large that it would hide ordinary outliers
 FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
+
+
+def tamed(heights: Array, spread: float) -> Array:
+    """Finite heights. One that the scale cannot hold is put far below the others."""
+    return np.clip(np.where(np.isfinite(heights), heights, -WILD * spread), -FARTHEST * spread, FARTHEST * spread)
 
 
 @dataclass(frozen=True)
@@ -65,16 +72,30 @@ class Readings:
         if censored is not None:
             wild = np.where(censored == 0, wild, np.arctan2(1.0, censored * distance) / np.pi)
         low, high = np.where(possible, low, 0.0), np.where(possible, high, 0.0)
+        if recording.customs:  # the value behind such a reading may be anywhere, and of any kind
+            rows = recording.custom_shares(y) > 0
+            low[rows], high[rows], width[rows], flicker[rows], wild[rows], code[rows] = (
+                -np.inf,
+                ANYWHERE,
+                np.inf,
+                0,
+                1,
+                1,
+            )
         return cls(y, low, high, width, flicker, widths, wild, code, response)
 
     @property
     def centres(self) -> Array:
-        """One value to stand for each interval: its middle or its finite end; NaN if no good row can give it."""
+        """One value to stand for each interval: its middle or its finite end; NaN if it holds no value or every one."""
         low, high = (
             np.where(np.isinf(self.low), self.high, self.low),
             np.where(np.isinf(self.high), self.low, self.high),
         )
-        return np.where(self.width > 0, 0.5 * (low + high), np.nan)
+        return np.where((self.width > 0) & (high != ANYWHERE), 0.5 * (low + high), np.nan)
+
+    def heights(self, spread: float) -> Array:
+        """The `centres`, made finite for the searches that begin from them."""
+        return np.where(self.high == ANYWHERE, 0.0, tamed(self.centres, spread))
 
     def measured_from(self, offset: float) -> "Readings":
         change = offset - self.offset

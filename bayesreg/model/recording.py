@@ -70,6 +70,8 @@ class Recording:
     """Values far from all others that are repeated, such as −9999, or are 0; and the probability of each, as a code."""
     digits: int | None = None
     """The decimal places to which readings are rounded again, to undo a jitter."""
+    customs: dict[float, float] = field(default_factory=dict)
+    """Values that are true, and yet are written whatever the curve says; and each one's share of the rows."""
 
     @classmethod
     def of(cls, y: Array, idle: float = np.nan, digits: int | None = None) -> "Recording":
@@ -137,6 +139,14 @@ class Recording:
 
     def code_shares(self, y: Array) -> Array:
         return _looked_up(self.codes, y)
+
+    def custom_shares(self, y: Array) -> Array:
+        return _looked_up(self.customs, y)
+
+    def log_hurdle(self, y: Array) -> Array:
+        """The log probability that each row has its customary value or, if it has none, that it is measured at all."""
+        shares = self.custom_shares(unjittered(y, self.digits))
+        return np.log(np.where(shares > 0, shares, 1 - sum(self.customs.values())))
 
     def sides(self, y: Array, censored: Array | None) -> Array:
         """−1 where the value may be anywhere below the reading, 1 where above it, and 0 where it was measured."""

@@ -11,6 +11,7 @@ NAMES = ("identity", "sqrt", "log", "logit", "count", "asinh")
 STRAY = 0.05  # the share of the values that may lie outside a scale's domain: they are then the outliers
 DECADES = 8.0  # the ratio of the quartiles of |y| from which y may suit asinh; a normal's is 3.6
 SKEWED = 1.3  # and the ratio of the upper quartile's distance from the median to the lower one's
+LONG_SIDED = 2.0  # or the same for the tails
 TOPS = (1.0, 100.0)  # of proportions and percentages
 
 
@@ -104,9 +105,10 @@ def _centre(y: Array) -> float | None:
     first, low, middle, high, last = np.quantile(y[:: 1 + len(y) // 20_000], [0.04, 0.25, 0.5, 0.75, 0.96])
     if np.divide(*_sizes(y)) < 1 / DECADES:
         return 0.0
-    if high - middle > SKEWED * (middle - low) > 0:
-        return float(first)
-    return float(last) if middle - low > SKEWED * (high - middle) > 0 else None
+    for below, above, ratio in ((middle - low, high - middle, SKEWED), (middle - first, last - middle, LONG_SIDED)):
+        if max(below, above) > ratio * min(below, above) > 0:
+            return float(first if above > below else last)
+    return None
 
 
 def _sizes(y: Array) -> Array:

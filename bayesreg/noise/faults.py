@@ -9,10 +9,11 @@ from bayesreg.terms import Array, Beta, LogNormal, Prior, Tensor, require_positi
 
 KINDS = ("good", "good", "good", "ripple", "spike", "wild", "code", "decimal", "sign")
 RIPPLE, SPIKE, WILD, CODE, DECIMAL, SIGN = range(3, len(KINDS))  # the kinds before a spike are good
-TAIL_SDS = (1.0, 2.2, 4.8)
-FAR_TAIL = 0.08  # the widest good rows have the share FAR_TAIL·tails², so they vanish faster than the tails do
+TAIL_SDS, LONG_SDS = (1.0, 2.2, 4.8), (1.0, 3.0, 9.0)  # of the good kinds, with mild tails and with long ones
+FAR_TAIL, LONG_FAR_TAIL = 0.08, 1.0  # times tails², the share of the widest kind, which so vanishes faster than they do
+LONG_TAILS = 1 / 3  # ``tails``, where they are long. If it were learned, they could mimic any share of faults
 RIPPLES = 0.01  # their share of a restless series' good rows
-LEAST_SPIKE = 6.0  # in good sds. Narrower spikes would stand in for the good rows' tails
+LEAST_SPIKE = 1.25  # in sds of the widest good rows. Narrower spikes would stand in for their tails
 SIGN_SHARE = 0.1  # of the slips
 POWER_SHARES = (0.36, 0.08, 0.04, *[0.02 / 6] * 6)  # of a slip by 1, 2, 3 … places, in either direction
 SHARE_PRIORS = {
@@ -58,6 +59,7 @@ class Faults(NoiseModel):
         leverage: float | None = None,
         level: Any = None,
         runs: Any = None,
+        long_tails: bool | None = None,
     ) -> None:
         self.eps: Tensor = eps
         self.beta1: Tensor = beta1
@@ -69,10 +71,16 @@ class Faults(NoiseModel):
         self.leverage: Tensor = leverage
         self.level = level
         self.runs = runs
+        self.long_tails = long_tails
+
+    @property
+    def tail_sds(self) -> tuple[float, float, float]:
+        return LONG_SDS if self.long_tails else TAIL_SDS
 
     def shares(self, xp: Any = np) -> Tensor:
         """The probability of each of `KINDS`, given that the row is good or given that it is bad."""
-        far, slips = FAR_TAIL * self.tails**2, (1 - self.codes) * self.slips
+        far = (LONG_FAR_TAIL if self.long_tails else FAR_TAIL) * self.tails**2
+        slips = (1 - self.codes) * self.slips
         rest = 1 - self.codes - slips
         ripples = RIPPLES * (self.ripple > 0)
         good = [*(share * (1 - ripples) for share in (1 - self.tails - far, self.tails, far)), ripples]
@@ -82,13 +90,18 @@ class Faults(NoiseModel):
     def variance_ratios(self) -> list[Tensor]:
         """The variance of each of `KINDS` about the curve, over the narrowest good rows'; 0 if it ignores the curve."""
         slip, ripple = 1 + 3 * self.tails, 1 + 2 * self.beta1 * self.ripple**2
-        return [*np.square(TAIL_SDS), ripple, self.beta1 / self.beta2, 0.0, 0.0, slip, slip]
+        return [*np.square(self.tail_sds), ripple, self.beta1 / self.beta2, 0.0, 0.0, slip, slip]
 
     def chances(self, far: Tensor, xp: Any = np) -> Tensor:
         """Each row's prior probability of being a fault. Even ``far`` rows are no likelier to be bad than good."""
         odds = self.eps / (1 - self.eps)
         higher = xp.minimum(odds * self.leverage, xp.maximum(odds, 1.0))
         return xp.where(far, higher / (1 + higher), self.eps)
+
+    @property
+    def saturated(self) -> bool:
+        """Whether the learned share of faults is about the most that is allowed."""
+        return "eps" in self.learned and bool(self.eps >= 0.9 * SHARE_PRIORS["eps"].upper)
 
     @property
     def core_sd(self) -> float:
@@ -98,8 +111,8 @@ class Faults(NoiseModel):
         """The Gaussians about the curve, with the spikes standing for all faults. Ripples are too few to count."""
         good = self.shares()[:RIPPLE]
         probabilities = np.append((1 - self.eps) * good / good.sum(), self.eps)
-        betas = np.append(self.beta1 / np.square(TAIL_SDS), self.beta2)
-        return probabilities, betas, np.arange(len(betas)) == len(TAIL_SDS)
+        betas = np.append(self.beta1 / np.square(self.tail_sds), self.beta2)
+        return probabilities, betas, np.arange(len(betas)) == RIPPLE
 
     def priors(self) -> dict[str, Prior]:
         return {
@@ -111,9 +124,13 @@ class Faults(NoiseModel):
         }
 
     def _spike_prior(self) -> LogNormal:
-        narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / LEAST_SPIKE**2
+        narrowest = 1 / (1 / self.beta1 + 2 * self.blur) / (LEAST_SPIKE * self.tail_sds[-1]) ** 2
         # Beside ripples only the larger spikes are flagged, and those alone would teach an ever wider sd.
         return LogNormal(narrowest / 2, 2.0, lower=narrowest / (3.0 if self.ripple else 1e4), upper=narrowest)
+
+    def bind(self, spread: float, sd: float, floor: float = 0.0) -> Self:
+        noise = self.replace(tails=LONG_TAILS) if self.long_tails and self.tails is None else self
+        return NoiseModel.bind(noise, spread, sd, floor)
 
     def start(self, sd: float) -> dict[str, float]:
         beta1 = self.beta1 if self.beta1 is not None and "beta1" not in self.learned else 0.5 / sd**2
@@ -130,8 +147,9 @@ class Faults(NoiseModel):
 
     def check(self) -> None:
         require_positive(self, *(name for name in self.start(1.0) if name != "tails" or self.tails != 0))
-        for name in ("eps", "tails", "wild", "slips", "codes"):
-            if (share := getattr(self, name)) is not None and share >= (0.8 if name == "tails" else 1):
+        limits = {"tails": 0.6 if self.long_tails else 0.8}
+        for name in SHARE_PRIORS:
+            if (share := getattr(self, name)) is not None and share >= limits.get(name, 1):
                 raise ValueError(f"Faults: {name} is a share, and {share!r} is too large for it.")
 
     def stepped(self, shares: Array, squares: Array, far: Array, blur: float) -> Self:

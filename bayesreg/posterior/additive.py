@@ -1,7 +1,6 @@
 """The log evidence under an `Additive` kernel, as functions of a few of its parameters, for NUTS."""
 
 from collections.abc import Callable
-from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -147,27 +146,22 @@ def in_lanes(tables: Array) -> Array:
 
 def walk_evidence(walk: Walk, lam: float, chain: Chain, y: Array, weigh: Reweighing) -> LogDensity:
     """With the walk integrated out, as a function of the logs of its parameters, followed by the entries that `weigh`
-    takes. ``y`` is what the walk has to explain, in the chain's order. Each derivative is a difference, in a lane."""
+    takes. ``y`` is what the walk has to explain, in the chain's order.
+
+    A derivative in the walk's is a difference, in a lane, and those in the noise's come from the smoother. Idle lanes
+    fill up a vector, which is quicker than leaving them out.
+    """
     assert chain.factors is not None
     count, steps = len(walk.learned), (chain.index, chain.factors, y)
-    nudges = NUDGE * np.eye(count, count + 1, 1)
+    nudges = NUDGE * np.eye(count, LANES // 2, 1)
 
     def density(x: Array) -> tuple[float, Array]:
         values = dict(zip(walk.learned, np.exp(x[:count, None] + nudges), strict=True))
-        tables, lines = tables_of(walk, lam, chain, values, count + 1), weigh(x[count:]).take(chain.order, axis=1)
-        found = np.concatenate(
-            [log_evidences(in_lanes(tables[own]), lines.T @ mix, steps) for own, mix in _batches(count, len(x))]
-        )
-        return found[0], (found[1 : 1 + len(x)] - found[0]) / NUDGE
+        tables, (variances, pulled_back) = tables_of(walk, lam, chain, values, LANES // 2), weigh(x[count:])
+        found = log_evidences(in_lanes(tables), np.repeat(variances[chain.order, None], LANES // 2, axis=1), steps)
+        moves = kalman.spread_out(tables[0], chain.index, steps[1], np.zeros(len(y)))
+        passes = Passes(moves, weights := 1 / variances[chain.order], y)
+        slopes = 0.5 * weights * (weights * passes.residual**2 - passes.rest)
+        return found[0], np.r_[(found[1 : 1 + count] - found[0]) / NUDGE, pulled_back(chain.unsorted(slopes))]
 
     return density
-
-
-@cache
-def _batches(count: int, size: int) -> list[tuple[Array, Array]]:
-    """For the lanes of each pass: their tables, and the matrix that takes a `Reweighing`'s lines to their variances.
-    Idle lanes fill up a vector, which is quicker than leaving them out."""
-    lanes = np.arange(-(-(size + 1) // (LANES // 2)) * (LANES // 2))
-    mix = NUDGE * np.eye(1 + size - count, len(lanes), count)
-    mix[0] = 1.0
-    return [(own * (own <= count), mix[:, own]) for own in np.split(lanes, range(LANES, len(lanes), LANES))]

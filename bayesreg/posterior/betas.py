@@ -1,5 +1,6 @@
 """The paper's noise models, in which y is the value and each row has a precision β of its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -162,8 +163,12 @@ class Scattered(Observations):
 
     def reweighed(self, x: Array, latents: Latents) -> Reweighing:
         powers, now = -self.common_power * ~self.held, x[self.scale_entries]
-        factors = np.array([np.ones(len(powers)), *[powers] * len(now)]) / latents.weights
-        return lambda own: factors * np.exp(powers * np.sum(own - now))
+
+        def at(entries: Array) -> tuple[Array, Callable[[Array], Array]]:
+            variances = np.exp(powers * np.sum(entries - now)) / latents.weights
+            return variances, lambda gradient: np.full(len(now), gradient @ (powers * variances))
+
+        return at
 
     def opposites(self, x: Array, latents: Latents, rows: Array, rng: np.random.Generator) -> tuple[Latents, Array]:
         per_beta, bad = 2 / self.scales(x)[rows] ** 2, latents.bad[rows]

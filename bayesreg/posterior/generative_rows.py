@@ -64,7 +64,7 @@ def _recorded(target: Target, rows: Array, noise: NoiseModel, f: Tensor, scales:
     problem, clump = fit.problem.take(rows), clump_of(fit)
     assert isinstance(observations, Recorded) and problem.readings
     extra, far, fixed, held = (getattr(observations, name)[rows] for name in ("extra", "far", "fixed", "held"))
-    tables, log_steps = [table.T[rows] for table in observations.ways.tables], np.log(problem.readings.step)
+    tables, log_steps = [table.T[rows] for table in observations.ways.tables], observations.log_units[rows]
     in_run = pt.zeros(len(rows), dtype=bool)
     if target.has_runs and clump is None:
         in_run = pm.Data("in_run", (fit.held & observations.judged)[rows], dims="row").astype(bool)

@@ -42,8 +42,9 @@ class Latents:
 type Proposal = Callable[[Array, Latents, np.random.Generator], tuple[Array, Latents]]
 """A symmetric proposal of other noise parameters, with the latent values that go with them."""
 
-type Reweighing = Callable[[Array], Array]
-"""From values of `Observations.scale_entries` to lines of the rows' variances, and of their derivatives in each."""
+type Reweighing = Callable[[Array], tuple[Array, Callable[[Array], Array]]]
+"""From values of `Observations.scale_entries` to the rows' variances, and to the function that takes a gradient in
+those variances back to one in the entries."""
 
 
 class Observations:

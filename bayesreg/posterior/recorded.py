@@ -1,6 +1,7 @@
 """The default noise model, in which a reading is an interval and may be a fault of several kinds."""
 
 import copy
+from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,8 +42,9 @@ class Recorded(Observations):
     def __init__(self, fit: Fit, parameters: Parameters, held: Array) -> None:
         super().__init__(fit, parameters, held)
         problem, model, size = fit.problem, fit.model, len(held)
-        assert isinstance(model.noise, Faults) and problem.readings
-        self.step, possible = problem.readings.step, problem.readings.width > 0
+        assert isinstance(model.noise, Faults) and problem.readings and problem.recording
+        self.log_units = np.log(problem.readings.step) - problem.recording.log_hurdle(problem.readings.y)
+        possible = problem.readings.width > 0
         self.extra = np.zeros(size) if model.blanks is None else np.isnan(problem.X) @ model.blanks
         x = parameters.vector(model)
         variances = self.variances(x, model.noise)
@@ -168,19 +170,21 @@ class Recorded(Observations):
         nudge = np.zeros((len(x), 2))
         nudge[self.scale_entries[:count], 1] = DIFFERENCE
 
-        def at(entries: Array) -> Array:
+        def at(entries: Array) -> tuple[Array, Callable[[Array], Array]]:
             x[self.scale_entries] = entries
             noise = self._noise((x[:, None] + nudge)[self.parameters.noise])
-            table, lines = _stacked([*noise.variance_ratios(), noise.beta1]).T, np.empty((1 + len(entries), len(kind)))
-            ratios, squares = table[:, :-1], self.scales(x) ** 2
+            table, squares = _stacked([*noise.variance_ratios(), noise.beta1]).T, self.scales(x) ** 2
+            ratios = table[:, :-1]
             levels = ratios * (0.5 / table[:, -1:])
-            lines[0] = (level := levels[0].take(kind) * squares) + floors
-            lines[1 : 1 + count] = ((levels[-1] - levels[0]) / DIFFERENCE).take(kind) * squares
-            lines[1 + count :] = 2 * level * self.ramps.T
-            if self.fit.model.blanks is not None:
-                lines[0] += ratios[0].take(kind) * self.extra
-                lines[1 : 1 + count] += ((ratios[-1] - ratios[0]) / DIFFERENCE).take(kind) * self.extra
-            return lines
+            level = levels[0].take(kind) * squares
+
+            def pulled_back(gradient: Array) -> Array:
+                change = (levels[-1] - levels[0]).take(kind) * squares + (ratios[-1] - ratios[0]).take(
+                    kind
+                ) * self.extra
+                return np.r_[[gradient @ change / DIFFERENCE] * count, 2 * (gradient * level) @ self.ramps]
+
+            return level + floors + ratios[0].take(kind) * self.extra, pulled_back
 
         return at
 
@@ -245,7 +249,7 @@ class Recorded(Observations):
         return peaks[rows] + np.log((1 - chances) * sums[0, rows] + chances * sums[1, rows])
 
     def pointwise(self, x: Array, f: Array) -> Array:
-        return self.log_masses(x, f, np.arange(len(f))) - np.log(self.step)
+        return self.log_masses(x, f, np.arange(len(f))) - self.log_units
 
     def replicate(self, x: Array, f: Array, rng: np.random.Generator) -> Array:
         noise = self._noise(x[self.parameters.noise])
@@ -284,4 +288,7 @@ def draw_readings(
     if recording.codes:
         codes, weights = np.array(list(recording.codes.items())).T
         y[kind == CODE] = rng.choice(codes, np.sum(kind == CODE), p=weights / weights.sum())
+    if customs := recording.customs:
+        drawn = rng.choice([*customs, np.nan], size, p=[*customs.values(), 1 - sum(customs.values())])
+        y = np.where(np.isnan(drawn), y, drawn)
     return y

@@ -34,6 +34,7 @@ FAINT = 4.0  # how far below the one that leads the other log variances begin a 
 CLIMB, FAR_ABOVE = 40, 10.0  # the gradients that it may take, and the nats that it must gain
 TAIL_TRIES = 2
 NUTS_TURN, SCAN_TURN, TAIL_TURN, RUN_TURN = 12, 3, 4, 16  # see `Chain.has_turn`
+LEVEL_TURN = 2  # NUTS's instead, where the noise has a level that is learned: the leaps do not move that
 LEAPS = 2  # a sweep
 
 
@@ -90,7 +91,7 @@ class WalkMoves:
             evidence = walk_evidence(self.walk, lam, self.regimes.chain, y, weigh)
             if chain.sweeps == 1 and len(self.sizes) > 1:
                 self._restart(evidence)
-            if chain.has_turn(NUTS_TURN):
+            if chain.has_turn(LEVEL_TURN if chain.observations.ramps.size else NUTS_TURN):
                 chain.adopt(self.step(evidence))
             if self.walk.input is not None:
                 self._leap(y, weigh)

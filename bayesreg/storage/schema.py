@@ -86,11 +86,13 @@ _TERMS = {
         LongTailedMixture="eps beta1 beta2 tail reach beta2_ceiling",
         StudentT="df beta",
         SmoothAbsolute="alpha scale",
-        Faults="eps beta1 beta2 tails wild slips codes leverage level runs blur ripple",
+        Faults="eps beta1 beta2 tails wild slips codes leverage level runs long_tails blur ripple",
     ),
     **_area("noise", "noise", Verdict="proba weight log_density shares"),
     **_area("model", "model.response", Response="name shift low high centre"),
-    **_area("model", "model.recording", Recording="centre spread step finest floor ceiling leaks heaps codes digits"),
+    **_area(
+        "model", "model.recording", Recording="centre spread step finest floor ceiling leaks heaps codes digits customs"
+    ),
     **_area(
         "model",
         "model.regimes",

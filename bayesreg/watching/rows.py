@@ -8,11 +8,11 @@ import numpy as np
 from bayesreg.fitting.events import Events
 from bayesreg.fitting.laplace import proba_of
 from bayesreg.fitting.learning import Attempt
-from bayesreg.fitting.problem import WILD, Problem
+from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.result import Fit
 from bayesreg.linalg.chain import Chain
 from bayesreg.model.likelihood import Sites
-from bayesreg.model.readings import FARTHEST, Readings
+from bayesreg.model.readings import Readings
 from bayesreg.terms import Array
 
 
@@ -103,10 +103,8 @@ def posed_like(
     """New rows on a problem's scale, read as its own were. Where an error bar is missing, the typical one serves."""
     assert old.recording
     readings = Readings.of(y, censored, old.recording, old.response).measured_from(old.offset)
-    heights, reach = readings.centres, FARTHEST * old.spread
-    heights = np.clip(np.where(np.isfinite(heights), heights, -WILD * old.spread), -reach, reach)
     if old.sigma is not None:
         slopes = np.exp(np.nan_to_num(old.response.log_slope(y), posinf=0.0, neginf=0.0))
         sigma = slopes * (np.nan if sigma is None else sigma)
         sigma = np.nan_to_num(sigma, nan=float(np.median(old.sigma[-10_000:])))
-    return replace(old, X=X, y=heights, sigma=sigma, readings=readings, known=known, far=None)
+    return replace(old, X=X, y=readings.heights(old.spread), sigma=sigma, readings=readings, known=known, far=None)

@@ -28,15 +28,16 @@ def test_an_interval_has_the_truncated_normals_moments(low, high):
     assert (pull, bend) == pytest.approx((mean, 1 - variance), abs=5e-3)
 
 
-@pytest.mark.parametrize("side", [-1, 0, 1])
-def test_a_site_pulls_as_the_reading_does(side):
+@pytest.mark.parametrize(("side", "tail_sds"), [(-1, TAIL_SDS), (0, TAIL_SDS), (1, TAIL_SDS), (0, (1, 3, 9))])
+def test_a_site_pulls_as_the_reading_does(side, tail_sds):
+    noise = NOISE.replace(long_tails=tail_sds != TAIL_SDS)
     y, mean, variance = np.array([10.0, 11.0, 12.0, 14.0, 20.0]), np.full(5, 10.2), np.full(5, 0.3)
     recording, sides = Recording(10.0, 3.0, 1.0, 1.0), np.full(5, side)
     readings = Readings.of(y, sides, recording, Response())
-    sites = likelihood.judge(readings, NOISE, mean, variance, 1.0, np.full(5, NOISE.eps))
+    sites = likelihood.judge(readings, noise, mean, variance, 1.0, np.full(5, NOISE.eps))
 
-    f, shares = np.linspace(4, 17, 4001)[:, None], NOISE.shares()
-    sds = np.hypot([*(0.5 * np.array(TAIL_SDS)), 5.0], FLICKER * (side == 0))
+    f, shares = np.linspace(4, 17, 4001)[:, None], noise.shares()
+    sds = np.hypot([*(0.5 * np.array(tail_sds)), 5.0], FLICKER * (side == 0))
     masses = [stats.norm.sf(readings.low, f, sd) - stats.norm.sf(readings.high, f, sd) for sd in sds]
     good = (1 - NOISE.eps) * np.tensordot(shares[:3], masses[:3], 1)
     bad = NOISE.eps * (shares[SPIKE] * masses[3] + shares[WILD] * readings.wild)

@@ -76,7 +76,15 @@ def load(rng):
     return RobustRegressor(Additive(parts), Faults(level=False)).fit(X, y)
 
 
-MODELS = {"table": table, "series": series, "panel": panel, "load": load, "mixture": lambda rng: table(rng, Mixture())}
+def hours(rng):
+    """Long tails, and a customary 0."""
+    X = pd.DataFrame({"x": rng.random(120), "g": rng.choice(list("uvw"), 120)})
+    y = (8 + X["x"] + 1.5 * rng.standard_t(5, 120)).round(2) * (rng.random(120) < 0.4)
+    return RobustRegressor(Additive([Slope("x"), Walk(group="g")]), Faults(level=False, long_tails=True)).fit(X, y)
+
+
+MODELS = {"table": table, "series": series, "panel": panel, "load": load, "hours": hours}
+MODELS["mixture"] = lambda rng: table(rng, Mixture())
 
 
 @cache
@@ -98,6 +106,7 @@ def test_the_examples_have_what_they_are_meant_to_test():
     assert Target(fit).observations.coupled and fit.events.in_run.any() and fit.events.jumped
     fit = fitted("table").fit_
     assert fit.model.level and fit.model.blanks is not None and fit.problem.recording.codes
+    assert list(fitted("hours").fit_.problem.recording.customs) == [0]
 
 
 def test_the_pymc_model_survives_pytensors_rewrites(rng):
