@@ -4,6 +4,7 @@ people without a job. That is a hurdle model, and its rival is that the rows wer
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import xlogy
 
 from bayesreg.fitting.problem import Rows
 from bayesreg.fitting.result import Fit
@@ -11,15 +12,17 @@ from bayesreg.fitting.tails import MANY_FLAGS
 from bayesreg.model.jitter import unjittered
 from bayesreg.model.recording import FEW_VALUES, Recording
 from bayesreg.noise import Faults
+from bayesreg.terms import Array
 
 COMMON = 0.15  # of the rows
 OTHERS = 0.25  # the least share of the other rows. Fewer are a constant's exceptions, and not the curve
+FORETOLD = 0.9  # the fit's chance for the median such row, beyond which its curve accounts for them
 APART = 2.0  # spreads of the other rows
 
 
 def proposed(rows: Rows, fit: Fit) -> Recording | None:
-    """The record with such values, if the fit may have been misled by them: they lie apart from the others, which
-    widens the noise, or they narrow it so that many others are flagged. Zeros that are too many to be faults count."""
+    """The record with such values, if they may have misled the fit: they lie apart from the others, which widens the
+    noise, or they narrow it so that many others are flagged. Zeros that are too many to be faults count too."""
     if not (isinstance(noise := fit.model.noise, Faults) and (recording := fit.problem.recording)):
         return None
     y = unjittered(rows.y, recording.digits)
@@ -30,8 +33,20 @@ def proposed(rows: Rows, fit: Fit) -> Recording | None:
     others = y[~np.isin(y, values)]
     if not len(values) or len(others) < OTHERS * len(y) or len(np.unique(others)) < FEW_VALUES:
         return None
-    other = Recording.of(others, digits=recording.digits)
-    crowded, apart = flagged.mean() > MANY_FLAGS, np.abs(values - other.centre).max() > APART * other.spread
-    if not (2 * counts.max() <= len(y) if crowded else apart):  # a constant with spikes is no hurdle
+    if fit.sites and not zeros.any() and np.median(fit.sites.log_density[np.isin(y, values)]) > np.log(FORETOLD):
         return None
-    return replace(other, customs={value: float(np.mean(y == value)) for value in values.tolist()})
+    other = Recording.of(others, digits=recording.digits)
+    if flagged.mean() <= MANY_FLAGS and np.abs(values - other.centre).max() <= APART * other.spread:
+        return None
+    shares = {value: float(np.mean(y == value)) for value in values.tolist()}
+    return replace(other, step=recording.step, finest=recording.finest, customs=shares)  # so that evidence compares
+
+
+def log_heaping(y: Array, recording: Recording, value: float) -> float:
+    """The log probability that just these rows within a heap's interval were rounded to it. The likelihood leaves
+    that out, as it is the same for every model of one record."""
+    if value in (recording.floor, recording.ceiling) or value not in recording.heaps:
+        return 0.0
+    y = unjittered(y, recording.digits)
+    at, within = np.sum(y == value), np.sum(np.abs(y - value) < recording.heaps[value] / 2)
+    return float(xlogy(at, at / within) + xlogy(within - at, 1 - at / within))

@@ -106,6 +106,8 @@ def run_filter(
     columns = [readings.low - rest, readings.high - rest, readings.width, readings.flicker, variances, *wider]
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
+    # A sensor that dies drops to its limit, so the first row of a hold there may be stuck too.
+    repeats += (readings.width[order] == np.inf) & (repeats + np.r_[repeats[1:], 0] > 0)
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED])
     cliff = cliff_of(noise, variances)
     rates = [runs.shifts * np.exp(runs.crowding), runs.stuck, runs.again, runs.erratic, runs.states]

@@ -54,8 +54,9 @@ def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
     if idle := idling.proposed(rows, first, fit.problem):
         return max(fit, search(*_reread(rows, first, idle)), key=lambda one: one.log_evidence)
-    if customary := customs.proposed(rows, fit):
+    if rows.recording and (customary := customs.proposed(rows, fit)):
         other = search(*_reread(rows, first, customary))
         other = replace(other, log_evidence=other.log_evidence + customary.log_hurdle(rows.y).sum())
-        return other if other.log_evidence > fit.log_evidence + AGAINST_CUSTOM else fit
+        heaping = sum(customs.log_heaping(rows.y, rows.recording, value) for value in customary.customs)
+        return other if other.log_evidence > fit.log_evidence + heaping + AGAINST_CUSTOM else fit
     return fit

@@ -130,14 +130,18 @@ def _branch(
             return count
         weight, track[SPELL], track[SCATTER] = weight * (1 - lasting), 0.0, 0.0
     staying = 0.0 if track[HELD] < 0 else ((t - track[HELD]) / (t - track[HELD] + 1)) ** LASTING
-    if repeats and prior > 0 and (track[HELD] >= 0 or (repeats == 1 and stuck > 0 and not first)):
+    # While the curve is past a limit, a sensor that is stuck there reads right. So it may have stuck, or recover, unseen.
+    limited = row[WIDTH] == math.inf
+    unseen = limited and landing(row, track[BELIEF] + track[BELIEF + 2])[0] == 0
+    may_stick = stuck > 0 and not first and (not unseen if limited else repeats == 1)
+    if repeats and prior > 0 and (staying or may_stick):
         copy(track, out[count])
         drift(out[count], move, usual)
-        out[count, WEIGHT] *= staying or stuck
-        out[count, HELD] = track[HELD] if staying else t
+        out[count, WEIGHT] *= staying or stuck * (2 * math.sqrt(repeats) - 1)
+        out[count, HELD] = track[HELD] if staying else t + 1 - repeats
         put(shares, out[count], 0, REGIME, len(LEVELS))
-        notes[count, 0], count = STUCK if staying else STICKS, count + 1
-        if staying:
+        notes[count, 0], count = GOOD if unseen else STUCK if staying else STICKS, count + 1
+        if staying and not unseen:
             return count
     weight, track[HELD] = weight * (1 - staying), -1.0
     mean, variance = track[BELIEF] + track[BELIEF + 2], spread_of(track) + typical * (move[4] + move[7])
@@ -289,11 +293,11 @@ def forward(
                 kept += branches[b, WEIGHT] * (not held and notes[b, 0] != STICKS)
             free += weight * (not held)
         ratios[t] = (spread_of(tracks[0]) + row[NOISE] + row[FLICKER]) / (move[4] + move[7] + 1e-300)
-        best = 0.0
+        # Good rows repeat at least as often as they do elsewhere in the table, whatever the curve says. That tells
+        # against a stuck sensor, but it does not make the rows less probable if the sensor is stuck.
+        best, damping = 0.0, kept / free / row[HOLD] if 0 < kept < free * row[HOLD] and row[WIDTH] < math.inf else 1.0
         for b in range(count):
-            # Good rows repeat at least as often as they do elsewhere in the table, whatever the curve says.
-            if notes[b, 0] >= STICKS and 0 < kept < free * row[HOLD]:
-                branches[b, WEIGHT] *= kept / free / row[HOLD]
+            branches[b, WEIGHT] *= damping if notes[b, 0] >= STICKS else 1.0
             best = max(best, branches[b, WEIGHT])
         if not best > 0:  # a row that is known to be good, and that nothing explains: the curve starts afresh there
             tracks[0, WEIGHT], count = 1.0, 1
@@ -319,7 +323,7 @@ def forward(
         for b in range(count):
             if b in (closed, anchored):
                 branches[b, WEIGHT] = max(branches[b, WEIGHT], 2 * STUCK_BEAM * best)
-            elif branches[b, WEIGHT] < BEAM * best and notes[b, 0] < STICKS:
+            elif branches[b, WEIGHT] < BEAM * best and branches[b, HELD] < 0:
                 branches[b, WEIGHT] = 0.0
         alive, shifted, edge, total = 0, 0, ends[t, 1], 0.0
         while True:
@@ -353,9 +357,11 @@ def forward(
             branches[b, WEIGHT] = 0.0
         for e in range(ends[t, 1], edge):
             edges[e, 2] = weights[e - ends[t, 1]] / tracks[int(edges[e, 1]), WEIGHT]
+        stuck = 0.0
         for node in range(alive):
             tracks[node, WEIGHT] /= total
+            stuck += tracks[node, WEIGHT] * (tracks[node, HELD] >= 0)
             for k in range(len(LEVELS)):
                 nodes[ends[t, 0] + node, k] = tracks[node, REGIME + k]
-        ends[t + 1, 0], ends[t + 1, 1], logs[t] = ends[t, 0] + alive, edge, math.log(total)
+        ends[t + 1, 0], ends[t + 1, 1], logs[t] = ends[t, 0] + alive, edge, math.log(total) - stuck * math.log(damping)
     return logs, ratios, nodes[: ends[size, 0]], edges[: ends[size, 1]], ends, tracks[:alive].copy()

@@ -43,7 +43,7 @@ class Readings:
 
     @classmethod
     def of(cls, y: Array, censored: Array | None, recording: Recording, response: Response) -> "Readings":
-        y, reach = unjittered(y, recording.digits), FARTHEST * recording.spread
+        y, reach = recording.at_limits(unjittered(y, recording.digits)), FARTHEST * recording.spread
         code, widths, side = recording.code_shares(y), recording.widths(y), recording.sides(y, censored)
         y = np.clip(y, recording.centre - reach, recording.centre + reach)
         if response.name == "count":

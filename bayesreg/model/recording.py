@@ -128,10 +128,14 @@ class Recording:
             digits=digits,
         )
 
+    def at_limits(self, y: Array) -> Array:
+        """The values, with those that an idle instrument's noise has taken just past a limit put on it."""
+        inside = np.clip(y, self.floor, self.ceiling)
+        return np.where(np.abs(y - inside) <= TOUCHING * self.spread, inside, y)
+
     def passing(self, y: Array) -> Array:
         """The chance that a value about the curve is written down as it is, and not as the limit that it lies past."""
-        low, high = self.floor - TOUCHING * self.spread, self.ceiling + TOUCHING * self.spread
-        return np.where(y < low, self.leaks[0], np.where(y > high, self.leaks[1], 1.0))
+        return np.where(y < self.floor, self.leaks[0], np.where(y > self.ceiling, self.leaks[1], 1.0))
 
     def widths(self, y: Array) -> Array:
         """The width of the interval that each value stands for."""

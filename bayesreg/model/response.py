@@ -55,7 +55,9 @@ class Response:
 
         ``flexible`` also allows asinh, which takes its centre and its shift from the values."""
         names = ["identity"]
-        if np.mean(y < 0) <= STRAY and len(np.unique(y[y > 0])) > 2:
+        positive = np.unique(y[y > 0])
+        # Every scale is the same to a y that has only two values, but for a few strays.
+        if np.mean(y < 0) <= STRAY and len(positive) > 2 and np.mean(y > positive[0]) > STRAY:
             names += ["sqrt", "log", *["logit"] * bool(_top(y))]
         names += ["asinh"] * (flexible and _centre(y) is not None)
         return [cls.named(name, y) for name in names]

@@ -170,13 +170,22 @@ def test_ripples_in_a_restless_series_are_good_and_a_spike_is_not(rng):
 
 
 def test_a_value_that_is_often_held_may_be_held_for_longer(rng):
-    """Water freezes each night of winter, and then for four days."""
-    days = np.arange(2880) / 48
-    y = days / 10 - 1 + 2 * np.sin(2 * np.pi * days) + np.cumsum(rng.normal(0, 0.03, 2880))
-    y[200:400] = 0
-    y = np.maximum(y, 0) - 0.01 * (y <= 0) * (np.arange(2880) % 400 < 20)
-    flagged = RobustRegressor().fit(clock(2880, "30min"), y.round(2)).outliers_
-    assert flagged[200:400].mean() < 0.05 and not flagged[y < 0].any()
+    """Water freezes each night of winter, and then for the days of a cold spell."""
+    days = np.arange(1440) / 48
+    y = days / 10 - 1 + 2 * np.sin(2 * np.pi * days) + np.cumsum(rng.normal(0, 0.03, 1440))
+    y = np.maximum(y - 2.5 * np.exp(-(((days - 6.3) / 2.8) ** 4)), 0)
+    y -= 0.01 * (y == 0) * (np.arange(1440) % 400 < 20)
+    assert not y[220:380].any() and not flags(RobustRegressor().fit(clock(1440, "30min"), y.round(2)))
+
+
+@pytest.mark.parametrize("dies", [500, 515], ids=["by night", "by day"])
+def test_a_sensor_that_is_dead_at_its_floor_is_flagged_by_day_alone(rng, dies):
+    sun = np.sin(2 * np.pi * (np.arange(1200) - 500 - 8) / 48)
+    true = (5 * np.maximum(sun, 0) * (1 + 0.2 * lfilter([0.44], [1, -0.9], rng.normal(size=1200)))).round(2)
+    dead = (np.arange(1200) >= dies) & (np.arange(1200) < dies + 144)
+    model = RobustRegressor().fit(clock(1200, "30min"), true * ~dead)
+    assert model.outliers_[dead & (sun > 0.3)].all() and model.outliers_[~dead | (sun < -0.2)].sum() <= 3
+    assert model.predict(clock(1200, "30min"))[dead].mean() == pytest.approx(true.mean(), rel=0.2)
 
 
 def test_a_restless_spell_between_the_stretches_that_are_studied(rng):
