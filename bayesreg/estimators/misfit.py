@@ -12,7 +12,6 @@ from bayesreg.terms import Array
 MISFIT = "The model may not fit"
 LEAST_FLAGS = 8
 MOSTLY = 0.5  # of a level's or a weekday's rows flagged
-MANY = 0.25  # of the rows flagged
 MERGED, IN_DOUBT = 0.12, 0.055  # of the rows flagged, and of the verdicts that are expected to be wrong
 CONTRAST = 5.0  # times the share that is flagged among the other rows
 
@@ -23,20 +22,12 @@ def misfits(fit: Fit, table: Table, proba: Array) -> list[str]:
     if not isinstance(noise, Faults) or fit.sites is None:
         return []
     found = []
-    if noise.saturated:
+    if "eps" in noise.learned and noise.eps >= 0.9 * noise.priors()["eps"].upper:
         found.append(f"{MISFIT}: it takes nearly half the rows for faults, which is the most that it allows.")
     judged = table.used & (fit.problem.recording.code_shares(table.y) == 0 if fit.problem.recording else True)
     flagged = (proba > 0.5)[judged]
     if flagged.sum() < LEAST_FLAGS or (fit.events and fit.events.in_run.sum() > 0.5 * flagged.sum()):
         return found
-    if (
-        flagged.mean() > MANY
-        and (kept := pd.Series(table.y[judged][~flagged]).value_counts(normalize=True)).max() > MOSTLY
-    ):
-        found.append(
-            f"{MISFIT}: it flags {flagged.mean():.0%} of the rows, and most of the others have the one value "
-            f"{kept.idxmax():g}. If that is a customary value and not the only right one, fit the other rows alone."
-        )
     if not found and flagged.mean() > MERGED and doubts_of(proba[judged]).mean() > IN_DOUBT:
         found.append(
             f"{MISFIT}: it flags {flagged.mean():.0%} of the rows, and no gap parts them from the others. They may "

@@ -11,10 +11,10 @@ from bayesreg.fitting.result import Fit
 from bayesreg.fitting.tails import MANY_FLAGS
 from bayesreg.model.jitter import unjittered
 from bayesreg.model.recording import FEW_VALUES, Recording
-from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
 COMMON = 0.15  # of the rows
+TOO_MANY = 0.45  # of the rows, to be single faults
 OTHERS = 0.25  # the least share of the other rows. Fewer are a constant's exceptions, and not the curve
 FORETOLD = 0.9  # the fit's chance for the median such row, beyond which its curve accounts for them
 APART = 2.0  # spreads of the other rows
@@ -22,21 +22,22 @@ APART = 2.0  # spreads of the other rows
 
 def proposed(rows: Rows, fit: Fit) -> Recording | None:
     """The record with such values, if they may have misled the fit: they lie apart from the others, which widens the
-    noise, or they narrow it so that many others are flagged. Zeros that are too many to be faults count too."""
-    if not (isinstance(noise := fit.model.noise, Faults) and (recording := fit.problem.recording)):
+    noise, or they narrow it so that many others are flagged. So do a table's zeros, if too many are flagged."""
+    if not (fit.sites and (recording := fit.problem.recording)):
         return None
     y = unjittered(rows.y, recording.digits)
-    zeros = (y == 0) & noise.saturated
+    zeros = (y == 0) & (fit.proba > 0.5)
+    zeros &= zeros.mean() > TOO_MANY and not (fit.events and fit.events.along)
     flagged = (fit.proba > 0.5) & ~zeros
     values, counts = np.unique(y[zeros | ~flagged & np.isin(y, list(recording.heaps))], return_counts=True)
     values = values[counts > COMMON * len(y)]
     others = y[~np.isin(y, values)]
     if not len(values) or len(others) < OTHERS * len(y) or len(np.unique(others)) < FEW_VALUES:
         return None
-    if fit.sites and not zeros.any() and np.median(fit.sites.log_density[np.isin(y, values)]) > np.log(FORETOLD):
-        return None
     other = Recording.of(others, digits=recording.digits)
-    if flagged.mean() <= MANY_FLAGS and np.abs(values - other.centre).max() <= APART * other.spread:
+    apart = np.abs(values - other.centre).max() > APART * other.spread
+    foretold = np.median(fit.sites.log_density[np.isin(y, values)]) > np.log(FORETOLD)
+    if not zeros.any() and (foretold or not (apart or flagged.mean() > MANY_FLAGS)):
         return None
     shares = {value: float(np.mean(y == value)) for value in values.tolist()}
     return replace(other, step=recording.step, finest=recording.finest, customs=shares)  # so that evidence compares

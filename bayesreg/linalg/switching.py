@@ -130,7 +130,7 @@ def _branch(
             return count
         weight, track[SPELL], track[SCATTER] = weight * (1 - lasting), 0.0, 0.0
     staying = 0.0 if track[HELD] < 0 else ((t - track[HELD]) / (t - track[HELD] + 1)) ** LASTING
-    # While the curve is past a limit, a sensor that is stuck there reads right. So it may have stuck, or recover, unseen.
+    # While the curve is past a limit, a sensor that is stuck there reads right. So it may stick, or recover, unseen.
     limited = row[WIDTH] == math.inf
     unseen = limited and landing(row, track[BELIEF] + track[BELIEF + 2])[0] == 0
     may_stick = stuck > 0 and not first and (not unseen if limited else repeats == 1)

@@ -99,11 +99,6 @@ class Faults(NoiseModel):
         return xp.where(far, higher / (1 + higher), self.eps)
 
     @property
-    def saturated(self) -> bool:
-        """Whether the learned share of faults is about the most that is allowed."""
-        return "eps" in self.learned and bool(self.eps >= 0.9 * SHARE_PRIORS["eps"].upper)
-
-    @property
     def core_sd(self) -> float:
         return float(np.sqrt(0.5 / self.beta1))
 

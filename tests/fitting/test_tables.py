@@ -321,12 +321,6 @@ def test_a_customary_starting_price_does_not_make_faults_of_the_others():
     assert model.outliers_.mean() < 0.03
 
 
-def test_a_fit_that_keeps_little_but_one_value_says_so(rng):
-    y = np.where(rng.random(200) < 0.4, rng.choice([-9, -7, -6, -5, 5, 6, 7, 9], 200), 0.99)
-    with pytest.warns(match="may not fit: .* the one value 0.99"):
-        RobustRegressor().fit(rng.random((200, 2)), y)
-
-
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_twos_of_a_rare_count_are_not_flagged(seed):
     rng = np.random.default_rng(seed)
