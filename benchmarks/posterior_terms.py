@@ -16,11 +16,23 @@ from bayesreg import RobustRegressor
 from bayesreg.fitting.events import Events
 from bayesreg.fitting.filtering import cliff_of
 from bayesreg.fitting.tracking import with_regimes
-from bayesreg.kernels import Additive, Joint, Levels, Season, Slope, Smooth, Walk
+from bayesreg.kernels import Additive, Holidays, Joint, Lag, Levels, Modulation, Season, Slope, Smooth, Walk
 from bayesreg.linalg import kalman
 from bayesreg.linalg.chain import NO_MATRICES
 from bayesreg.model.readings import Readings
-from bayesreg.model.regimes import BRIEF, CLIFF, LASTING, LEAST_SHIFT, LEVELS, LINGERING, WITHIN_SHIFT, Runs, Volatility
+from bayesreg.model.regimes import (
+    BRIEF,
+    CLIFF,
+    ERRATIC,
+    LASTING,
+    LEAST_SHIFT,
+    LEAST_SPELL,
+    LEVELS,
+    LINGERING,
+    WITHIN_SHIFT,
+    Runs,
+    Volatility,
+)
 from bayesreg.noise import Faults
 from bayesreg.posterior.recorded import draw_readings
 from bayesreg.posterior.regimes import jump_prior
@@ -61,11 +73,23 @@ def intervals(rng):
     return model, PRIORS | {"variance": LogNormal(0.1, 0.7)}, 2.0
 
 
-def walk(rng, runs=Runs(0.0, 0.0, 0.3, 0.0)):  # noqa: B008
+def hurdle(rng):
+    """Long tails, and a customary 0."""
+    x = np.linspace(0, 1, ROWS)
+    noise = Faults(slips=NONE, codes=NONE, leverage=1.0, level=False, runs=False, long_tails=True)
+    model = _template(Additive([Smooth(0, 8)]), noise, x[:, None], x + rng.standard_normal(ROWS), 1e-4)
+    problem = model.fit_.problem
+    recording = replace(problem.recording, customs={0.0: 0.3})
+    model.fit_ = replace(model.fit_, problem=replace(problem, recording=recording))
+    return model, PRIORS, np.inf
+
+
+def walk(rng, runs=Runs(0.0, 0.0, 0.3, 0.0), X=None, parts=None):  # noqa: B008
     """A walk with regimes and jumps, a season, ripples, and faults that follow each other."""
     noise = Faults(slips=NONE, codes=NONE, leverage=1.0, level=False, runs=False)
     y = np.cumsum(rng.normal(0, 0.3, ROWS)) + rng.normal(0, 0.2, ROWS)
-    model = _template(Additive([Walk(0), Season(0, 8.0, 2)]), noise, np.arange(ROWS)[:, None], y, 1e-4)
+    X = np.arange(ROWS)[:, None] if X is None else X
+    model = _template(Additive([Walk(0), *(parts or [Season(0, 8.0, 2)])]), noise, X, y, 1e-4)
     fit, none = model.fit_, np.zeros(ROWS)
     events = Events(none, none, none, none, fit.curve.smoothed.chain.loosened(none + 1, none, 1.0))
     rippled = replace(fit.model, noise=fit.model.noise.replace(ripple=1.5))
@@ -79,7 +103,19 @@ def runs(rng):
     return walk(rng, Runs(0.03, 0.01, 0.3, 0.0))
 
 
-TERMS = {"parts": parts, "intervals": intervals, "walk": walk, "runs": runs}
+def erratic(rng):
+    """The same, with erratic spells instead."""
+    return walk(rng, Runs(0.0, 0.0, 0.3, 0.02))
+
+
+def calendar(rng):
+    """A walk beside a lag, a modulation and holidays."""
+    X = pd.DataFrame({"t": pd.date_range("2024-03-01", periods=ROWS), "x": rng.standard_normal(ROWS)})
+    parts = [Lag("x", "t", 3.0, size=4), Modulation("x", "t", 7.0, 1), Holidays("t", ["Easter-2", "day 3"])]
+    return walk(rng, X=X, parts=parts)
+
+
+TERMS = {case.__name__: case for case in (parts, intervals, hurdle, walk, runs, erratic, calendar)}
 
 
 def _from_prior(coordinates, rng):
@@ -138,6 +174,24 @@ def _stuck(y, rate, rng):
     return stuck
 
 
+def _scattered(fit, model, f, y, rng):
+    """Change the readings in place, and return the rows of the erratic spells."""
+    least = max(
+        ERRATIC * cliff_of(model.noise, np.array([model.noise.core_sd**2])), 2 * LEAST_SHIFT * fit.problem.spread
+    )
+    erratic, t = np.zeros(ROWS, dtype=bool), 0
+    while t < ROWS:
+        if rng.random() < model.noise.runs.erratic:
+            rows, gaps = min(_length(rng, LEAST_SPELL), LEAST_SPELL - 1 + rng.geometric(1 / BRIEF), ROWS - t), []
+            for row in range(rows):
+                gaps.append(rng.standard_t(row + 1) * max(np.linalg.norm(gaps) / np.sqrt(max(row, 1)), least))
+            if rng.random() < 1 / (1 + (t + rows == ROWS) * (rows / BRIEF) ** 2):
+                own = slice(t, t := t + rows)
+                erratic[own], y[own] = True, (f[own] + gaps).round(4)
+        t += 1
+    return erratic
+
+
 def simulated(template, priors, limit, rng):
     """The template with new readings; the true parameters; and the truth about the rows."""
     fit = template.fit_
@@ -157,6 +211,7 @@ def simulated(template, priors, limit, rng):
     y = draw_readings(problem, model.noise, f + shifts, observations.variances(x, model.noise), 1.0 * bad, rng)
     if target.walk_runs:
         truth["in_run"] = (shifts != 0) | _stuck(y, target.walk_runs.stuck, rng)
+        truth["in_run"] |= target.walk_runs.erratic > 0 and _scattered(fit, model, f, y, rng)
         bad |= truth["in_run"]
     censored = 1 * (y > limit + 1e-9)
     y = np.where(censored, limit + problem.recording.step / 2, np.where(np.abs(y) < 1e-9, 0.0, y))
