@@ -190,9 +190,9 @@ def chosen(fit: Fit, trend: str | None) -> dict[str, Any]:
     kernel, noise = model.kernel, model.noise
     if isinstance(noise, Faults):
         runs = noise.runs and replace(noise.runs, learned=False)
-        noise = noise.replace(
-            level=replace(model.level, learned=False) if model.level else False, runs=runs or noise.runs
-        )
+        level = replace(model.level, learned=False) if model.level else False
+        customary = list(recording.customs) if (recording := fit.problem.recording) else []
+        noise = noise.replace(level=level, runs=runs or noise.runs, customary=customary)
     if isinstance(kernel, Additive) and (walk := kernel.walk) and walk.volatility:
         held = walk.replace(volatility=replace(walk.volatility, learned=False))
         kernel = kernel.replace(parts=[held if part is walk else part for part in kernel.parts])

@@ -10,14 +10,32 @@ from bayesreg.fitting.problem import Rows
 from bayesreg.fitting.result import Fit
 from bayesreg.fitting.tails import MANY_FLAGS
 from bayesreg.model.jitter import unjittered
-from bayesreg.model.recording import FEW_VALUES, Recording
+from bayesreg.model.recording import FEW_VALUES, PILE, Recording
 from bayesreg.terms import Array
 
 COMMON = 0.15  # of the rows
-TOO_MANY = 0.45  # of the rows, to be single faults
+TOO_MANY = 1 / 3  # of the rows, to be single faults
 OTHERS = 0.25  # the least share of the other rows. Fewer are a constant's exceptions, and not the curve
 FORETOLD = 0.9  # the fit's chance for the median such row, beyond which its curve accounts for them
 APART = 2.0  # spreads of the other rows
+
+
+def recorded(y: Array, recording: Recording, values: Array) -> Recording:
+    """The record in which these values are customary. It keeps the rounding, so that their evidence compares."""
+    y = unjittered(y, recording.digits)
+    if len(others := y[~np.isin(y, values)]) < PILE:
+        raise ValueError(f"A curve needs {PILE} rows whose y is not customary, but there are {len(others)}.")
+    shares = {value: (np.sum(y == value) + 1) / (len(y) + len(values) + 1) for value in values.tolist()}
+    other = Recording.of(others, digits=recording.digits)
+    return replace(other, step=recording.step, finest=recording.finest, customs=shares)
+
+
+def named(values: object) -> Array:
+    """The values that a user has called customary."""
+    found = np.ravel(np.asarray(values))
+    if found.dtype.kind not in "iuf" or not np.isfinite(found).all():
+        raise ValueError(f"Faults: customary must be a list of values of y, such as [0]; got {values!r}.")
+    return np.unique(found.astype(float))
 
 
 def proposed(rows: Rows, fit: Fit) -> Recording | None:
@@ -34,13 +52,10 @@ def proposed(rows: Rows, fit: Fit) -> Recording | None:
     others = y[~np.isin(y, values)]
     if not len(values) or len(others) < OTHERS * len(y) or len(np.unique(others)) < FEW_VALUES:
         return None
-    other = Recording.of(others, digits=recording.digits)
+    other = recorded(rows.y, recording, values)
     apart = np.abs(values - other.centre).max() > APART * other.spread
     foretold = np.median(fit.sites.log_density[np.isin(y, values)]) > np.log(FORETOLD)
-    if not zeros.any() and (foretold or not (apart or flagged.mean() > MANY_FLAGS)):
-        return None
-    shares = {value: float(np.mean(y == value)) for value in values.tolist()}
-    return replace(other, step=recording.step, finest=recording.finest, customs=shares)  # so that evidence compares
+    return other if zeros.any() or not foretold and (apart or flagged.mean() > MANY_FLAGS) else None
 
 
 def log_heaping(y: Array, recording: Recording, value: float) -> float:

@@ -41,11 +41,20 @@ def _reread(rows: Rows, specification: Specification, recording: Recording) -> t
     return replace(rows, recording=recording), replace(specification, responses=scales)
 
 
+def _hurdled(rows: Rows, specification: Specification, search: Search, recording: Recording) -> Fit:
+    fit = search(*_reread(rows, specification, recording))
+    return replace(fit, log_evidence=fit.log_evidence + recording.log_hurdle(rows.y).sum())
+
+
 def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
     """Scales are raced on quick fits, but asinh would beat a noise level there that it loses to in the end. So it is
-    tried after the others, where they flag many rows and leave many in doubt; and so is an idle state."""
+    tried after the others, where they flag many rows and leave many in doubt; and so are an idle state
+    and a hurdle."""
     late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
     first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
+    customary = specification.faults.customary if specification.faults else ()
+    if rows.recording and customary is not None and len(values := customs.named(customary)):
+        return _hurdled(rows, first, search, customs.recorded(rows.y, rows.recording, values))
     fit = search(rows, first)
     doubtful = np.mean(fit.proba > 0.5) > MANY_FLAGS and doubts_of(fit.proba).mean() > IN_DOUBT
     doubtful |= has_long_tails(fit.model.noise)
@@ -54,9 +63,8 @@ def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
     if idle := idling.proposed(rows, first, fit.problem):
         return max(fit, search(*_reread(rows, first, idle)), key=lambda one: one.log_evidence)
-    if rows.recording and (customary := customs.proposed(rows, fit)):
-        other = search(*_reread(rows, first, customary))
-        other = replace(other, log_evidence=other.log_evidence + customary.log_hurdle(rows.y).sum())
-        heaping = sum(customs.log_heaping(rows.y, rows.recording, value) for value in customary.customs)
+    if rows.recording and customary is None and (hurdle := customs.proposed(rows, fit)):
+        other = _hurdled(rows, first, search, hurdle)
+        heaping = sum(customs.log_heaping(rows.y, rows.recording, value) for value in hurdle.customs)
         return other if other.log_evidence > fit.log_evidence + heaping + AGAINST_CUSTOM else fit
     return fit

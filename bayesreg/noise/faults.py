@@ -1,5 +1,6 @@
 """The default noise model: good rows with mildly heavy tails, and the ways in which real readings go wrong."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -30,14 +31,15 @@ class Faults(NoiseModel):
     """A row is good or, with probability ``eps``, a fault.
 
     A good row has the precision ``beta1``, but for a share ``tails`` that scatter 2.2 times as far and a few that
-    scatter 4.8 times as far. Left out, ``tails`` is learned, or is 0 if mild faults explain as much. Of the faults, a
-    share ``codes`` are one of the table's codes. Of the rest, a share ``slips`` are a good value times −1 or a power of
-    ten. Of those left, a share ``wild`` ignore the curve, and have a Cauchy distribution as wide as y; the others are
-    spikes about the curve, with the precision ``beta2``. A row far out in the inputs has ``leverage`` times the others'
-    odds of being a fault.
+    scatter 4.8 times as far. Left out, ``tails`` is learned, or is 0 if mild faults explain as much. With
+    ``long_tails``, a third scatter 3 times as far and a ninth 9 times as far. Of the faults, a share ``codes`` are one
+    of the table's codes. Of the rest, a share ``slips`` are a good value times −1 or a power of ten. Of those left, a
+    share ``wild`` ignore the curve, and have a Cauchy distribution as wide as y; the others are spikes about the curve,
+    with the precision ``beta2``. A row far out in the inputs has ``leverage`` times the others' odds of being a fault.
 
-    ``level`` says whether the noise is heteroscedastic, and ``runs`` whether faults may come in runs. Left out, the
-    data decide. Either may also be the fitted term, as in ``chosen_``.
+    ``level`` says whether the noise is heteroscedastic, and ``runs`` whether faults may come in runs. Either may also
+    be the fitted term, as in ``chosen_``. ``customary`` lists the values of y, such as 0, that are true and yet say
+    nothing of the curve. The data decide on any of these, and on ``long_tails``, that is left out.
     """
 
     scale_parameter = "beta1"
@@ -60,6 +62,7 @@ class Faults(NoiseModel):
         level: Any = None,
         runs: Any = None,
         long_tails: bool | None = None,
+        customary: Sequence[float] | None = None,
     ) -> None:
         self.eps: Tensor = eps
         self.beta1: Tensor = beta1
@@ -72,6 +75,7 @@ class Faults(NoiseModel):
         self.level = level
         self.runs = runs
         self.long_tails = long_tails
+        self.customary = customary
 
     @property
     def tail_sds(self) -> tuple[float, float, float]:

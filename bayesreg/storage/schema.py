@@ -86,7 +86,7 @@ _TERMS = {
         LongTailedMixture="eps beta1 beta2 tail reach beta2_ceiling",
         StudentT="df beta",
         SmoothAbsolute="alpha scale",
-        Faults="eps beta1 beta2 tails wild slips codes leverage level runs long_tails blur ripple",
+        Faults="eps beta1 beta2 tails wild slips codes leverage level runs long_tails customary blur ripple",
     ),
     **_area("noise", "noise", Verdict="proba weight log_density shares"),
     **_area("model", "model.response", Response="name shift low high centre"),
