@@ -224,4 +224,4 @@ def simulated(template, priors, limit, rng):
     other.fit_ = replace(
         fit, problem=replace(problem, y=centres, readings=rows), proba=1.0 * far, sites=sites, fitted=fitted
     )
-    return other, target.parameters.named(x), truth | {"f": f, "n_outliers": bad.sum()}
+    return other, target.parameters.named(x), truth | {"f": f, "n_outliers": np.sum(bad & ~rows.customary)}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.fitting import customs
 from bayesreg.fitting.limits import refuse_oversized
 from bayesreg.fitting.pilot import far_rows
 from bayesreg.fitting.problem import Rows, arrange
@@ -159,13 +160,17 @@ def posed(
     )
     _require_squarable(table.y_name, robust_spread(y[:: 1 + len(y) // 1000]) or 1.0)
     digits = jitter.digits_of(y) if specification.faults else None
-    recording, plain = None if papers else Recording.of(y, digits=digits), jitter.unjittered(y, digits)
+    recording, faults = None if papers else Recording.of(y, digits=digits), specification.faults
+    if recording and faults and faults.customary is not None and len(values := customs.named(faults.customary, y)):
+        recording = customs.recorded(y, recording, values)
     far = far_rows(X, space) if specification.faults else None
-    responses = _responses(
-        estimator, y if recording is None else plain[recording.code_shares(plain) == 0], sigma is None and not negative
-    )
+    responses = _responses(estimator, recording.measured(y) if recording else y, sigma is None and not negative)
     rows = Rows(X, y, sigma, censored, known, space, dates, springs, recording, far)
     return rows, replace(specification, responses=responses), positions
+
+
+def _is_unitless(noise: NoiseModel | None) -> bool:
+    return noise is None or isinstance(noise, Faults) and noise.beta1 is None and noise.beta2 is None
 
 
 def _responses(estimator: Any, y: Array, unitless: bool) -> tuple[Response, ...]:
@@ -177,7 +182,7 @@ def _responses(estimator: Any, y: Array, unitless: bool) -> tuple[Response, ...]
                 f"{outside:.0%} of y lies outside the range of the scale {estimator.response!r}, "
                 f"{found[0].low:g} to {found[0].high:g}. Leave response out, or choose another."
             )
-    elif unitless and estimator.kernel is None and estimator.noise is None and estimator.lam is None:
+    elif unitless and estimator.kernel is None and _is_unitless(estimator.noise) and estimator.lam is None:
         found = Response.candidates(y, flexible=True)
     else:
         return (Response(),)

@@ -20,7 +20,7 @@ from bayesreg.reports.flags import DOUBTFUL
 from bayesreg.terms import Array
 
 CLEARLY = 0.5  # the probability, given that the row is bad, that a kind needs for its name to replace "spike"
-CUSTOMARY_SHARE = 0.05  # of the codes, for each of those that loggers and surveys write, even if it appears only once
+FAMILIAR_SHARE = 0.05  # of the codes, for each of those that loggers and surveys write, even if it appears only once
 TAIL, TAIL_SHARE = 2.5, 0.15  # a slip may hide a good value from the tails: how much wider they are, and how common
 LEAST_RUN = 3  # rows; two neighbours are often bad by chance
 ALIKE = 0.9  # the share of a run's rows, or of a code's, that must have slipped in one way for that to explain them
@@ -72,7 +72,7 @@ def diagnosed(
     faults[shifted], faults[stuck & (faults != "code")] = "shift", "stuck"
     for run in lineup.runs(stuck & (faults == "code"), LEAST_RUN):  # a code comes back, or is one that is known
         value = table.y[run[:1]]
-        if np.sum(table.y == value) == len(run) and not digits.customary_codes(value)[0]:
+        if np.sum(table.y == value) == len(run) and not digits.familiar_codes(value)[0]:
             faults[run] = "stuck"
 
     slipped = np.isin(faults, ["decimal", "sign"])
@@ -82,11 +82,11 @@ def diagnosed(
 
 def _alone(fit: Fit, suspects: Suspects) -> tuple[Array, Array]:
     """Taking each row on its own: whether it is a code, and the factor that restores it, or 1 if it is no slip."""
-    problem, y, customary = fit.problem, suspects.y, digits.customary_codes(suspects.y)
+    problem, y, familiar = fit.problem, suspects.y, digits.familiar_codes(suspects.y)
     fitted_y = problem.readings.y if problem.readings else problem.in_units(problem.y + problem.offset)
     recording = problem.recording or Recording.of(fitted_y)
     readings = Readings.of(y, suspects.censored, recording, problem.response)
-    readings = replace(readings, code=np.maximum(readings.code, CUSTOMARY_SHARE * customary))
+    readings = replace(readings, code=np.maximum(readings.code, FAMILIAR_SHARE * familiar))
     noise = _kinds_of_noise(fit, suspects, readings)
     coded = suspects.judged(readings, noise).shares[CODE] > CLEARLY
 
@@ -109,7 +109,7 @@ def _alone(fit: Fit, suspects: Suspects) -> tuple[Array, Array]:
         )
     slipped = tried & (expit(odds) > CLEARLY)
     # A value that is repeated far from all others passes for a code, but equal values that slip alike do that too.
-    coded &= customary | (pd.Series(slipped).groupby(y).transform("mean").to_numpy() < ALIKE)
+    coded &= familiar | (pd.Series(slipped).groupby(y).transform("mean").to_numpy() < ALIKE)
     return coded, np.where(slipped & ~coded, factors, 1.0)
 
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from bayesreg.terms import Array
 
-CUSTOMARY = re.compile(r"0|-?9{3,}(\.9+)?|-99(\.9+)?|99\.9+|-9\.9{2,}|-?(6999|7999|7777|8888|32767|32768)|65535")
+FAMILIAR = re.compile(r"0|-?9{3,}(\.9+)?|-99(\.9+)?|99\.9+|-9\.9{2,}|-?(6999|7999|7777|8888|32767|32768)|65535")
 SAMPLE = 2000  # good rows from which the table's way of writing numbers is read
 UNUSUAL_GOOD = 0.002  # the chance of a good value ending at a place where none of the table's does
 UNUSUAL_SPIKE = 0.02  # that of a spike, which may come from anywhere
 ROUNDED_AGAIN = 0.2  # the share of the slips to the right that lose their last digit
 
 
-def customary_codes(y: Array) -> Array:
+def familiar_codes(y: Array) -> Array:
     """Whether each value is one that loggers and surveys write for "no reading", such as −9999 or 0."""
     values, owners = np.unique(y, return_inverse=True)
-    return np.array([bool(CUSTOMARY.fullmatch(f"{value:z.10g}")) for value in values], dtype=bool)[owners]
+    return np.array([bool(FAMILIAR.fullmatch(f"{value:z.10g}")) for value in values], dtype=bool)[owners]
 
 
 def restored(y: Array, factors: Array) -> Array:

@@ -171,7 +171,7 @@ def _recording(fit: Fit, encoder: Encoder) -> list[tuple[str, str]]:
             if np.isfinite(value := getattr(recording, name))
         ]
         texts += [
-            f"{share:.0%} of the rows are {value:.6g} whatever the inputs are, and the curve is that of the others"
+            f"{share:.0%} of the rows are {value:.6g}, which is taken as true, and the curve is that of the others"
             for value, share in recording.customs.items()
         ]
         lines += [("Readings", "; ".join(texts))] * bool(texts)

@@ -99,7 +99,10 @@ class Predictive(Effects, RobustMixin):
         return read_new(self, self.table_.encoder, X)
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
-        """The good rows' median at X and, if asked, its sd or its covariance between the rows."""
+        """The good rows' median at X and, if asked, its sd or its covariance between the rows.
+
+        Rows that have a customary value do not count in that median.
+        """
         if return_cov:
             if return_std:
                 raise ValueError("Ask for return_std or return_cov, not both: the sds are the roots of the diagonal.")
@@ -128,12 +131,13 @@ class Predictive(Effects, RobustMixin):
 
     def _expected_range(self, X: Array, prob: float, sigma: Array | None) -> Array:
         ends = self._on_rows(lambda rows, bars: self._interval(rows, prob, self._scales(rows, bars)), X, sigma)
-        return self._with_customs(self._in_units(ends))
+        return self._with_customs(self._in_units(ends), prob)
 
-    def _with_customs(self, ends: Array) -> Array:
-        """Ranges of good readings, stretched to hold any customary values."""
-        for value in recording.customs if (recording := self.fit_.problem.recording) else ():
-            ends = np.column_stack([np.minimum(ends[:, 0], value), np.maximum(ends[:, 1], value)])
+    def _with_customs(self, ends: Array, prob: float) -> Array:
+        """Ranges of good readings, stretched to hold the customary values that are too common to lie in a tail."""
+        for value, share in recording.customs.items() if (recording := self.fit_.problem.recording) else ():
+            if share > (1 - prob) / 2:
+                ends = np.column_stack([np.minimum(ends[:, 0], value), np.maximum(ends[:, 1], value)])
         return ends
 
     def predict_outlier_proba(self, X: Any, y: Any, sigma: Any = None, censored: Any = None) -> Array:
@@ -237,7 +241,7 @@ class Predictive(Effects, RobustMixin):
             )
             half = half_widths(holder, mean, sd, scales, REPORT_PROB)
             expected[used], ends[used] = mean, np.column_stack([mean - half, mean + half])
-        problem, (lower, upper) = self.fit_.problem, self._with_customs(self._in_units(ends)).T
+        problem, (lower, upper) = self.fit_.problem, self._with_customs(self._in_units(ends), REPORT_PROB).T
         # A value that the scale cannot hold is as far out as any.
         far = 1e3 * problem.spread * np.sign(table.y - self._in_units(fitted))
         missed = problem.response.forward(table.y) - expected

@@ -13,6 +13,7 @@ from bayesreg.model.jitter import unjittered
 from bayesreg.model.recording import FEW_VALUES, PILE, Recording
 from bayesreg.terms import Array
 
+UNSEEN = 0.1  # the rows that a named value counts for if none has it
 COMMON = 0.15  # of the rows
 TOO_MANY = 1 / 3  # of the rows, to be single faults
 OTHERS = 0.25  # the least share of the other rows. Fewer are a constant's exceptions, and not the curve
@@ -25,17 +26,21 @@ def recorded(y: Array, recording: Recording, values: Array) -> Recording:
     y = unjittered(y, recording.digits)
     if len(others := y[~np.isin(y, values)]) < PILE:
         raise ValueError(f"A curve needs {PILE} rows whose y is not customary, but there are {len(others)}.")
-    shares = {value: (np.sum(y == value) + 1) / (len(y) + len(values) + 1) for value in values.tolist()}
+    shares = {
+        value: float(max(np.sum(y == value), UNSEEN) / (len(y) + UNSEEN * len(values))) for value in values.tolist()
+    }
     other = Recording.of(others, digits=recording.digits)
-    return replace(other, step=recording.step, finest=recording.finest, customs=shares)
+    heaps = other.heaps | dict(zip(shares, recording.widths(values).tolist(), strict=True))
+    return replace(other, step=recording.step, finest=recording.finest, heaps=heaps, customs=shares)
 
 
-def named(values: object) -> Array:
-    """The values that a user has called customary."""
+def named(values: object, y: Array) -> Array:
+    """The values that a user has called customary, as y has them if it was stored in single precision."""
     found = np.ravel(np.asarray(values))
     if found.dtype.kind not in "iuf" or not np.isfinite(found).all():
         raise ValueError(f"Faults: customary must be a list of values of y, such as [0]; got {values!r}.")
-    return np.unique(found.astype(float))
+    single = found.astype(np.float32).astype(float)
+    return np.unique(np.where(np.isin(single, y) & ~np.isin(found, y), single, found))
 
 
 def proposed(rows: Rows, fit: Fit) -> Recording | None:
@@ -49,6 +54,7 @@ def proposed(rows: Rows, fit: Fit) -> Recording | None:
     flagged = (fit.proba > 0.5) & ~zeros
     values, counts = np.unique(y[zeros | ~flagged & np.isin(y, list(recording.heaps))], return_counts=True)
     values = values[counts > COMMON * len(y)]
+    values = values if rows.censored is None else np.setdiff1d(values, y[rows.censored != 0])
     others = y[~np.isin(y, values)]
     if not len(values) or len(others) < OTHERS * len(y) or len(np.unique(others)) < FEW_VALUES:
         return None

@@ -122,6 +122,7 @@ def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) 
         proba = outlier_proba(model, attempt.residual, factor * attempt.variance, attempt.scales)
     else:
         energy, proba = energy - sites.log_density.sum(), averaged(attempt, seen)
+    hurdle = problem.recording.log_hurdle(problem.readings.y).sum() if problem.recording and problem.readings else 0.0
     return Fit(
         problem=problem,
         model=model,
@@ -132,7 +133,7 @@ def finished(attempt: Attempt, seen: list[Attempt], tick: Callable[[], object]) 
         variance_factor=factor,
         forces=forces,
         energy=float(energy),
-        log_evidence=attempt.log_evidence,
+        log_evidence=attempt.log_evidence + hurdle,
         form=form.name,
         resolved=not too_coarse(form, model.lam, noise_variance(attempt.weights)),
         converged=converged,

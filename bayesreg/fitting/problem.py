@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.model.readings import FARTHEST, WILD, Readings, tamed
+from bayesreg.model.readings import FARTHEST, WILD, Readings, finite
 from bayesreg.model.recording import Recording, resolution_of, spread_of
 from bayesreg.model.response import Response
 from bayesreg.negative import Springs
@@ -128,7 +128,7 @@ class Rows:
         y = readings.centres if readings else response.forward(self.y)
         offset, spread = measures or self._measures(y, readings, response, centred)
         readings = readings and readings.measured_from(offset)
-        y = readings.heights(spread) if readings else tamed(y - offset, spread)
+        y = readings.heights(spread) if readings else finite(y - offset, spread)
         sigma, springs = self.sigma, self.springs
         if sigma is not None:  # by the delta method
             sigma = sigma * np.exp(np.nan_to_num(response.log_slope(self.y), posinf=0.0, neginf=0.0))

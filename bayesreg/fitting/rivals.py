@@ -25,7 +25,7 @@ type Search = Callable[[Rows, Specification], Fit]
 def best(rows: Rows, specification: Specification, search: Search) -> Fit:
     """Where y seems to have been rounded and then jittered, the better of that account and y as it stands."""
     fit = _scaled(rows, specification, search)
-    if not rows.recording or (digits := rows.recording.digits) is None:
+    if not rows.recording or rows.recording.customs or (digits := rows.recording.digits) is None:
         return fit
     recording = Recording.of(rows.y)
     other = _scaled(*_reread(rows, specification, recording), search)
@@ -35,15 +35,8 @@ def best(rows: Rows, specification: Specification, search: Search) -> Fit:
 
 def _reread(rows: Rows, specification: Specification, recording: Recording) -> tuple[Rows, Specification]:
     """The rows under another record, and the scales that suit its readings."""
-    y = jitter.unjittered(rows.y, recording.digits)
-    y = y[recording.code_shares(y) + recording.custom_shares(y) == 0]
-    scales = tuple(one.suited(y) for one in specification.responses)
+    scales = tuple(one.suited(recording.measured(rows.y)) for one in specification.responses)
     return replace(rows, recording=recording), replace(specification, responses=scales)
-
-
-def _hurdled(rows: Rows, specification: Specification, search: Search, recording: Recording) -> Fit:
-    fit = search(*_reread(rows, specification, recording))
-    return replace(fit, log_evidence=fit.log_evidence + recording.log_hurdle(rows.y).sum())
 
 
 def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
@@ -52,19 +45,18 @@ def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
     and a hurdle."""
     late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
     first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
-    customary = specification.faults.customary if specification.faults else ()
-    if rows.recording and customary is not None and len(values := customs.named(customary)):
-        return _hurdled(rows, first, search, customs.recorded(rows.y, rows.recording, values))
     fit = search(rows, first)
     doubtful = np.mean(fit.proba > 0.5) > MANY_FLAGS and doubts_of(fit.proba).mean() > IN_DOUBT
     doubtful |= has_long_tails(fit.model.noise)
     if late and doubtful and fit.problem.response != Response("log", low=0.0):  # which asinh would only imitate
         other = search(rows, replace(specification, responses=late))
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
+    if rows.recording and rows.recording.customs:
+        return fit
     if idle := idling.proposed(rows, first, fit.problem):
         return max(fit, search(*_reread(rows, first, idle)), key=lambda one: one.log_evidence)
-    if rows.recording and customary is None and (hurdle := customs.proposed(rows, fit)):
-        other = _hurdled(rows, first, search, hurdle)
+    if rows.recording and first.faults and first.faults.customary is None and (hurdle := customs.proposed(rows, fit)):
+        other = search(*_reread(rows, first, hurdle))
         heaping = sum(customs.log_heaping(rows.y, rows.recording, value) for value in hurdle.customs)
         return other if other.log_evidence > fit.log_evidence + heaping + AGAINST_CUSTOM else fit
     return fit

@@ -31,7 +31,7 @@ def doubts_of(proba: Array) -> Array:
 
 
 def has_long_tails(noise: NoiseModel) -> bool:
-    return isinstance(noise, Faults) and bool(noise.long_tails)
+    return isinstance(noise, Faults) and bool(noise.long_tails and noise.tails)
 
 
 def _retailed(found: Attempt, model: Model) -> tuple[Attempt, float]:

@@ -170,6 +170,7 @@ def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, t
         bad = chain.unsorted(found.run + found.single > 0.5)
         given = look(attempt, NO_RUNS, volatility, bad=bad)[0] if volatility.varies else None
         events, model = replace(events_of(found, chain, volatility, given), along=walk.along), attempt.model
+        events = events.only(~problem.readings.customary) if problem.readings else events
         cleared, before = attempt.flagged & ~bad, evidence
         weights = np.where(cleared, (model.noise.good_sd * attempt.scales) ** -2.0, attempt.weights)
         rippled = chain.unsorted((given or found).kinds[:, switching.RIPPLED] > 0.5)

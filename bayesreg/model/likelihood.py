@@ -155,4 +155,5 @@ def judge(
     out, kinds = np.empty((9, size)), np.empty((len(KINDS), size), dtype=np.float32)
     variances, ratios = np.full(size, 0.5 / noise.beta1) * scales**2, np.array(noise.variance_ratios(), dtype=float)
     _judge(rows, mean, np.maximum(variance, 0.0), variances, prior, noise.shares(), ratios, scale, out, kinds)
+    out[0, readings.customary] = 0.0
     return Sites(out[0], out[1], out[2], out[3], out[4:8], out[8], kinds)

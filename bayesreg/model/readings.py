@@ -15,7 +15,7 @@ WILD = 100.0  # spreads from which a value is so large that it would hide ordina
 FARTHEST = 1e12  # spreads beyond which a value is only "huge": clipped there, it leaves the others their digits
 
 
-def tamed(heights: Array, spread: float) -> Array:
+def finite(heights: Array, spread: float) -> Array:
     """Finite heights. One that the scale cannot hold is put far below the others."""
     return np.clip(np.where(np.isfinite(heights), heights, -WILD * spread), -FARTHEST * spread, FARTHEST * spread)
 
@@ -91,11 +91,16 @@ class Readings:
             np.where(np.isinf(self.low), self.high, self.low),
             np.where(np.isinf(self.high), self.low, self.high),
         )
-        return np.where((self.width > 0) & (high != ANYWHERE), 0.5 * (low + high), np.nan)
+        return np.where((self.width > 0) & ~self.customary, 0.5 * (low + high), np.nan)
+
+    @property
+    def customary(self) -> Array:
+        """The rows whose reading is true, whatever may have befallen the value behind it."""
+        return self.high == ANYWHERE
 
     def heights(self, spread: float) -> Array:
         """The `centres`, made finite for the searches that begin from them."""
-        return np.where(self.high == ANYWHERE, 0.0, tamed(self.centres, spread))
+        return np.where(self.customary, 0.0, finite(self.centres, spread))
 
     def measured_from(self, offset: float) -> "Readings":
         change = offset - self.offset

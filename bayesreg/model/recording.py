@@ -131,7 +131,7 @@ class Recording:
     def at_limits(self, y: Array) -> Array:
         """The values, with those that an idle instrument's noise has taken just past a limit put on it."""
         inside = np.clip(y, self.floor, self.ceiling)
-        return np.where(np.abs(y - inside) <= TOUCHING * self.spread, inside, y)
+        return np.where((np.abs(y - inside) <= TOUCHING * self.spread) & (self.custom_shares(y) == 0), inside, y)
 
     def passing(self, y: Array) -> Array:
         """The chance that a value about the curve is written down as it is, and not as the limit that it lies past."""
@@ -142,14 +142,18 @@ class Recording:
         return np.maximum(_looked_up(self.heaps, y), self.finest)
 
     def code_shares(self, y: Array) -> Array:
-        return _looked_up(self.codes, y)
+        return _looked_up(self.codes, unjittered(y, self.digits))
 
     def custom_shares(self, y: Array) -> Array:
-        return _looked_up(self.customs, y)
+        return _looked_up(self.customs, unjittered(y, self.digits))
+
+    def measured(self, y: Array) -> Array:
+        """The values that are neither codes nor customary, without any jitter."""
+        return unjittered(y, self.digits)[self.code_shares(y) + self.custom_shares(y) == 0]
 
     def log_hurdle(self, y: Array) -> Array:
         """The log probability that each row has its customary value or, if it has none, that it is measured at all."""
-        shares = self.custom_shares(unjittered(y, self.digits))
+        shares = self.custom_shares(y)
         return np.log(np.where(shares > 0, shares, 1 - sum(self.customs.values())))
 
     def sides(self, y: Array, censored: Array | None) -> Array:

@@ -146,6 +146,8 @@ class Faults(NoiseModel):
 
     def check(self) -> None:
         require_positive(self, *(name for name in self.start(1.0) if name != "tails" or self.tails != 0))
+        if self.long_tails not in (None, True, False):
+            raise ValueError(f"Faults: long_tails must be True, False or None; got {self.long_tails!r}.")
         limits = {"tails": 0.6 if self.long_tails else 0.8}
         for name in SHARE_PRIORS:
             if (share := getattr(self, name)) is not None and share >= limits.get(name, 1):

@@ -138,10 +138,12 @@ class Chain:
         if self.target.run_draw:
             self.observations = self.observations.with_runs(self.target.run_draw(self.x, f, self.rng))
         self.latents, proba = self.observations.draw(self.x, f, self.rng)
-        along = self._along()
+        along, measured = self._along(), self.observations.measured
         if self.target.has_runs:
-            along["in_run"] = self.observations.held & self.target.free.judged
-        draw = Draw(self.x, self.model.noise, self.f, self.observations, self.latents.bad, proba, along)
+            along["in_run"] = self.observations.held & self.target.free.judged & measured
+        draw = Draw(
+            self.x, self.model.noise, self.f, self.observations, self.latents.bad & measured, proba * measured, along
+        )
         self._move_curve()
         return draw
 

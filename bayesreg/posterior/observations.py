@@ -65,6 +65,7 @@ class Observations:
         self.judged = ~held if problem.known is None else ~held & np.isnan(problem.known)
         self.flippable = self.judged & fit.model.noise.components()[2].any()
         self.bars = np.ones(len(held)) if problem.sigma is None else problem.sigma
+        self.measured = ~problem.readings.customary if problem.readings else np.ones(len(held), dtype=bool)
         self.ramps = np.empty((len(held), 0))
         if level:
             ramps = level.ramps(level.covariates(problem.X), fit.fitted)

@@ -8,6 +8,7 @@ import numpy as np
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.newton import noise_variance
 from bayesreg.fitting.result import Fit
+from bayesreg.fitting.tails import has_long_tails
 from bayesreg.kernels import Additive
 from bayesreg.linalg.forms import choose_form
 from bayesreg.linalg.interface import Conditioned, Form
@@ -111,6 +112,8 @@ def held_values(fit: Fit) -> list[str]:
     model, volatility = fit.model, volatility_of(fit)
     found = {
         "the choice of model, with its scale of y and any periods that were found": True,
+        "whether the good rows' tails are long": has_long_tails(model.noise),
+        "the shares of the customary values": fit.problem.recording and fit.problem.recording.customs,
         "the rates at which runs of faults begin": runs_of(fit),
         "the regimes' shares and their rate of switching": volatility and volatility.varies,
         "the rate and the scale of jumps": volatility and volatility.jumps,

@@ -83,7 +83,7 @@ def _caption(report: Assessment, view: str) -> str:
         "family": f"{name}, with a curve for each group and the band in which it lies.",
         "series": f"{against}, with what all the inputs lead us to expect.",
         "surface": f"The fitted {name} as a map over the two inputs, with each {noun} at its place.",
-        "observed": f"Each {noun}'s {name} against the value that we expect of it. Good {noun}s lie near the line.",
+        "observed": f"Each {noun}'s {name} against the value that we expect of it. On the line, the two agree.",
     }
     if report.findings.sigma is not None:
         captions["curve"] += f" The pale band is for a {noun} with a typical error bar; each is judged by its own."

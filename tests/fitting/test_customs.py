@@ -28,14 +28,14 @@ def test_zeros_that_nothing_foretells_hide_no_fault_and_leave_the_curve_alone(rn
     assert model.predict(X) == pytest.approx(curve, abs=0.5)
     lower, upper = model.predict_interval(X).T
     assert np.all(lower == 0) and 0.9 < np.mean(y <= upper) < 0.99
-    assert f"{np.mean(y == 0):.0%} of the rows are 0" in model.summary()
+    assert "% of the rows are 0, which is taken as true" in model.summary()
     assert RobustRegressor(**model.chosen_).fit(X, y).outlier_proba_ == pytest.approx(model.outlier_proba_, abs=0.1)
 
 
 def test_a_user_names_the_customary_values_or_rules_them_out(rng):
     X, _, y = hours(rng, 0.1)
     named = RobustRegressor(noise=Faults(customary=[0, 99])).fit(X, y)
-    assert np.flatnonzero(named.outliers_).tolist() == [10, 100, 200]
+    assert np.flatnonzero(named.outliers_).tolist() == [10, 100, 200] and named.predict_interval(X).max() < 10
     X, _, y = hours(rng, 0.65)
     assert not RobustRegressor(noise=Faults(customary=[])).fit(X, y).chosen_["noise"].customary
 
@@ -79,3 +79,19 @@ def test_gifts_beside_many_zeros_are_seldom_flagged_where_negative_values_rule_o
     y = np.where(negative, -rng.integers(50, 100, 1000), table["gift"])
     flagged = RobustRegressor().fit(table[["avggift", "propresp", "mailsyear"]], y).outliers_
     assert flagged[negative].all() and flagged[~negative].mean() < 0.05
+
+
+def test_a_customary_value_is_kept_apart_from_a_floor_beside_it_and_from_the_scale(rng):
+    X = rng.random((ROWS, 2))
+    gifts, given = np.maximum(40 + 40 * X[:, 0] + 25 * rng.normal(size=ROWS), 1).round(), rng.random(ROWS) < 0.45
+    model = RobustRegressor(noise=Faults(customary=[0])).fit(X, gifts * given)
+    assert model.predict([[0.0, 0.5]]) == pytest.approx(40, abs=10)
+    y = np.where(given, gifts, -0.1).astype(np.float32)
+    assert not RobustRegressor(noise=Faults(customary=[-0.1]), response="log").fit(X, y).outliers_[~given].any()
+
+
+def test_customary_rows_within_a_shift_are_not_flagged(rng):
+    X, _, y = hours(rng, 0.5, series=True)
+    y[250:290] += 12 * (y[250:290] > 0)
+    model = RobustRegressor(noise=Faults(customary=[0])).fit(X, y)
+    assert model.outliers_[250:290][y[250:290] > 0].all() and not model.outlier_proba_[y == 0].any()
