@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.fitting.learning import SEARCH, Attempt, Effort
-from bayesreg.fitting.level import NoiseLevel
+from bayesreg.fitting.level import MAX_CHANGE, NoiseLevel
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
 from bayesreg.fitting.sites import RowNoise
@@ -17,7 +17,7 @@ from bayesreg.terms import Array
 
 LEVEL_ROWS = 25  # fewer cannot show that their noise varies
 SCREEN_ROWS = 2500
-SCREEN_STEPS = 6
+SCREEN_STEPS, MOST_STEPS = 6, 30
 HIDDEN = 2.2  # sds
 MEDIAN_ROWS = 300
 MEDIAN_SIZE = 0.6745  # of a standard normal
@@ -70,9 +70,14 @@ def _screened(problem: Problem, model: Model, residual: Array, variance: Array, 
 
     loud = float(np.sqrt(np.mean(np.minimum(residual**2, np.quantile(residual**2, 0.9)))))
     judge = RowNoise(problem, replace(model, noise=model.noise.restarted(loud)) if loud > 1.5 * sd else model)
-    for step in range(SCREEN_STEPS):
+    for step in range(MOST_STEPS):
+        before = judge.model.level
         judge.step(residual, variance)
-        if step == 2 and loud <= 1.5 * sd and judge.model.level and not judge.model.level.drivers():
+        assert before and (level := judge.model.level)
+        if step == 2 and loud <= 1.5 * sd and not level.drivers():
+            break
+        # A level that spans decades takes many steps, each as long as is allowed.
+        if step + 1 >= SCREEN_STEPS and np.abs(level.rises).sum() < np.abs(before.rises).sum() + MAX_CHANGE:
             break
     promising = (
         judge.model.level

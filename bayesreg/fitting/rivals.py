@@ -39,16 +39,21 @@ def _reread(rows: Rows, specification: Specification, recording: Recording) -> t
     return replace(rows, recording=recording), replace(specification, responses=scales)
 
 
+def _may_need(asinh: Response, fit: Fit) -> bool:
+    """Whether the fit has long tails or flags many rows in doubt, and is not on a log that asinh would only imitate."""
+    doubtful = bool(np.mean(fit.proba > 0.5) > MANY_FLAGS and doubts_of(fit.proba).mean() > IN_DOUBT)
+    if fit.problem.response == Response("log", low=0.0):
+        return doubtful and asinh.centre > 2 * asinh.shift
+    return doubtful or has_long_tails(fit.model.noise)
+
+
 def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
     """Scales are raced on quick fits, but asinh would beat a noise level there that it loses to in the end. So it is
-    tried after the others, where they flag many rows and leave many in doubt; and so are an idle state
-    and a hurdle."""
+    tried after the others, and so are an idle state and a hurdle."""
     late = tuple(one for one in specification.responses[1:] if one.name == "asinh")
     first = replace(specification, responses=tuple(one for one in specification.responses if one not in late))
     fit = search(rows, first)
-    doubtful = np.mean(fit.proba > 0.5) > MANY_FLAGS and doubts_of(fit.proba).mean() > IN_DOUBT
-    doubtful |= has_long_tails(fit.model.noise)
-    if late and doubtful and fit.problem.response != Response("log", low=0.0):  # which asinh would only imitate
+    if late and _may_need(late[0], fit):
         other = search(rows, replace(specification, responses=late))
         fit = other if other.log_evidence > fit.log_evidence + AGAINST_ASINH else fit
     if rows.recording and rows.recording.customs:

@@ -111,7 +111,10 @@ def _table_or_series(search: Search) -> Attempt:
         series = Series(replace(search, problems=[found.problem]), *along).attempt(found)
     else:
         series = Series(search, *along).attempt()
-    if series.log_evidence > found.log_evidence + AHEAD * len(sample) and along[1] is None and len(inputs.varying) <= 2:
+    ahead = series.log_evidence > found.log_evidence + AHEAD * len(sample)
+    # Along uneven values, a restless walk may stand in for the noise level that the table has yet to get.
+    restless = series.events and series.events.single is not None and not inputs.is_even(along[0])
+    if ahead and along[1] is None and len(inputs.varying) <= 2 and not restless:
         return series
     return most_probable(tables.completed(search, found, None), series)
 
