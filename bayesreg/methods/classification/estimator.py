@@ -14,7 +14,7 @@ from bayesreg.labels import LabelNoise
 from bayesreg.methods.classification.losses import LOSSES, as_scores
 from bayesreg.methods.classification.solver import classify, widened
 from bayesreg.methods.options import kernel_or_default, require_number, require_one_of
-from bayesreg.methods.supervised import UNSETTLED, SupervisedMixin
+from bayesreg.methods.supervised import SupervisedMixin
 from bayesreg.noise import Normal
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space
@@ -42,7 +42,7 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     outlier_proba_ : the probability that each training label is wrong
-    suggested_labels_ : for each training row, the most probable true class given both its inputs and its label
+    suggested_labels_ : each training row's label; or, if that is flagged, the most probable of the other classes
     eps_ : the share of wrong labels
     classes_, outliers_, kernel_, tau_, noise_, converged_
     """
@@ -81,19 +81,17 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
 
         found = classify(X, labels, kernel, LOSSES[self.loss], noise.bind(labels), self.tau)
         self.classes_, self.function_, self.intercept_ = classes[present], found.function, found.intercept
-        self.kernel_, self.tau_, self.noise_ = found.function.kernel, found.tau, found.rows.noise
+        self.kernel_, self.tau_, self.noise_ = found.function.kernel, found.tau, found.noise
         if self.loss == "logistic" and self.noise_.rate == 0:
             self.noise_ = self.noise_.replace(sharpness=1.0)  # plain logistic regression's scores are its log odds
-        self.eps_, self.outlier_proba_ = self.noise_.rate, self._per_row(found.rows.verdict.proba)
+        self.eps_, self.outlier_proba_ = self.noise_.rate, self._per_row(found.proba)
         self.labels_ = np.array([*classes.tolist(), None], dtype=object)[
             np.nan_to_num(self.table_.y, nan=-1).astype(int)
         ]
         self.suggested_labels_ = self.labels_.copy()
-        self.suggested_labels_[self.table_.used] = self.classes_[self.noise_.true_class(found.rows.residuals.residual)]
-        self._conclude(
-            "" if found.rows.converged else UNSETTLED,
-            "" if found.solved else f"The solver of the {self.loss} loss did not converge. Raise tau.",
-        )
+        others = self.noise_.replace(eps=1.0).true_class(found.scores)  # given that the label is wrong
+        self.suggested_labels_[self.table_.used] = self.classes_[np.where(found.proba > 0.5, others, labels)]
+        self._conclude("" if found.solved else f"The solver of the {self.loss} loss did not converge. Raise tau.")
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -142,7 +140,9 @@ class RobustClassifier(SupervisedMixin, ClassifierMixin, BaseEstimator):
             meaning=self.noise_.meaning,
             facts=facts,
             warnings=self.warnings_,
-            notes=["The fitted class is the most probable true class, given both the row's inputs and its label."],
+            notes=[
+                "The fitted class is the row's label or, if that is flagged, the most probable of the other classes."
+            ],
         )
 
 

@@ -79,6 +79,12 @@ class Squared(Loss):
     def held_out(self, weights: Array, tau: float) -> Array:
         return as_scores(self.signs - self._problem(weights).ridge(len(weights) * tau)[1].residual)
 
+    def variance(self, tau: float) -> Array:
+        """Of the difference between two classes' held-out scores at each row, where all rows are weighted alike."""
+        found = self._problem(np.ones(len(self.signs))).ridge(len(self.signs) * tau)[1]
+        noise = np.mean(found.residual.T**2 / (1 + found.variance))
+        return np.asarray(found.variance) * noise * min(self.signs.shape[1], 2)
+
 
 class Hinge(Loss):
     """(1 − yf)₊, each class against the rest: libsvm with C = 1/(2nτ)."""
