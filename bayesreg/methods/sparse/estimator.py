@@ -20,6 +20,7 @@ from bayesreg.methods.options import listed, noise_or_default, require_number
 from bayesreg.methods.sparse.averaging import averaged
 from bayesreg.methods.sparse.lasso import LinearProblem
 from bayesreg.methods.sparse.refit import pilot_inputs, refine
+from bayesreg.methods.spectral.limits import expected
 from bayesreg.methods.spreads import drawn_in
 from bayesreg.methods.supervised import UNSETTLED, SupervisedMixin
 from bayesreg.noise import Faults, NoiseModel, Normal
@@ -61,6 +62,8 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     Attributes
     ----------
     coef_, intercept_ : the refit or that average, in the user's units, with a coefficient for each of ``columns_``
+    latent_ : None, unless y has a floor or a ceiling. True if the line then fits the values behind that limit, as a
+        Tobit model does; False if it fits the readings, and is cut off at the limit.
     selection_coef_ : the coefficients of the first stage
     lists_ : booleans, with a row like `get_support` for each μ; each row includes the one before
     pilot_, noise_ : that `RobustRegressor` and its noise model; or None, and the given model as it was learned
@@ -68,6 +71,7 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
     """
 
     pilot_: RobustRegressor | None = None
+    latent_: bool | None = None
 
     def __init__(
         self,
@@ -115,6 +119,8 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
             refined = refine(found.choice)
             choice, pilot, weights, chosen_under = refined.choice, refined.pilot, refined.weights, refined.chosen_under
             self.pilot_, self.noise_, proba, doubts = pilot, pilot.noise_, pilot.outlier_proba_, pilot.warnings_
+            if refined.latent is not None:
+                self.latent_ = refined.latent
         else:
             choice, rows, weights, chosen_under = found.choice, found.rows, found.rows.weights, found.rows.weights
             self.pilot_, self.noise_, proba = None, rows.noise, rows.verdict.proba
@@ -137,7 +143,7 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The refit at each row; NaN where a chosen input is blank."""
+        """The line at each row, or the mean of a good reading if y has a limit; NaN where a chosen input is blank."""
         return self._evaluate(X)
 
     def get_support(self, indices: bool = False) -> Array:
@@ -145,12 +151,19 @@ class SparseRegressor(SupervisedMixin, RegressionMixin, BaseEstimator):
         check_is_fitted(self)
         return np.flatnonzero(self.lists_[0]) if indices else self.lists_[0].copy()
 
+    def _forget(self) -> None:
+        super()._forget()
+        self.__dict__.pop("latent_", None)
+
     def _known(self, X: Array) -> Array:
         return super()._known(X if self.dictionary_ is not None else X[:, self.coef_ != 0])
 
     def _function(self, X: Array) -> Array:
-        chosen = self.coef_ != 0
-        return self._expand(X)[:, chosen] @ self.coef_[chosen] + self.intercept_
+        chosen, features = self.coef_ != 0, self._expand(X)
+        line = features[:, chosen] @ self.coef_[chosen] + self.intercept_
+        if self.pilot_ is None or self.latent_ is None:
+            return line
+        return expected(self.pilot_, line, pilot_inputs(np.nan_to_num(features), self.chosen_), direct=not self.latent_)
 
     def _noise_sd(self, X: Array) -> Array:
         filled = np.where(np.isnan(X), self.table_.X[np.argmax(self.table_.used)], X)

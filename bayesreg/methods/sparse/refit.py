@@ -3,9 +3,11 @@
 Given the evidence, the pilot bends or takes y on another scale, so that a row is not flagged for the line's own lack of
 fit. Precisions are the best weights only if the truth is a line. Otherwise they fit the quiet rows and abandon the
 rest, so the good rows are then weighted alike, which gives the best line for all of them.
+
+If y piles up on a floor or a ceiling, the line may instead fit the values behind that limit, as a Tobit model does.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special, stats
@@ -14,6 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesreg.estimators.regressor import RobustRegressor, is_plane
 from bayesreg.kernels import Linear
 from bayesreg.methods.sparse.lasso import LinearChoice
+from bayesreg.methods.spectral.limits import expected
+from bayesreg.methods.spectral.path import Judged
 from bayesreg.methods.supervised import is_limited
 from bayesreg.quiet import ignoring
 from bayesreg.terms import Array
@@ -28,6 +32,8 @@ class Refined:
     weights: Array
     chosen_under: Array
     """The weights under which the variables were chosen."""
+    latent: bool | None = None
+    """Whether the line is of the values behind a limit on y, or of the readings. None if y has no limit."""
 
 
 def refine(choice: LinearChoice) -> Refined:
@@ -35,7 +41,26 @@ def refine(choice: LinearChoice) -> Refined:
     pilot, first = _judged(choice)
     again = choice.problem.choose(first)
     pilot, weights = (pilot, first) if np.array_equal(again.support, choice.support) else _judged(again)
-    return Refined(again, pilot, weights, first)
+    refined = Refined(again, pilot, weights, first)
+    return _at_a_limit(refined) if is_limited(pilot.fit_) else refined
+
+
+def _at_a_limit(refined: Refined) -> Refined:
+    """The line behind the limit, if that predicts each good reading from the others better than their own line does."""
+    choice, pilot, direct = refined.choice, refined.pilot, replace(refined, latent=False)
+    # On another scale of y the slopes would change their units, and under a varying level the mean extrapolates badly.
+    if pilot.fit_.problem.response.name != "identity" or pilot.fit_.model.level is not None:
+        return direct
+    judged = Judged.of(pilot.fit_, pilot.positions_)
+    behind = replace(choice, problem=replace(choice.problem, y=judged.y))
+    latent = replace(refined, choice=behind, weights=judged.weights, latent=True)
+
+    def error(line: Refined) -> float:
+        left_out = line.choice.problem.y - line.choice.residuals(line.weights).residual
+        means = expected(pilot, left_out, pilot_inputs(choice.problem.X, choice.columns), direct=not line.latent)
+        return float(refined.weights @ (choice.problem.y - means) ** 2)
+
+    return min(direct, latent, key=error)
 
 
 def pilot_inputs(features: Array, chosen: Array) -> Array:
@@ -68,6 +93,11 @@ def _for_wrong_inputs(line: RobustRegressor, X: Array, y: Array) -> float:
     ratios *= (~fit.held / np.bincount(places))[places, None]
     extreme = np.argsort(-np.abs(X - np.median(X, axis=0)), axis=0)[: max(len(X) // 2, 1)]
     gains = np.cumsum(np.take_along_axis(ratios, extreme, axis=0), axis=0)
+    # The other rows then hold fewer faults, so each good one pays less for not being among them.
+    rest = len(X) - np.arange(1, len(gains) + 1)[:, None]
+    faults = np.maximum(line.outlier_proba_.sum() - np.cumsum(line.outlier_proba_[extreme], axis=0), 0)
+    eps = line.outlier_proba_.mean().clip(1e-12, 1 - 1e-12)
+    gains += special.rel_entr(faults, rest * eps) + special.rel_entr(np.maximum(rest - faults, 0), rest * (1 - eps))
     prior = np.broadcast_to(1 / np.arange(1, len(gains) + 1)[:, None], gains.shape)
     return float(np.logaddexp(0.0, special.logsumexp(gains, b=prior / prior.sum())) - np.log(2))
 

@@ -180,7 +180,8 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
         return np.column_stack([self._expected(column, X, output) for output, column in enumerate(values.T)])
 
     def _expected(self, values: Array, X: Array, output: int) -> Array:
-        return expected(self.pilots_[output], self._places()[output][0], values, X) if self.pilots_ else values
+        direct = self._places()[output][0].direct
+        return expected(self.pilots_[output], values, X, direct=direct) if self.pilots_ else values
 
     def _places(self) -> list[tuple[Path, int]]:
         """For each output, its path and its position there."""

@@ -34,19 +34,19 @@ def best_path(
     if pilot.fit_.model.level is not None:  # the Tobit mean rises with the noise level, which extrapolates badly
         return direct
     path, residuals = behind()
-    left_out = expected(pilot, path, judged.y - residuals[:, 0], X)
+    left_out = expected(pilot, judged.y - residuals[:, 0], X, direct=False)
     return direct if direct.errors[direct.best[0], 0] ** 2 < np.mean((y - left_out)[good] ** 2) else path
 
 
-def expected(pilot: RobustRegressor, path: Path, values: Array, X: Array) -> Array:
-    """The mean of a good reading, where the path has these values.
+def expected(pilot: RobustRegressor, values: Array, X: Array, *, direct: bool) -> Array:
+    """The mean of a good reading, where a fit has these values. A ``direct`` fit is of the readings themselves.
 
     A curve behind a limit may pass beyond it, while the noise still carries some readings back inside.
     """
     problem = pilot.fit_.problem
     if not (problem.readings and problem.recording):
         return values
-    if path.direct:
+    if direct:
         return np.clip(values, problem.recording.floor, problem.recording.ceiling)
     shares, betas, bad = pilot.noise_.components()
     means = values.copy()
