@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from bayesreg.estimators.arguments import PLAIN_KERNELS
 from bayesreg.estimators.base import RegressionMixin
 from bayesreg.estimators.regressor import RobustRegressor
 from bayesreg.inputs.encoding import as_array
 from bayesreg.inputs.table import read_new
-from bayesreg.kernels import Kernel
+from bayesreg.kernels import Gaussian, Kernel, Linear, Matern
 from bayesreg.linalg.curve import Trend
 from bayesreg.methods.options import kernel_or_default, noise_or_default, require_number, require_one_of
 from bayesreg.methods.spectral.bends import FOR_BENDS, bent, bent_inputs, proposed_bends
@@ -29,6 +28,9 @@ from bayesreg.quiet import ignoring
 from bayesreg.reports.findings import Findings
 from bayesreg.space import Space
 from bayesreg.terms import Array
+
+# Beyond its scale a stationary kernel falls back to the mean, and would flag a remote row that follows the trend.
+KERNELS = (Linear(), Gaussian(), Linear() + Matern(1.5))
 
 
 class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, BaseEstimator):
@@ -147,7 +149,7 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
 
     def _pilots(self, bends: Array | None) -> list[RobustRegressor]:
         kernel = self.kernel if self.coupling is None else kernel_or_default(self.kernel)  # one kind for all outputs
-        pilot = RobustRegressor(kernel or PLAIN_KERNELS, self.noise, trend="constant" if self.fit_intercept else None)
+        pilot = RobustRegressor(kernel or KERNELS, self.noise, trend="constant" if self.fit_intercept else None)
         inputs = bent_inputs(self.table_, bends)
         with ignoring(ConvergenceWarning):  # fit passes them on
             return [clone(pilot).fit(inputs, np.where(self.table_.used, y, np.nan)) for y in self.y_.T]
