@@ -59,9 +59,18 @@ class LabelNoise(Term):
         assert self.eps is not None
         return self.eps
 
-    def class_proba(self, scores: Array) -> Array:
+    def _logits(self, scores: Array, variance: Array | float) -> tuple[Array, Array]:
+        """Also the factor by which a score's ``variance`` flattens them, as it would a probit's."""
+        shrink = 1 / np.sqrt(1 + self.sharpness**2 * np.pi / 8 * np.reshape(variance, (-1, 1)))
+        return shrink * (self.sharpness * scores + self.bias), shrink
+
+    def class_proba(self, scores: Array, variance: Array | float = 0.0) -> Array:
         """The probability of each true class."""
-        return special.softmax(self.sharpness * scores + self.bias, axis=1)
+        return special.softmax(self._logits(scores, variance)[0], axis=1)
+
+    def log_link_prior(self) -> float:
+        """That of the sharpness and the bias, up to a constant."""
+        return SHARPNESS_PRIOR.log_density(self.sharpness) - 0.5 * np.sum((self.bias / BIAS_SD) ** 2)
 
     def true_class(self, scores: Array) -> Array:
         """Each row's most probable class, given its label too."""
@@ -77,7 +86,7 @@ class LabelNoise(Term):
 
     def judge(self, residual: Array, variance: Array | float = 0.0) -> LabelVerdict:
         """Judge each label by ``residual``: the scores that a fit made without its row gives it."""
-        right, wrong = self._routes(self.class_proba(residual)[np.arange(len(residual)), self.labels])
+        right, wrong = self._routes(self.class_proba(residual, variance)[np.arange(len(residual)), self.labels])
         proba = wrong / (right + wrong)
         # The odds are squared: where classes separate, a lightly penalised f follows a label of any appreciable weight.
         weight = (1 - proba) ** 2 / ((1 - proba) ** 2 + proba**2)
@@ -94,21 +103,22 @@ class LabelNoise(Term):
 
         def cost(point: Array) -> tuple[float, Array]:
             other = moved(point)
-            proba, eps = other.class_proba(residual), other.rate
+            logits, shrink = other._logits(residual, variance)
+            proba, eps = special.softmax(logits, axis=1), other.rate
             own = proba[rows, self.labels]
             right, wrong = other._routes(own)
             total = right + wrong
             by_logit = -proba
             by_logit[rows, self.labels] += 1
             by_logit *= ((1 - eps - eps / (len(self.bias) - 1)) * own / total)[:, None]
-            value = np.log(total).sum() + prior.log_density(other.sharpness) - 0.5 * np.sum((other.bias / BIAS_SD) ** 2)
+            value = np.log(total).sum() + other.log_link_prior()
             by_eps = 0.0
             if free:
                 value += EPS_PRIOR.log_density(eps)
                 by_eps = np.sum(wrong / total) + EPS_PRIOR.a - eps * (len(rows) + EPS_PRIOR.a + EPS_PRIOR.b)
-            by_sharpness = other.sharpness * np.vdot(by_logit, residual)
+            by_sharpness = np.vdot(by_logit, shrink * other.sharpness * residual - logits * (1 - shrink**2))
             by_sharpness -= np.log(other.sharpness / prior.median) / prior.sd**2
-            by_bias = by_logit.sum(axis=0) - other.bias / BIAS_SD**2
+            by_bias = (shrink * by_logit).sum(axis=0) - other.bias / BIAS_SD**2
             return -value / len(rows), -np.array([by_eps, by_sharpness, *by_bias]) / len(rows)
 
         start = np.array([special.logit(self.rate) if free else 0.0, np.log(self.sharpness), *self.bias])

@@ -21,9 +21,9 @@ UNSETTLED = "The rows' weights were still moving when the fit stopped, so probab
 
 
 def is_limited(fit: Fit) -> bool:
-    """Whether a pilot regression found a floor or a ceiling on y."""
+    """Whether a pilot regression found a floor, a ceiling or a customary value: its curve is then not y's mean."""
     recording = fit.problem.recording
-    return recording is not None and bool(np.isfinite([recording.floor, recording.ceiling]).any())
+    return recording is not None and bool(recording.customs or np.isfinite([recording.floor, recording.ceiling]).any())
 
 
 class SupervisedMixin(RobustMixin):

@@ -165,7 +165,7 @@ _OTHERS = {
         "methods.sparse.estimator",
         _FITTED,
         SparseRegressor="tau mu groups dictionary ridge prune noise fit_intercept standardize table_ dictionary_ "
-        "columns_ noise_ uneven_=pilot_ chosen_ coef_ intercept_ ridge_ tau_ selection_coef_ lists_",
+        "columns_ noise_ uneven_=pilot_ chosen_ coef_ intercept_ latent_ ridge_ tau_ selection_coef_ lists_",
     ),
     **_area("noise", "methods.tails", _NOISE, TailedMixture="eps beta1 beta2 tail reach ratio decay beta2_ceiling"),
     **_area(

@@ -164,3 +164,13 @@ def test_the_selector_predicts_the_mean_too():
     model = DerivativeSelector().fit(X, y)
     assert model.get_support(indices=True).tolist() == [0, 1]
     assert r2_score(mean, model.predict(X)) > 0.9
+
+
+@pytest.mark.parametrize("kind", [SpectralRegressor, SparseRegressor, DerivativeSelector])
+def test_zeros_that_nothing_foretells_count_in_the_mean(rng, kind):
+    X = rng.random((150, 2))
+    y = (5 + 6 * X[:, 0] + rng.normal(0, 0.5, 150)).round(2) * (rng.random(150) < 0.4)
+    model = kind().fit(X, y)
+    table = model.report().table
+    assert not model.outliers_.any() and model.predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
+    assert np.mean((table["lower"] <= y) & (y <= table["upper"])) > 0.8

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
-from bayesreg.labels import BIAS_SD, EPS_PRIOR, SHARPNESS_PRIOR, LabelNoise, LabelVerdict
+from bayesreg.labels import EPS_PRIOR, LabelNoise, LabelVerdict
 from bayesreg.terms import Array
 
 TAILS = 0.25  # δ's prior is exponential, and its mean is this multiple of the share of rows that the border misclasses
@@ -27,64 +27,42 @@ NEGLIGIBLE = 8.0  # in log probability below the peak
 class Border:
     """The most probable link from scores to true classes, for one rate of exceptions."""
 
-    point: Array
-    """The log sharpness, and each class's bias."""
+    noise: LabelNoise
     log_density: float
-    """Of the labels and of ``point``, up to a constant."""
+    """Of the labels and of the link, up to a constant."""
     verdict: LabelVerdict
     """It takes every exception for a wrong label."""
     overlap: float
     """The share of rows whose true class is not their likeliest."""
 
     @classmethod
-    def of(cls, noise: LabelNoise, scores: Array, variance: Array, start: Array) -> Self:
+    def of(cls, start: LabelNoise, rate: float, scores: Array, variance: Array) -> Self:
         """The link is averaged over each score's ``variance``, so a border is no sharper than its place is certain."""
-        identity, prior = noise.replace(sharpness=1.0, bias=np.zeros_like(noise.bias)), SHARPNESS_PRIOR
-        own = noise.labels[:, None] == np.arange(scores.shape[1])
-
-        def logits(point: Array) -> tuple[Array, Array]:
-            shrink = 1 / np.sqrt(1 + np.exp(2 * point[0]) * np.pi / 8 * CHANCE * variance[:, None])  # as for a probit
-            return shrink * (np.exp(point[0]) * scores + point[1:]), shrink
-
-        def cost(point: Array) -> tuple[float, Array]:
-            (values, shrink), sharpness, bias = logits(point), np.exp(point[0]), point[1:]
-            classes = identity.class_proba(values)
-            joint = classes * np.where(own, 1 - noise.rate, noise.rate / (len(bias) - 1))
-            total = joint.sum(axis=1, keepdims=True)
-            value = np.log(total).sum() + prior.log_density(sharpness) - 0.5 * np.sum((bias / BIAS_SD) ** 2)
-            by_logit = joint / total - classes
-            by_sharpness = np.vdot(by_logit, shrink * sharpness * scores - values * (1 - shrink**2))
-            by_sharpness -= np.log(sharpness / prior.median) / prior.sd**2
-            by_bias = shrink[:, 0] @ by_logit - bias / BIAS_SD**2
-            return -value / len(own), -np.append(by_sharpness, by_bias) / len(own)
-
-        bounds = [np.log([prior.lower, prior.upper]), *[(None, None)] * scores.shape[1]]
-        found = optimize.minimize(cost, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8)
-        values = logits(found.x)[0]
-        classes = identity.class_proba(values)
-        log_density = MEMBERS * np.log(classes.mean(axis=0) + 1e-300).sum() - found.fun * len(own)
-        return cls(found.x, log_density, identity.judge(values), 1 - classes.max(axis=1).mean())
+        noise = start.replace(eps=rate, learned=()).learn(scores, variance := CHANCE * variance)
+        classes, verdict = noise.class_proba(scores, variance), noise.judge(scores, variance)
+        members = MEMBERS * np.log(classes.mean(axis=0) + 1e-300).sum()
+        log_density = verdict.log_density.sum() + noise.log_link_prior() + members
+        return cls(noise, log_density, verdict, 1 - classes.max(axis=1).mean())
 
 
 def judged(noise: LabelNoise, scores: Array, variance: Array) -> tuple[float, Array, Array]:
     """ε's posterior mean, unless it was given; each label's chance of being wrong; and its weight."""
-    start = np.append(np.log(noise.sharpness), noise.bias)
     if not noise.learned:
-        verdict = Border.of(noise, scores, variance, start).verdict
+        verdict = Border.of(noise, noise.rate, scores, variance).verdict
         return noise.rate, verdict.proba, verdict.weight
     low, high = 0.0, EPS_PRIOR.upper**0.5
     while True:  # The rates' square roots are spaced evenly, and then more closely if their peak is narrow.
         step, borders = (high - low) / RATES, []
         roots = low + step * (np.arange(RATES) + 0.5)
         for root in roots:
-            borders.append(Border.of(noise.replace(eps=root**2), scores, variance, start))
-            start = borders[-1].point
+            borders.append(Border.of(noise, root**2, scores, variance))
+            noise = borders[-1].noise
         prior, wrong = _split(roots**2, np.array([border.overlap for border in borders]))
         log_mass = np.log(roots * prior) + [border.log_density for border in borders]
         held = roots[log_mass > log_mass.max() - NEGLIGIBLE]
         if np.ptp(held) > step * RATES / 4 or step < 0.5 / len(scores) ** 0.5:  # a root's sd, were the faults known
             break
-        low, high, start = max(held[0] - step, low), min(held[-1] + step, high), borders[log_mass.argmax()].point
+        low, high, noise = max(held[0] - step, low), min(held[-1] + step, high), borders[log_mass.argmax()].noise
     posterior, verdicts = special.softmax(log_mass), [border.verdict for border in borders]
     proba = (posterior * wrong) @ [verdict.proba for verdict in verdicts]
     return float((posterior * wrong) @ roots**2), proba, posterior @ [verdict.weight for verdict in verdicts]

@@ -161,7 +161,11 @@ class SpectralRegressor(SupervisedMixin, MultiOutputMixin, RegressionMixin, Base
     def _noise_sd(self, X: Array) -> Array:
         if not self.pilots_:
             return np.full(len(X), (self.noise_ if self.flat_ else self.noise_[0]).good_sd)
-        return self.pilots_[0].noise_.good_sd * self.pilots_[0]._scales(self._bent(X), None)
+        pilot, X = self.pilots_[0], self._bent(X)
+        sd, recording = pilot.noise_.good_sd * pilot._scales(X, None), pilot.fit_.problem.recording
+        for value, share in recording.customs.items() if recording else ():
+            sd = np.hypot(sd, np.sqrt(share * (1 - share)) * (pilot._moments(X, False)[:, 0] - value))
+        return sd
 
     def predict(self, X: Any) -> Array:
         """The mean of a good y at the chosen τ, shaped as y was; NaN at a row with a blank."""
