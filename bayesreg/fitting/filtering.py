@@ -19,6 +19,7 @@ from bayesreg.model.regimes import (
     Runs,
     Volatility,
     crowding_of,
+    recurrence_of,
 )
 from bayesreg.noise import Faults
 from bayesreg.noise.faults import CODE, RIPPLE, SPIKE
@@ -39,6 +40,18 @@ class Filtered:
     switches: float
     ratios: Array
     lattice: Lattice
+    limited: Array
+    """The rows that lie at a limit."""
+
+    @property
+    def deaths(self) -> float:
+        """The expected number of runs that stick at a limit."""
+        return float(self.kinds[self.limited, switching.STICKS].sum())
+
+    @property
+    def recurrence(self) -> float:
+        stops = float(self.kinds[self.limited, switching.JUMP].sum())
+        return recurrence_of(self.deaths, stops, self.stuck * self.limited)
 
     @property
     def shifted(self) -> Array:
@@ -107,10 +120,12 @@ def run_filter(
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     # A sensor that dies drops to its limit, so the first row of a hold there may be stuck too.
-    repeats += (readings.width[order] == np.inf) & (repeats + np.r_[repeats[1:], 0] > 0)
-    rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED])
+    limited = readings.width[order] == np.inf
+    repeats += limited & (repeats + np.r_[repeats[1:], 0] > 0)
+    resting = np.roll(limited & (repeats > 0), 1)  # the row before was in such a hold
+    rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED, resting])
     cliff = cliff_of(noise, variances)
-    rates = [runs.shifts * np.exp(runs.crowding), runs.stuck, runs.again, runs.erratic, runs.states]
+    rates = [runs.shifts * np.exp(runs.crowding), runs.stuck, runs.again, runs.erratic, runs.dead, runs.states]
     rates += [volatility.jumps, volatility.switching, volatility.usual]
     least_shift = LEAST_SHIFT * problem.spread * volatility.varies
     # A shift lingers once it is this large. On a steep but steady trend that is far less than the spread of y.
@@ -126,7 +141,7 @@ def run_filter(
     )
     logs[-1] += np.log(switching.closed(tracks, len(rest)))
     lattice = Lattice(chain.index, nodes, edges, ends, tracks, float(volatility.switching), volatility.shares)
-    return Filtered(logs, *backward(lattice), ratios, lattice)
+    return Filtered(logs, *backward(lattice), ratios, lattice, limited)
 
 
 def events_of(found: Filtered, chain: Chain, volatility: Volatility, given: Filtered | None = None) -> Events:

@@ -1,6 +1,7 @@
 """A value that recurs far below all other readings, such as 0, is a code, or else true: the thing measured was idle.
 
-Where an input or a season foretells it, the second account is proposed, and the evidence decides between the two.
+Where an input or a season foretells it, or it fills much of a series in spells, the second account is proposed, and the
+evidence decides between the two.
 """
 
 from collections.abc import Iterator
@@ -8,19 +9,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesreg.fitting.problem import Problem, Rows
-from bayesreg.fitting.proposals import Inputs
+from bayesreg.fitting.proposals import Inputs, order_along
 from bayesreg.fitting.seasons import Seasons
 from bayesreg.fitting.specification import Specification
 from bayesreg.model.jitter import unjittered
 from bayesreg.model.recording import PILE, Recording
+from bayesreg.model.regimes import LEAST_SPELL, STATES, crowding_of
 from bayesreg.terms import Array
 
 FORETOLD = 0.5  # the share of the idle rows' entropy that one grouping of the rows must remove
 PHASES = 200  # into which a season is cut, at most
 
 
-def proposed(rows: Rows, specification: Specification, problem: Problem) -> Recording | None:
-    """The record in which that value is a reading. ``problem`` has it as a code."""
+def proposed(rows: Rows, specification: Specification, problem: Problem) -> tuple[Recording, float] | None:
+    """The record in which that value is a reading; and the log prior of its spells as a code, as ``problem`` has it."""
     if not (problem.readings and rows.recording):
         return None
     y = unjittered(rows.y, rows.recording.digits)
@@ -28,10 +30,20 @@ def proposed(rows: Rows, specification: Specification, problem: Problem) -> Reco
     value = max(codes, key=lambda code: np.sum(y == code), default=np.nan)
     if (idle := y == value).sum() < PILE or _dead(problem, idle):
         return None
-    entropy = _surprise(idle, np.zeros(len(idle), dtype=np.intp))
-    if all(_surprise(idle, groups) > (1 - FORETOLD) * entropy for groups in _groupings(problem, specification, idle)):
+    prior, entropy = _spells(problem, idle), _surprise(idle, np.zeros(len(idle), dtype=np.intp))
+    surprises = (_surprise(idle, groups) for groups in _groupings(problem, specification, idle))
+    if prior > np.log(STATES) and all(surprise > (1 - FORETOLD) * entropy for surprise in surprises):
         return None
-    return Recording.of(y, value, rows.recording.digits)
+    return Recording.of(y, value, rows.recording.digits), prior
+
+
+def _spells(problem: Problem, idle: Array) -> float:
+    """A sensor seldom fails and recovers again and again for much of its time."""
+    if not (along := Inputs(problem).series()):
+        return 0.0
+    edges = np.flatnonzero(np.diff(np.r_[0, idle[order_along(problem.X, *along)], 0]))
+    lengths = (lengths := edges[1::2] - edges[::2])[lengths >= LEAST_SPELL]
+    return len(lengths) * crowding_of(len(lengths), np.array(lengths.sum() / len(idle)))
 
 
 def _dead(problem: Problem, idle: Array) -> bool:

@@ -36,6 +36,8 @@ def best(rows: Rows, specification: Specification, search: Search) -> Fit:
 def _reread(rows: Rows, specification: Specification, recording: Recording) -> tuple[Rows, Specification]:
     """The rows under another record, and the scales that suit its readings."""
     scales = tuple(one.suited(recording.measured(rows.y)) for one in specification.responses)
+    if np.isfinite(floor := np.array(recording.floor)):  # a curve could not jump to a floor that is infinitely far off
+        scales = tuple(one for one in scales if np.isfinite(one.forward(floor))) or scales
     return replace(rows, recording=recording), replace(specification, responses=scales)
 
 
@@ -59,7 +61,8 @@ def _scaled(rows: Rows, specification: Specification, search: Search) -> Fit:
     if rows.recording and rows.recording.customs:
         return fit
     if idle := idling.proposed(rows, first, fit.problem):
-        return max(fit, search(*_reread(rows, first, idle)), key=lambda one: one.log_evidence)
+        other = search(*_reread(rows, first, idle[0]))
+        return other if other.log_evidence > fit.log_evidence + idle[1] else fit
     if rows.recording and first.faults and first.faults.customary is None and (hurdle := customs.proposed(rows, fit)):
         other = search(*_reread(rows, first, hurdle))
         heaping = sum(customs.log_heaping(rows.y, rows.recording, value) for value in hurdle.customs)

@@ -17,6 +17,7 @@ from bayesreg.fitting.structure import AGAINST_PART, WEIGH, kernel_of, with_part
 from bayesreg.kernels import Gaussian, Part, Season, Smooth, Walk
 from bayesreg.kernels.additive import timed_walk
 from bayesreg.model.regimes import LEVELS, NO_RUNS, Runs, Volatility
+from bayesreg.noise import Faults
 from bayesreg.terms import Array
 
 GLIMPSE, BRIEFLY = Effort(1.0, 1.0, 1), Effort(0.25, 0.5, 2)
@@ -30,6 +31,10 @@ CLOSE = 25.0  # nats, besides a fiftieth of one a row, within which one λ is gi
 SURPLUS = 0.01  # of the rows: flags beyond those that the stretches led one to expect
 STRAY_RUNS = 5e-3  # of the rows: runs and jumps that are too few to rule out a smooth curve
 SMOOTH_FREEDOM = 100  # beyond this many degrees of freedom, a basis of sines would be slower than the walk
+
+
+def runs_under(noise: Faults) -> Runs:
+    return noise.runs if isinstance(noise.runs, Runs) else NO_RUNS if noise.runs is False else Runs()
 
 
 class Series:
@@ -103,20 +108,27 @@ class Series:
             found = replace(
                 found, model=replace(model, noise=noise.restarted(noise.core_sd * max(excess, 1e-4) ** 0.5))
             )
-        return self.tracked(found, 1)
+        return self.tracked(self.dying(found, False), 1)
+
+    def dying(self, found: Attempt, allowed: bool) -> Attempt:
+        """With or without dead runs. They wait until the seasons are known, or they would take in the days off."""
+        if not isinstance(noise := found.model.noise, Faults) or not (runs := runs_under(noise)).learned:
+            return found
+        given = runs_under(self.search.specification.faults or noise)
+        noise = noise.replace(runs=replace(runs, dead=given.dead * allowed))
+        return replace(found, model=replace(found.model, noise=noise))
 
     def tracked(self, found: Attempt, rounds: int, volatility: Volatility | None = None) -> Attempt:
         if not self.search.specification.faults:
             return Starts(found.problem, self.search.tick).resume(found)
-        walk, runs = kernel_of(found).walk, found.model.noise.runs  # type: ignore[attr-defined]
-        assert walk
-        usual = Volatility() if walk.volatility is None else Volatility.steady(0.0)
-        runs = runs if isinstance(runs, Runs) else NO_RUNS if runs is False else Runs()
+        walk, noise = kernel_of(found).walk, found.model.noise
+        assert walk and isinstance(noise, Faults)
+        usual, runs = Volatility() if walk.volatility is None else Volatility.steady(0.0), runs_under(noise)
         return tracking.tracked(found, runs, volatility or walk.volatility or usual, rounds, self.search.tick)
 
     def settled(self, found: Attempt, seasons: Seasons | None, smooth: bool) -> Attempt:
         """The best of a walk whose λ varies, one whose λ does not, and perhaps a ``smooth`` curve in its place."""
-        walk = kernel_of(found).walk
+        walk, found = kernel_of(found).walk, self.dying(found, True)
         found = self.resolved(found, seasons) if seasons else self.tracked(found, 2)
         plain, found = found, self.tracked(self.with_level(found), ROUNDS)
         if found.model.level and found.log_evidence < plain.log_evidence - CLOSE:  # the filter has the last word
@@ -212,7 +224,7 @@ class Series:
         structure, seasons = self.search.structure(whole), Seasons(whole, self.time)
         named = self.search.specification.seasons is not None
         model = with_parts(found.model, [*kernel_of(found).parts, *(seasons.season(p) for p in periods if named)])
-        expected, start = found.flagged.mean(), structure.starts.along(self.time).held(model)
+        expected, start = found.flagged.mean(), self.dying(structure.starts.along(self.time).held(model), False)
         found = self.tracked(start, int(named))
         regimes = walk.volatility if (walk := kernel_of(found).walk) else None
         if regimes and regimes.learned and not regimes.varies and found.flagged.mean() > 1.5 * expected + SURPLUS:
@@ -220,7 +232,8 @@ class Series:
             found = most_probable(self.tracked(found, 2), self.tracked(start, 3, Volatility()))
         longer = [seasons.season(period) for period in dict.fromkeys([*periods, *seasons.calendar()]) if not named]
         grown = structure.with_parts(found, [part for part in longer if part.period > shortest], effort=BRIEFLY)
-        if not (kernel_of(grown).blocks or regimes and regimes.varies):  # the filter would be given what it was before
+        grown, limited = self.dying(grown, True), whole.readings and np.any(whole.readings.width == np.inf)
+        if not (kernel_of(grown).blocks or regimes and regimes.varies or limited):  # the filter would find nothing new
             return grown
         return self.tracked(grown, int(grown.log_evidence > found.log_evidence + WORTH_A_ROUND * len(whole.y)))
 

@@ -199,7 +199,8 @@ class Starts:
 
     def first(self, model: Model, barred: Array | None = None) -> Attempt:
         """A first fit without the rows that stand out from the pilot, or from y's median; nor any ``barred`` ones."""
-        pilot, rows = self.pilot, self.standing_out
+        # Where codes are the majority, it is the good rows that stand out.
+        pilot, rows = self.pilot, self.standing_out & (self.impossible.mean() < 0.5)
         if barred is not None:
             rows = barred | (rows if np.mean(barred | rows) < 0.6 else False)
         rows = rows | self.impossible

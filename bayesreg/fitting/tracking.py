@@ -68,7 +68,8 @@ def _updated(found: Filtered, runs: Runs, volatility: Volatility) -> tuple[Runs,
 
     if runs.learned:
         again = (found.single[1:] @ found.single[:-1] + 5 * Runs.again) / (counts[switching.SINGLE] + 5)
-        shifts, stuck = rate(runs.shifts, opened, Runs.shifts), rate(runs.stuck, counts[switching.STICKS], Runs.stuck)
+        shifts = rate(runs.shifts, opened, Runs.shifts)
+        stuck = rate(runs.stuck, counts[switching.STICKS] - found.deaths, Runs.stuck)
         runs = replace(runs, shifts=shifts, stuck=stuck, again=min(again, MOST_AGAIN), crowding=found.crowding)
     if not volatility.learned:
         return runs, volatility
@@ -134,13 +135,16 @@ def look(
     hyperprior = attempt.hyperprior - _cost(volatility, len(rest))
     if runs.learned:
         hyperprior += found.shifts * (found.crowding - runs.crowding) + loudness_of(found.erratic)
-        hyperprior += np.log(STATES) * bool(runs.states)
+        hyperprior += np.log(STATES) * bool(runs.states) + found.recurrence
     return found, float(found.logs.sum() + conditioned.occam + hyperprior)
 
 
 def _rivals(found: Filtered, steps: Array, runs: Runs, volatility: Volatility) -> Iterator[tuple[Runs, Volatility]]:
     """Where runs are so many that their prior counts against them, the accounts that take them for the series' own: its
-    shifts for states, and its erratic spells for restless ones. ``steps`` are those between the readings."""
+    shifts for states, its erratic spells for restless ones, and its dead runs for stops.
+
+    ``steps`` are those between the readings.
+    """
     if not runs.learned:
         return
     if volatility.learned and volatility.jumps and (runs.states or found.shifts * found.crowding < np.log(STATES)):
@@ -150,6 +154,8 @@ def _rivals(found: Filtered, steps: Array, runs: Runs, volatility: Volatility) -
         yield replace(runs, states=size, crowding=0.0), replace(volatility, jumps=jumps)
     if loudness_of(found.erratic) < np.log(STATES):
         yield replace(runs, erratic=0.0), volatility
+    if found.recurrence < np.log(STATES):
+        yield replace(runs, dead=0.0), volatility
 
 
 def tracked(attempt: Attempt, runs: Runs, volatility: Volatility, rounds: int, tick: Callable[[], object]) -> Attempt:

@@ -23,6 +23,7 @@ from bayesreg.linalg.tracks import (
     PRIOR,
     REGIME,
     REST,
+    RESTING,
     RIPPLE,
     SCATTER,
     SHADOW,
@@ -102,7 +103,8 @@ def _branch(
     count: int,
 ) -> int:
     """Write the track's branches into ``out`` from ``count`` on, and what each takes the row for into ``notes``."""
-    shifts, stuck, again, erratic, states, jumps, switching, usual, cliff, least_shift, plain_shift, spread = rates
+    shifts, stuck, again, erratic, dead, states = rates[:6]
+    jumps, switching, usual, cliff, least_shift, plain_shift, spread = rates[6:]
     weight, typical = track[WEIGHT], 0.0
     advance(track, BELIEF, start_move, 1.0 if first else 0.0)
     if first:
@@ -133,12 +135,12 @@ def _branch(
     # While the curve is past a limit, a sensor that is stuck there reads right. So it may stick, or recover, unseen.
     limited = row[WIDTH] == math.inf
     unseen = limited and landing(row, track[BELIEF] + track[BELIEF + 2])[0] == 0
-    may_stick = stuck > 0 and not first and (not unseen if limited else repeats == 1)
-    if repeats and prior > 0 and (staying or may_stick):
+    sticks = 0.0 if first or unseen else dead * (2 * math.sqrt(repeats) - 1) if limited else stuck * (repeats == 1)
+    if repeats and prior > 0 and (track[HELD] == t + 1 - repeats if staying else sticks > 0):
         copy(track, out[count])
         drift(out[count], move, usual)
-        out[count, WEIGHT] *= staying or stuck * (2 * math.sqrt(repeats) - 1)
-        out[count, HELD] = track[HELD] if staying else t + 1 - repeats
+        out[count, WEIGHT] *= staying or sticks
+        out[count, HELD] = t + 1 - repeats
         put(shares, out[count], 0, REGIME, len(LEVELS))
         notes[count, 0], count = GOOD if unseen else STUCK if staying else STICKS, count + 1
         if staying and not unseen:
@@ -208,12 +210,9 @@ def _branch(
     cliff = max(cliff, CLIFF * math.sqrt(variance))
     if not first and width > 0 and abs(step) > 0.05 * cliff:
         lasts = shifts / UNDER_WAY if early else jumps / (1 + (step / (REAL_JUMP * spread)) ** 2)
-        # Readings that rest at a limit are a state or a stuck sensor, and no shift: they do not move with the curve.
-        opens = (
-            0.0
-            if inside or prior == 0 or row[WIDTH] == math.inf
-            else shifts / (1 + (BEYOND_STATES * states / step) ** 8)
-        )
+        # Readings that come to rest at a limit, or that leave it, are no shift: they have not moved with the curve.
+        closed = inside or prior == 0 or limited or row[RESTING]
+        opens = 0.0 if closed else shifts / (1 + (BEYOND_STATES * states / step) ** 8)
         for kind, rate in ((JUMP, lasts), (OPENS, opens)):
             mass = width * levy(step, max(cliff, least_shift) if kind == OPENS else cliff)
             if weight * (1 - prior) * rate * mass > CLIFF_BEAM * max(good, single * (not adrift)):

@@ -19,7 +19,7 @@ SPELL, SCATTER, REGIME = 24, 25, 26  # the rows for which the sensor has been er
 SIZE = REGIME + len(LEVELS)
 RATIOS = 5  # ``tails`` holds the shares of the kinds up to a spike and, from here, the first three's variance ratios
 # The columns of ``rows``.
-LOW, HIGH, WIDTH, FLICKER, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE = range(12)
+LOW, HIGH, WIDTH, FLICKER, NOISE, RIPPLE, SPIKE, WILD, PRIOR, HOLD, REST, CLOSE, RESTING = range(13)
 
 
 @inlined

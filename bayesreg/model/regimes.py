@@ -19,7 +19,7 @@ RIPPLE_SPREADS, RIPPLE_STEPS = 0.03, 0.25  # a ripple's sd is the lesser of thes
 ERRATIC, LEAST_SPELL = 3.0, 8  # an erratic sensor's least sd, in cliffs, and the fewest rows for which it lasts
 STATES = 0.05  # the chance that a series has states
 BEYOND_STATES = 2.5  # the multiple of their cliffs at which a shift has half its usual rate
-RECURRENCE, MOST_RECURRENCE, LOUD = 6.0, 30.0, 0.25  # see `crowding_of` and `loudness_of`
+RECURRENCE, MOST_RECURRENCE, LOUD = 6.0, 30.0, 0.25  # see the functions below
 REAL_JUMP = 3.0  # spreads of y beyond which a real jump is less likely than a fault's
 
 
@@ -43,6 +43,8 @@ class Runs:
     stuck: float = 3e-4
     again: float = 0.1
     erratic: float = 1e-4
+    dead: float = 3e-4
+    """That of sticking at a floor or a ceiling. It is never learned, or such runs could stand in for a schedule."""
     states: float = 0.0
     """The usual size of the cliffs by which the series goes to and fro, as when a pump goes on and off; 0 if
     it has none. Only a much larger cliff is then likely to be a shift."""
@@ -57,12 +59,18 @@ def crowding_of(shifts: float, shifted: Array) -> float:
     return min(RECURRENCE * max(shifts - 1, 0.0), MOST_RECURRENCE) * math.log1p(1e-9 - shifted.mean())
 
 
+def recurrence_of(deaths: float, stops: float, dead: Array) -> float:
+    """The log prior of so many dead runs, which fill these rows, beside so many real jumps to a limit: a machine that
+    often stops is off."""
+    return deaths * (crowding_of(deaths, dead) - RECURRENCE * math.log(max(deaths + stops, 1.0)))
+
+
 def loudness_of(erratic: Array) -> float:
     """The log prior of so many erratic rows: noise that fills much of a series is its own."""
     return float(-erratic.sum() * (erratic.mean() / LOUD) ** 2)
 
 
-NO_RUNS = Runs(0.0, 0.0, 0.0, 0.0, learned=False)
+NO_RUNS = Runs(0.0, 0.0, 0.0, 0.0, 0.0, learned=False)
 
 
 @dataclass(frozen=True)

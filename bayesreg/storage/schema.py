@@ -96,7 +96,7 @@ _TERMS = {
     **_area(
         "model",
         "model.regimes",
-        Runs="shifts stuck again erratic states crowding learned",
+        Runs="shifts stuck again erratic dead states crowding learned",
         Volatility="shares switching jumps learned",
     ),
     **_area("model", "fitting.level", NoiseLevel="covariate start stop means rises variances log_prior source learned"),

@@ -62,3 +62,10 @@ def test_a_sensor_that_dies_is_not_idle(rng, value):
 def test_a_negative_code_stays_one_though_it_comes_each_night(rng):
     X, on = schedule("night", rng)
     assert np.array_equal(RobustRegressor().fit(X, np.where(on, working(rng), -9999)).outliers_, ~on)
+
+
+@pytest.mark.parametrize("sd", [2, 12])
+def test_a_pump_that_often_stops_is_neither_dead_nor_shifted(rng, sd):
+    on = np.repeat(np.arange(8) % 2, rng.integers(15, 100, 8))
+    y = on * (50 + sd * rng.normal(size=len(on)).clip(-3, 3)).round(1)
+    assert not RobustRegressor().fit(np.arange(len(y))[:, None], y).outliers_.any()

@@ -328,3 +328,11 @@ def test_the_twos_of_a_rare_count_are_not_flagged(seed):
     y[bad] += rng.integers(9, 14, bad.sum())
     flagged = RobustRegressor().fit(rng.random((2000, 2)), y).outliers_
     assert flagged[bad].all() and not flagged[y <= 2].any()
+
+
+@pytest.mark.filterwarnings("ignore:The model may not fit")
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_a_line_is_found_where_most_rows_are_a_code(rng, inputs):
+    X, coded = rng.normal(size=(100, inputs)), np.arange(100) % 5 < 3
+    model = RobustRegressor(Linear()).fit(X, np.where(coded, -999, 50 + 3 * X[:, 0] + rng.normal(0, 0.3, 100)))
+    assert np.array_equal(model.outliers_, coded) and model.coef_[0] == pytest.approx(3, abs=0.15)

@@ -126,7 +126,7 @@ def test_real_rows_at_a_floor_or_in_a_long_tail_are_not_flagged(package, item, t
 def test_a_pilot_that_takes_most_rows_for_a_code_says_so():
     X, y, _ = problem(columns=5, share=0)
     with pytest.warns(ConvergenceWarning, match="may not fit"):
-        SparseRegressor().fit(X, np.where(np.random.default_rng(1).random(100) < 0.55, 0.0, y + 50))
+        SparseRegressor().fit(X, np.where(np.random.default_rng(1).random(100) < 0.55, -999.0, y + 50))
 
 
 def test_a_bend_is_not_flagged_and_the_report_allows_for_it():
