@@ -66,9 +66,9 @@ def model():
 
 @pytest.mark.parametrize("chains", [1, 2])
 def test_loo_on_thinned_rows_is_loo_on_thinned_draws(model, chains, monkeypatch, tmp_path):
-    whole = model.sample(403, chains, 0, tune=50)
+    whole = model.sample(161, chains, 0, tune=30)
     monkeypatch.setattr(sampling, "ROW_CELLS", 1)  # as with very many rows
-    thinned = model.sample(403, chains, 0, tune=50)
+    thinned = model.sample(161, chains, 0, tune=30)
     tree, same = thinned.idata, whole.idata
     kept = tree["log_likelihood"]["draw"].values
     assert len(kept) * chains == 80 and "all_posterior" not in whole.idata

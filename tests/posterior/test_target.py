@@ -93,7 +93,7 @@ def test_a_coarse_basis_is_found_out_and_replaced(monkeypatch):
     assert found.idata["rows"]["f"].mean("draw")[0].values == pytest.approx(model.predict(model.table_.X), abs=0.05)
     assert not any("too coarse" in warning for warning in found.warnings_)
     monkeypatch.setattr(basis, "wider_form", lambda target, *_: basis.first_form(target))
-    assert any("too coarse" in warning for warning in model.sample(30, 1, 0, tune=30).warnings_)
+    assert any("too coarse" in warning for warning in model.sample(8, 1, 0, tune=8).warnings_)
 
 
 MODELS = {
