@@ -120,7 +120,7 @@ def run_filter(
     columns += [bad[1] * readings.wild + bad[2] * readings.code, chances(problem, noise)]
     repeats, hold = repeats_of(readings.y[order], chain.index < 0, readings.code[order] > 0)
     # A sensor that dies drops to its limit, so the first row of a hold there may be stuck too.
-    limited = readings.width[order] == np.inf
+    limited = ((readings.width == np.inf) & ~readings.customary)[order]
     repeats += limited & (repeats + np.r_[repeats[1:], 0] > 0)
     resting = np.roll(limited & (repeats > 0), 1)  # the row before was in such a hold
     rows = np.column_stack([*(column[order] for column in columns), hold, rest[order], chain.steps < CLUMPED, resting])
