@@ -148,8 +148,8 @@ def walk_evidence(walk: Walk, lam: float, chain: Chain, y: Array, weigh: Reweigh
     """With the walk integrated out, as a function of the logs of its parameters, followed by the entries that `weigh`
     takes. ``y`` is what the walk has to explain, in the chain's order.
 
-    A derivative in the walk's is a difference, in a lane, and those in the noise's come from the smoother. Idle lanes
-    fill up a vector, which is quicker than leaving them out.
+    Each derivative is a difference, in a lane. If the noise's entries do not fit in the lanes, theirs come from the
+    smoother. Idle lanes fill up a vector, which is quicker than leaving them out.
     """
     assert chain.factors is not None
     count, steps = len(walk.learned), (chain.index, chain.factors, y)
@@ -158,7 +158,12 @@ def walk_evidence(walk: Walk, lam: float, chain: Chain, y: Array, weigh: Reweigh
     def density(x: Array) -> tuple[float, Array]:
         values = dict(zip(walk.learned, np.exp(x[:count, None] + nudges), strict=True))
         tables, (variances, pulled_back) = tables_of(walk, lam, chain, values, LANES // 2), weigh(x[count:])
-        found = log_evidences(in_lanes(tables), np.repeat(variances[chain.order, None], LANES // 2, axis=1), steps)
+        lanes, few = np.repeat(variances[chain.order, None], LANES // 2, axis=1), len(x) < LANES // 2
+        for lane, nudge in enumerate(NUDGE * np.eye(len(x))[count:] if few else (), count + 1):
+            lanes[:, lane] = weigh((x + nudge)[count:])[0][chain.order]
+        found = log_evidences(in_lanes(tables), lanes, steps)
+        if few:
+            return found[0], (found[1 : 1 + len(x)] - found[0]) / NUDGE
         moves = kalman.spread_out(tables[0], chain.index, steps[1], np.zeros(len(y)))
         passes = Passes(moves, weights := 1 / variances[chain.order], y)
         slopes = 0.5 * weights * (weights * passes.residual**2 - passes.rest)
