@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.fitting.learning import SEARCH, Attempt, Effort
+from bayesreg.fitting.learning import GLANCE, SEARCH, Attempt, Effort, learn
 from bayesreg.fitting.level import MAX_CHANGE, NoiseLevel
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
-from bayesreg.fitting.sites import RowNoise
-from bayesreg.fitting.starts import Starts
+from bayesreg.fitting.sites import RowNoise, ignored
+from bayesreg.fitting.starts import MILD, Starts
 from bayesreg.kernels import Additive, Season
 from bayesreg.noise import Faults
 from bayesreg.terms import Array
@@ -18,6 +18,7 @@ from bayesreg.terms import Array
 LEVEL_ROWS = 25  # fewer cannot show that their noise varies
 SCREEN_ROWS = 2500
 SCREEN_STEPS, MOST_STEPS = 6, 30
+DECADES = 4.0  # of the level, from which it needs a start of its own
 HIDDEN = 2.2  # sds
 MEDIAN_ROWS = 300
 MEDIAN_SIZE = 0.6745  # of a standard normal
@@ -55,6 +56,29 @@ def with_level(starts: Starts, found: Attempt, effort: Effort = SEARCH, cycles: 
         others.append(starts.resume(starts.resume(start, effort, hidden) if hidden.any() else start, effort))
     other = starts.best(*others) if others else found
     return other if noise.level or other.log_evidence > found.log_evidence + AGAINST_LEVEL else found
+
+
+def from_sizes(starts: Starts, found: Attempt, fresh: Model) -> Attempt:
+    """The better of an attempt and the ``fresh`` model, begun with a level that follows the size of y itself.
+
+    Where the noise spans many decades, no fit with one level comes near enough to show it.
+    """
+    problem, noise = found.problem, fresh.noise
+    if not isinstance(noise, Faults) or noise.level is not None or problem.sigma is not None:
+        return found
+    assert isinstance(kernel := fresh.kernel, Additive)
+    height = np.zeros(len(problem.y))
+    if len(height) < LEVEL_ROWS or not (level := NoiseLevel.flat(problem.X, height, kernel)):
+        return found
+    sizes = problem.y + problem.offset
+    model = _through_medians(replace(problem, y=sizes), replace(fresh, level=level), sizes, MOST_STEPS)
+    sds = model.noise.good_sd * RowNoise(problem, model).scales(height)
+    if np.ptp(np.log10(sds)) < DECADES:
+        return found
+    odd = starts.impossible | (np.abs(sizes) > MILD * sds)
+    weights = np.where(odd, ignored(problem, problem.y), sds**-2.0)
+    other = learn(problem, model, weights, GLANCE, excluded=odd, tick=starts.tick)
+    return starts.best(found, starts.resume(other))
 
 
 def _screened(problem: Problem, model: Model, residual: Array, variance: Array, sd: float) -> list[tuple[Model, Array]]:
@@ -95,11 +119,11 @@ def _screened(problem: Problem, model: Model, residual: Array, variance: Array, 
     return [*found, (quiet.model, hidden)] if hidden.any() else found
 
 
-def _through_medians(problem: Problem, model: Model, residual: Array) -> Model:
+def _through_medians(problem: Problem, model: Model, residual: Array, steps: int = SCREEN_STEPS) -> Model:
     """With the level of a median regression of the residuals' log sizes."""
     assert (level := model.level)
     X, height, sizes = level.covariates(problem.X), problem.y - residual, np.abs(residual) + problem.floor
-    for _ in range(SCREEN_STEPS):
+    for _ in range(steps):
         relative = sizes / level(X, height)
         score = np.tanh(3 * np.log(relative / np.median(relative))) * np.sqrt(MEDIAN_INFORMATION)  # softened, to settle
         level = level.stepped(X, height, score, np.full(len(sizes), MEDIAN_INFORMATION))[0]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesreg.fitting import clumps, proposals
+from bayesreg.fitting.heteroscedastic import from_sizes
 from bayesreg.fitting.learning import SEARCH, Attempt
 from bayesreg.fitting.model import Model
 from bayesreg.fitting.problem import Problem
@@ -37,6 +38,8 @@ def additive(search: Search) -> Attempt:
         found = structure.starts.carried(found, RACE)
         search.raced_at = found.log_evidence
     found = robust(structure, found, search.model(problem, parts) if search.columns else found.model)
+    if search.columns and found.flagged.mean() > 2 * CROWD and problem.response.name == "identity":
+        found = from_sizes(structure.starts, found, search.model(problem, parts))
     if not kernel_of(found).walk and (column := proposals.identifier(inputs, found)) is not None:
         offsets = Walk(group=inputs.name(column)).bind(inputs.space)
         found = structure.tried(found, [offsets, *structure.needed(found)], AGAINST_PART)

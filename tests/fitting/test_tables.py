@@ -336,3 +336,12 @@ def test_a_line_is_found_where_most_rows_are_a_code(rng, inputs):
     X, coded = rng.normal(size=(100, inputs)), np.arange(100) % 5 < 3
     model = RobustRegressor(Linear()).fit(X, np.where(coded, -999, 50 + 3 * X[:, 0] + rng.normal(0, 0.3, 100)))
     assert np.array_equal(model.outliers_, coded) and model.coef_[0] == pytest.approx(3, abs=0.15)
+
+
+@pytest.mark.parametrize("decades", [3, 8])
+def test_the_losses_of_firms_whose_sizes_span_decades_are_not_flagged(rng, decades):
+    sales = 10 ** rng.uniform(1, 1 + decades, 400)
+    profits = sales * rng.normal(0.08, 0.08, 400)
+    profits[:3] = 8 * sales[:3]
+    flagged = RobustRegressor().fit(sales[:, None], profits.round(1)).outliers_
+    assert flagged[:3].all() and flagged[3:].sum() <= 2
