@@ -35,7 +35,8 @@ def best(rows: Rows, specification: Specification, search: Search) -> Fit:
 
 def _reread(rows: Rows, specification: Specification, recording: Recording) -> tuple[Rows, Specification]:
     """The rows under another record, and the scales that suit its readings."""
-    scales = tuple(one.suited(recording.measured(rows.y)) for one in specification.responses)
+    measured = recording.measured(rows.y)
+    scales = tuple(one.suited(measured) for one in specification.responses)
     if np.isfinite(floor := np.array(recording.floor)):  # a curve could not jump to a floor that is infinitely far off
         scales = tuple(one for one in scales if np.isfinite(one.forward(floor))) or scales
     return replace(rows, recording=recording), replace(specification, responses=scales)
